@@ -1,0 +1,273 @@
+"""Moving due patches on: find the target, ask the guards, import the ref, add the layer."""
+
+from lazypatch import _guards, _lazy, _ownership, _refs, _registry
+from lazypatch._around import FunctionType
+from lazypatch._cpython import lock, namespace
+from lazypatch._layer import Layer
+from lazypatch._locate import Walk
+from lazypatch._messages import Refusal
+from lazypatch._outcome import Outcome, settle
+from lazypatch._registry import Record
+from lazypatch._slot import ABSENT, Slot
+from lazypatch._stack import Stack
+from lazypatch._target import Target, hold_weakly
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Collection, Iterable
+
+    from lazypatch._registry import State
+
+
+class Run(Outcome):
+    """The patches that one event makes due: a registration, a finished import, an undo."""
+
+    ready: "dict[str, object] | None" = None  # modules to treat as finished
+    reached: "tuple[object, str, object] | None" = None  # a lazy name, and what it stands for
+    fresh: "str | None" = None  # the module whose first execution this is
+    redefined: "Collection[Record]" = ()  # re-exports whose definition has run again
+
+    def __init__(
+        self,
+        watch_module: "Callable[[str], bool]",
+        on_reach: "_lazy.OnReach",
+        importing: "str | None" = None,
+        batch: "dict[Stack, None] | None" = None,
+    ) -> None:
+        """``watch_module`` arranges to hear of a module's end, and says if that is still ahead."""
+        super().__init__(importing, batch)
+        self._watch_module = watch_module
+        self._on_reach = on_reach
+        self._defers_copies = batch is not None
+        self.before: dict[Record, tuple[State, tuple[Stack, ...]]] = {}
+
+    def advance(self, records: "Iterable[Record]") -> None:
+        """A callback sees the patches that were registered before it, and no later ones."""
+        outer, stranded = _registry.thread.stranded, []
+        _registry.thread.stranded = stranded
+        try:
+            segment: list[Record] = []
+            for record in records:
+                if record.verb == "on_import":
+                    self._advance_together(segment)
+                    self._advance_together([record])
+                    segment = []
+                else:
+                    segment.append(record)
+            self._advance_together(segment)
+        finally:
+            _registry.thread.stranded = outer
+        self._advance_together(stranded)
+
+    def conclude(self) -> None:
+        """Follow up on what has changed, until nothing more does."""
+        change = self.change
+        while True:
+            self.fail_casualties()
+            self._follow_new_owners()
+            if not self._defers_copies:
+                change.spread(self.fresh)
+            if not (change.casualties or change.superseded):
+                return
+
+    def roll_back(self) -> None:
+        """Take back what this run applied to a module that nobody is going to get."""
+        for record, (state, stacks) in reversed(self.before.items()):
+            for stack in record.stacks:
+                if stack not in stacks:
+                    self.change.remove(stack, [record])
+            with lock:
+                if record.state in ("applied", "skipped"):
+                    record.state = state
+                    record.round += 1
+        self.change.spread()
+
+    def _advance_together(self, records: "list[Record]") -> None:
+        if len(records) > 1:
+            records = sorted(records, key=_precedence)
+        # What is missing may be added by a patch that comes later.
+        missing = [record for record in records if not self._attempt(record, len(records) == 1)]
+        for record in missing:
+            self._attempt(record, is_last_chance=True)
+
+    def _attempt(self, record: Record, is_last_chance: bool) -> bool:
+        if not record.is_due or (self.errors and self.fresh):
+            return True
+        try:
+            while True:
+                try:
+                    return self._apply(record, is_last_chance)
+                except _refs.NotYet as delay:
+                    if self._await(record, delay.module):
+                        return True
+                except _Overtaken:
+                    pass
+        except Exception as error:
+            cause = error
+        self.fail(record, cause)
+        return True
+
+    def _apply(self, record: Record, is_last_chance: bool) -> bool:
+        """False if the target is missing and may yet turn up."""
+        in_round = record.round
+        walk = self._locate(record)
+        if walk is None or not record.is_due:
+            return True
+        self.before.setdefault(record, (record.state, record.stacks))
+        if record.verb == "dummy":
+            if walk.status == "found" and record.state == "pending":
+                settle(record, "skipped", in_round)
+            return True
+        if record.cleared_round != in_round:
+            if not _guards.is_wanted(record):
+                settle(record, "skipped", in_round)
+                return True
+            record.cleared_round = in_round
+        adds = (
+            walk.status == "no attribute" and record.missing == "add" and record.verb == "replace"
+        )
+        if walk.status != "found" and not adds:
+            if not is_last_chance:
+                return False
+            if record.missing != "skip":
+                raise Refusal(walk.problem())
+            settle(record, "skipped", in_round)
+        elif record.verb == "on_import":
+            self._call_back(record, walk, in_round)
+        else:
+            self._add_layer(record, walk, in_round)
+        return True
+
+    def _locate(self, record: Record) -> "Walk | None":
+        """None if the patch has to wait."""
+        if record in self.redefined and record.definition is not None:
+            walk = Walk(record.definition, ready=self.ready)
+            if walk.status == "found":
+                return walk
+        while True:
+            walk = self._walk(record)
+            if walk.status != "waiting":
+                break
+            _registry.watch(record, walk.module_name)
+            if self._watch_module(walk.module_name):
+                return None
+        if record.target.owner is None:
+            record.anchor = walk.module_name
+            _registry.watch(record, walk.module_name)
+        if walk.status != "lazy":
+            return walk
+        if record.early:
+            record.early_obstacle = f"the module serves {walk.name!r} lazily"
+            raise _not_early(record)
+        record.lazy_name = walk.name
+        _lazy.arm(walk.owner, walk.name, record, self._on_reach)
+        if "__path__" in namespace(walk.owner):
+            _registry.watch(record, walk.module_name + ".*")
+        return None
+
+    def _walk(self, record: Record) -> Walk:
+        ends_at_module = record.verb in ("on_import", "dummy")
+        return Walk(
+            record.target, ends_at_module=ends_at_module, ready=self.ready, reached=self.reached
+        )
+
+    def _await(self, record: Record, module: str) -> bool:
+        record.awaited = module
+        if record.overdue is None and self.fresh == record.anchor:
+            record.overdue = self.fresh
+        _registry.watch(record, module)
+        return self._watch_module(module)
+
+    def _resolve(self, record: Record) -> object:
+        if _refs.needs_import(record):
+            self.change.spread(self.fresh)  # the module may capture the copies
+        return _refs.resolve(record)
+
+    def _call_back(self, record: Record, walk: Walk, in_round: int) -> None:
+        callback = self._resolve(record)
+        assert callable(callback)
+        self.change.spread(self.fresh)
+        with lock:
+            if not record.is_due or record.called_round == in_round:
+                return
+            record.called_round = in_round
+        callback(walk.owner)
+        settle(record, "applied", in_round)
+
+    def _add_layer(self, record: Record, walk: Walk, in_round: int) -> None:
+        named = walk.slot
+        try:
+            if record.early and record.early_obstacle is not None:
+                raise _not_early(record)
+            _guards.check_expectation(record, walk)
+            has_imported = _refs.needs_import(record)
+            payload = self._resolve(record)
+            if record.round != in_round or (has_imported and self._has_moved(record, walk)):
+                raise _Overtaken
+            if not record.is_due:  # the ref's import has applied it
+                return
+            named.check_writable()
+            slot, reaches_copies = _ownership.home(
+                named, walk.module_name, walk.served, record.aliases
+            )
+            served = walk.served if slot is named else ABSENT
+            self.change.add(Layer(record, payload, reaches_copies), slot, named, served)
+            if slot.key != named.key:
+                self._follow_definition(record, slot)
+                if named.read() is ABSENT and _lazy.fetch(walk.owner, walk.name) is walk.served:
+                    # The module serves it from a table of its own.
+                    self.change.add(Layer(record, payload, False), named, named, walk.served)
+        except (_refs.NotYet, _Overtaken):
+            raise
+        except BaseException:
+            if record.lazy_name == walk.name and self.fresh != walk.module_name:
+                _lazy.forget(walk.owner, walk.name, walk.served)
+            raise
+        record.via, record.module = walk.via, hold_weakly(walk.module)
+        if walk.via:
+            _registry.routed[record] = None
+        settle(record, "applied", in_round)
+
+    def _has_moved(self, record: Record, walk: Walk) -> bool:
+        again = self._walk(record)
+        return again.status == "found" and again.owner is not walk.owner
+
+    def _follow_definition(self, record: Record, slot: Slot) -> None:
+        module = namespace(slot.owner()).get("__name__")
+        if type(module) is str and module != record.anchor:
+            record.definition = Target(f"{module}:{slot.name}", module.count(".") + 1)
+            _registry.watch(record, module)
+
+    def _follow_new_owners(self) -> None:
+        """A patch on ``C.method`` moves along when ``C`` itself is replaced, or put back."""
+        values, self.change.superseded = self.change.superseded, []
+        gone = {id(value) for value in values if type(value) is not FunctionType}
+        moved = []
+        for record in list(_registry.routed) if gone else ():
+            if record.state == "applied" and not gone.isdisjoint(record.via):
+                walk = self._walk(record)
+                if walk.status not in ("waiting", "lazy") and walk.via != record.via:
+                    moved.append(record)
+        for record in moved:
+            for stack in record.stacks[-1:]:
+                self.change.remove(stack, [record])
+            record.round += 1
+            record.cleared_round = record.round
+        self._advance_together(moved)
+
+
+class _Overtaken(Exception):
+    """The target changed while the patch was on its way."""
+
+
+def _precedence(record: Record) -> "tuple[object, ...]":
+    # A ref's module sees all that needs no import. A class is replaced before its methods are.
+    depth = record.target.path.count(".")
+    return _refs.needs_import(record), depth, record.verb != "replace", record.order, record.serial
+
+
+def _not_early(record: Record) -> Refusal:
+    return Refusal(
+        f"early=True cannot work here, because {record.early_obstacle}; register the patch before "
+        "the import, on the module whose source defines the name, or leave early out"
+    )

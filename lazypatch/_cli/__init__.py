@@ -1,0 +1,46 @@
+"""The ``lazypatch`` command. Each subcommand loads only what it needs."""
+
+import sys
+
+from lazypatch import _start
+from lazypatch._cli import options
+from lazypatch._errors import PatchError
+
+
+def main() -> None:
+    if not getattr(sys.flags, "safe_path", sys.flags.isolated):
+        del sys.path[0]  # our own folder or the current one; the program gets its own
+    try:
+        command = options.parse(sys.argv[1:])
+        if command.name == "run":
+            from lazypatch._cli import run
+
+            program = run.prepare(command)
+        else:
+            sys.exit(_subcommand(command))
+    except options.UsageError as error:
+        sys.stderr.write(f"lazypatch: {error}\nTry 'lazypatch --help'.\n")
+        sys.exit(2)
+    except PatchError as error:
+        sys.stderr.write(_start.explain(error))
+        sys.exit(1)
+    run.execute(program)
+
+
+def _subcommand(command: options.Command) -> int:
+    if command.name == "exec":
+        from lazypatch._cli import execute
+
+        return execute.main(command)
+    if command.name == "check":
+        from lazypatch._cli import check
+
+        return check.main(command)
+    if command.name == "site":
+        from lazypatch._cli import site
+
+        return site.main(command)
+    from lazypatch import __version__
+
+    print(options.HELP if command.name == "help" else f"lazypatch {__version__}")
+    return 0

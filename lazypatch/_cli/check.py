@@ -1,0 +1,120 @@
+"""``lazypatch check``: import every target, and report on all patches at once."""
+
+import json
+import os
+import sys
+
+from lazypatch import _events, _guards, _registry, _sets, _start
+from lazypatch._cli import config
+from lazypatch._cli.options import Command, UsageError
+from lazypatch._errors import PatchError
+from lazypatch._files import write_atomically
+from lazypatch._locate import ImportingWalk
+from lazypatch._messages import Refusal, describe
+from lazypatch._outcome import settle
+from lazypatch._plan import Plan
+from lazypatch._registry import Record
+from lazypatch._report import checks, table
+
+
+def main(command: Command) -> int:
+    plan = config.plan_for(command)
+    if _start.is_disabled():
+        raise UsageError("LAZYPATCH_DISABLE is set, so there is nothing to check")
+    if not plan.sets and not _registry.loaded_sets:
+        raise UsageError("no patch set to check: give -p, set LAZYPATCH, or add [tool.lazypatch]")
+    # Whatever the targets print, now or at exit, goes to stderr.
+    sys.stdout.flush()
+    with open(os.dup(1), "w", encoding=sys.stdout.encoding, errors="backslashreplace") as output:
+        os.dup2(2, 1)
+        errors = _load(plan)
+        _import_targets()
+        document = checks.verify().to_dict()
+        if errors:
+            document.update(ok=False, errors=errors)
+        text = json.dumps(document, indent=2) + "\n"
+        if plan.report:
+            write_atomically(plan.report.replace("{pid}", str(os.getpid())), text)
+        if not command.json:
+            is_coloured = output.isatty() and not os.environ.get("NO_COLOR")
+            text = table.render(document, is_coloured) + "\n"
+        sys.stdout.flush()
+        output.write(text)
+    return 0 if document["ok"] else 1
+
+
+def _load(plan: Plan) -> list[str]:
+    """Returns the errors of the sets that cannot be loaded."""
+    _registry.settings.keep_going = True
+    _registry.settings.verbose = bool(plan.verbose)
+    folder = config.current_folder()
+    if folder is not None and not getattr(sys.flags, "safe_path", sys.flags.isolated):
+        sys.path.insert(0, folder)
+    errors = []
+    for patch_set in plan.sets:
+        try:
+            _sets.load_all([patch_set])
+        except PatchError as error:
+            errors.append(str(error))
+    return errors
+
+
+def _import_targets() -> None:
+    tried: set[Record] = set()
+    broken: dict[str, BaseException] = {}
+    shows_progress = sys.stderr.isatty()
+    # An import or a callback may register more.
+    while waiting := [record for record in list(_registry.records) if record not in tried]:
+        for record in waiting:
+            tried.add(record)
+            if record.state == "pending" and record.verb != "dummy":
+                if shows_progress:
+                    line = f"[{len(tried)}/{len(_registry.records)}] {record.target.text}"
+                    print(f"\r\x1b[K{line[:79]}", end="", file=sys.stderr, flush=True)
+                _import_target(record, broken)
+    if shows_progress:
+        print("\r\x1b[K", end="", file=sys.stderr, flush=True)
+
+
+def _import_target(record: Record, broken: dict[str, BaseException]) -> None:
+    """``broken`` spares the patches on one module from running its failing import again."""
+    modules = record.target.modules()
+    error = broken.get(modules[-1])
+    if error is None:
+        try:
+            walk = ImportingWalk(record.target, ends_at_module=record.verb == "on_import")
+        except (Exception, SystemExit) as raised:
+            error = raised
+        else:
+            _events.complete(_events.new_run(), [record])
+            if walk.status != "waiting":
+                return
+            error = ModuleNotFoundError(name=walk.module_name)
+    if record.state != "pending":
+        return
+    is_absent = isinstance(error, ModuleNotFoundError) and error.name in modules
+    if not is_absent and modules[-1] not in sys.modules:
+        broken[modules[-1]] = error
+    run = _events.new_run()
+    try:
+        if (is_absent and record.missing == "skip") or not _guards.is_wanted(record):
+            settle(record, "skipped", record.round)
+        elif is_absent:
+            run.fail(record, Refusal(_absence(str(getattr(error, "name", "")))))
+        else:
+            run.fail(record, Refusal(f"its module cannot be imported: {describe(error)}"))
+    except Exception as cause:
+        run.fail(record, cause)
+    _events.complete(run)
+
+
+def _absence(name: str) -> str:
+    from pkgutil import iter_modules
+
+    from lazypatch._messages import suggest
+
+    package, _, child = name.rpartition(".")
+    path = getattr(sys.modules.get(package), "__path__", []) if package else None
+    return (
+        f"there is no module {name!r}{suggest(child, (found.name for found in iter_modules(path)))}"
+    )

@@ -1,0 +1,83 @@
+"""From a command line, the environment and ``[tool.lazypatch]`` to a plan."""
+
+import os
+import sys
+
+from lazypatch import _sets, _start
+from lazypatch._cli.options import Command
+from lazypatch._errors import PatchError
+from lazypatch._plan import Plan
+
+MAX_PYPROJECT_BYTES = 1 << 20
+
+
+def plan_for(command: Command) -> Plan:
+    plan = Plan()
+    if not _start.is_disabled():
+        folder = current_folder()
+        plan = _start.plan_from_environment(command.missing, folder)
+        names, named_in = command.patches, "-p"
+        if not names and not plan.resolved and folder is not None:
+            named_in = os.path.join(folder, "pyproject.toml")
+            names = read_pyproject(named_in)
+        plan.sets += [_sets.find(name, command.missing, named_in, folder) for name in names]
+    plan.strict = "1" * command.strict
+    plan.verbose = "1" * command.verbose
+    if command.report:
+        plan.report = os.path.abspath(command.report)
+        if not os.path.isdir(os.path.dirname(plan.report)) or os.path.isdir(plan.report):
+            raise PatchError(f"--report needs a file in a folder that exists, not {plan.report}")
+    return plan
+
+
+def current_folder() -> "str | None":
+    try:
+        return os.getcwd()
+    except OSError:
+        return None
+
+
+def read_pyproject(path: str) -> "list[str]":
+    if not os.path.isfile(path):
+        return []
+    try:
+        with open(path, "rb") as stream:
+            data = stream.read(MAX_PYPROJECT_BYTES + 1)
+    except OSError as error:
+        raise PatchError(f"cannot read {path}: {error.strerror}") from None
+    if len(data) > MAX_PYPROJECT_BYTES:
+        raise PatchError(f"{path} is larger than 1 MiB; name the patch sets with -p")
+    if b"lazypatch" not in data.replace(b"\0", b""):  # in UTF-16 too, which deserves an error
+        return []
+    tools = _parse(data, path).get("tool")
+    table = tools.get("lazypatch", {}) if isinstance(tools, dict) else {}
+    if not isinstance(table, dict):
+        raise PatchError(f"{path}: tool.lazypatch must be a table, written [tool.lazypatch]")
+    for key in table:
+        if key != "patches":
+            raise PatchError(
+                f"{path}: unknown key {key!r} under [tool.lazypatch]; the only key is 'patches'"
+            )
+    names = table.get("patches", [])
+    if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
+        example = names if isinstance(names, str) else "patches.py"
+        raise PatchError(
+            f"{path}: patches under [tool.lazypatch] must be a list of strings, "
+            f'as in patches = ["{example}"]'
+        )
+    return names
+
+
+def _parse(data: bytes, path: str) -> "dict[str, object]":
+    if sys.version_info >= (3, 11):
+        import tomllib
+    else:
+        import tomli as tomllib
+    try:
+        if b"\0" in data:
+            raise PatchError(f"{path} holds NUL bytes, as UTF-16 does; save it as UTF-8")
+        return tomllib.loads(data.decode("utf-8-sig"))
+    except UnicodeDecodeError as error:
+        raise PatchError(f"{path} is not UTF-8 (byte {error.start}); save it as UTF-8") from None
+    except (ValueError, RecursionError) as error:
+        raise PatchError(f"{path} is not valid TOML: {error}") from None

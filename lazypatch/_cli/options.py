@@ -1,0 +1,134 @@
+"""Reading the command line. argparse would double the cost of a start."""
+
+HELP = """\
+usage: lazypatch [options] (script | -m module | -c code | -) [args]
+       lazypatch exec [options] command [args]
+       lazypatch check [options] [--json]
+       lazypatch site (enable SET... | disable | status)
+
+Run Python code with patches in force, in child processes too.
+
+commands:
+  (none)   run a Python program, as python would
+  exec     run any program that starts Python: torchrun, pytest, gunicorn
+  check    import every target and report; exit 1 on a problem
+  site     load patch sets at every start of this environment's Python
+
+options:
+  -p, --patches SET  a patch set: a .py file or a module; repeatable
+  --missing MODE     if a target is not there: error (default), skip or dummy
+  --strict           exit 1 at the end if a patch failed, missed or was displaced
+  --report FILE      write the report as JSON at the end; {pid} is filled in
+  --json             check: print the report as JSON
+  -v                 print each patch as it applies
+  --version          print the version
+  -h, --help         print this text
+
+Without -p, the sets come from LAZYPATCH, or else from [tool.lazypatch] in
+./pyproject.toml. LAZYPATCH_DISABLE=1 loads none."""
+
+_WITH_VALUE = {
+    "-p": "patches",
+    "--patches": "patches",
+    "--missing": "missing",
+    "--report": "report",
+}
+_FLAGS = {"--strict": "strict", "-v": "verbose", "--json": "json"}
+_REQUESTS = {"-h": "help", "--help": "help", "--version": "version"}
+_SUBCOMMANDS = ("exec", "check", "site")
+
+
+class UsageError(Exception):
+    pass
+
+
+class Command:
+    name = "run"
+    missing: "str | None" = None
+    report = ""
+    strict = verbose = json = False
+
+    def __init__(self) -> None:
+        self.patches: list[str] = []
+        self.operands: list[str] = []  # for "run", what would follow `python`
+
+
+def parse(arguments: "list[str]") -> Command:
+    command, rest = Command(), list(arguments)
+    while rest:
+        word = rest.pop(0)
+        if word in _REQUESTS:
+            command.name = _REQUESTS[word]
+            return command
+        if word in _SUBCOMMANDS and command.name == "run":
+            command.name = word
+        elif word == "--" or (command.name == "run" and word.startswith(("-m", "-c"))):
+            command.operands += [word, *rest] if command.name == "run" else rest
+            break
+        elif word.startswith("-") and word != "-":
+            _take_option(command, word, rest)
+        elif command.name == "site":
+            command.operands.append(word)
+        else:
+            command.operands = [word, *rest]
+            break
+    _check(command)
+    return command
+
+
+def _take_option(command: Command, word: str, rest: "list[str]") -> None:
+    if word in _FLAGS:
+        setattr(command, _FLAGS[word], True)
+        return
+    if word.startswith("--"):
+        option, has_value, value = word.partition("=")
+    else:
+        option, has_value, value = word[:2], word[2:], word[2:]
+    if option in _FLAGS and word.startswith("--"):
+        raise UsageError(f"{option} takes no value")
+    if option not in _WITH_VALUE:
+        from lazypatch._messages import suggest
+
+        if word.startswith("--"):
+            raise UsageError(f"unknown option {option}{suggest(option, [*_WITH_VALUE, *_FLAGS])}")
+        raise UsageError(f"unknown option {word}; Python's own options go before '-m lazypatch'")
+    if not has_value:
+        value = rest.pop(0) if rest and not rest[0].startswith("-") else ""
+    if not value:
+        raise UsageError(f"{option} needs a value")
+    if _WITH_VALUE[option] == "patches":
+        command.patches.append(value)
+    else:
+        setattr(command, _WITH_VALUE[option], value)
+
+
+def _check(command: Command) -> None:
+    name, operands = command.name, command.operands
+    if command.missing not in (None, "error", "skip", "dummy"):
+        raise UsageError(f"--missing takes error, skip or dummy, not {command.missing!r}")
+    if command.json and name != "check":
+        raise UsageError("--json belongs to 'lazypatch check'")
+    if name == "run" and operands in ([], ["--"]):
+        raise UsageError(
+            "nothing to run: give a script, -m module, -c code, or - for standard input"
+        )
+    if name == "run" and operands in (["-m"], ["-c"]):
+        raise UsageError(f"{operands[0]} needs a value")
+    if name == "exec" and not operands:
+        raise UsageError("exec needs a command to run")
+    if name == "check" and operands:
+        raise UsageError(f"check takes no arguments; for a patch set write -p {operands[0]}")
+    if name == "site":
+        _check_site(command)
+
+
+def _check_site(command: Command) -> None:
+    action, *sets = command.operands or [""]
+    if action not in ("enable", "disable", "status"):
+        raise UsageError("site takes enable, disable or status")
+    if command.strict or command.report or command.verbose:
+        raise UsageError("--strict, --report and -v do not apply to site")
+    if action == "enable" and not (sets or command.patches):
+        raise UsageError("site enable needs at least one patch set")
+    if action != "enable" and (sets or command.patches or command.missing):
+        raise UsageError(f"site {action} takes no arguments")

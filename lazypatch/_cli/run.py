@@ -1,0 +1,188 @@
+"""The launcher: running a program in this process, so that it cannot tell."""
+
+import builtins
+import os
+import sys
+
+from lazypatch import _cpython, _start
+from lazypatch._cli import config
+from lazypatch._cli.options import Command
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from types import CodeType, TracebackType
+    from typing import Any
+
+    from lazypatch._plan import Plan
+
+_PRIVATE_FILES = os.path.join(os.path.dirname(os.path.dirname(__file__)), "_")
+_launcher_main = sys.modules["__main__"]  # its frame is still running
+
+
+def prepare(command: Command) -> "Callable[[], object]":
+    """Dress the process as ``python`` would for this program, then load the patch sets."""
+    plan = config.plan_for(command)
+    own_length = len(sys.argv)
+    by_module = _cpython.namespace(_launcher_main).get("__spec__") is not None
+    interpreter = sys.orig_argv[:-own_length]
+    if by_module and interpreter[-1:] == ["-m"]:
+        del interpreter[-1]
+    sys.orig_argv = [*interpreter, *command.operands]
+    main = sys.modules["__main__"] = _new_main()
+    first, *rest = command.operands
+    if first.startswith(("-m", "-c")):
+        sys.argv = [first[:2], *(rest if first[2:] else rest[1:])]
+        form = _module if first.startswith("-m") else _code
+        program = form(first[2:] or rest[0], main)
+    else:
+        sys.argv = rest if first == "--" else command.operands
+        program = _stdin(main) if sys.argv[0] == "-" else _script(sys.argv[0], main, plan)
+    if not plan.is_empty:
+        plan.export()
+    _start.carry_out(plan)
+    return program
+
+
+def execute(program: "Callable[[], object]") -> None:
+    try:
+        program()
+    except SystemExit as request:
+        at_exit = sys.modules.get("lazypatch._report.at_exit")
+        if at_exit is not None:
+            at_exit.note_status(request.code)
+        raise
+    except BaseException:
+        # The interpreter prints the error and picks the exit status, as it would without us.
+        _hide_our_frames_from_excepthook()
+        raise
+
+
+def _new_main() -> "Any":
+    main = _cpython.ModuleType("__main__")
+    if sys.version_info < (3, 14):
+        main.__annotations__ = {}
+    vars(main).update(__loader__=sys.__loader__, __builtins__=builtins)
+    return main
+
+
+def _put_on_path(folder: "str | None") -> None:
+    if folder is not None and not getattr(sys.flags, "safe_path", sys.flags.isolated):
+        sys.path.insert(0, folder)
+
+
+def _module(name: str, main: object) -> "Callable[[], object]":
+    _put_on_path(config.current_folder())
+    return lambda: _through_runpy(name, alter_argv=True)
+
+
+def _through_runpy(name: str, alter_argv: bool) -> None:
+    import runpy
+
+    _start.reach_main(None)
+    vars(runpy)["_run_module_as_main"](name, alter_argv)
+
+
+def _code(text: str, main: object) -> "Callable[[], object]":
+    _put_on_path("")
+
+    def run() -> None:
+        source = text + "\n"
+        if sys.version_info >= (3, 14) and source.startswith((" ", "\t", "\n")):
+            from textwrap import dedent
+
+            source = dedent(source)
+        code = _compile(source, "<string>", main)
+        _cpython.show_source_in_tracebacks(code, source)
+        exec(code, vars(main))
+
+    return run
+
+
+def _stdin(main: object) -> "Callable[[], object]":
+    _put_on_path("")
+
+    def run() -> None:
+        if sys.stdin is not None and sys.stdin.isatty():
+            import code
+
+            return code.interact(local=vars(main), exitmsg="")
+        _name_file(main, "<stdin>")
+        source = b"" if sys.stdin is None else sys.stdin.buffer.read()
+        return exec(_compile(source, "<stdin>", main), vars(main))
+
+    return run
+
+
+def _script(path: str, main: "Any", plan: "Plan") -> "Callable[[], object]":
+    file = os.path.join(config.current_folder() or "", "" if path == "." else path).rstrip(os.sep)
+    if os.path.isdir(file) or _is_archive(file):
+        sys.path.insert(0, file)
+        return lambda: _through_runpy("__main__", alter_argv=False)
+    try:
+        with open(file, "rb") as stream:
+            data = stream.read()
+    except OSError as error:
+        problem = f"[Errno {error.errno}] {error.strerror}"
+        sys.stderr.write(f"{sys.orig_argv[0]}: can't open file {file!r}: {problem}\n")
+        sys.exit(2)
+    plan.main = file
+    _put_on_path(os.path.dirname(os.path.realpath(file)))
+    _name_file(main, file)
+    main.__loader__ = _cpython.script_loader(file, data)
+
+    def run() -> None:
+        if hasattr(main.__loader__, "source_to_code"):
+            code = _compile(data, file, main)
+        else:
+            code = _with_main_patches(main.__loader__.get_code("__main__"), None, main)
+        exec(code, vars(main))
+
+    return run
+
+
+def _is_archive(path: str) -> bool:
+    if path.endswith(".py") and os.path.isfile(path):
+        return False
+    import zipimport
+
+    try:
+        zipimport.zipimporter(path)
+    except ImportError:
+        return False
+    return True
+
+
+def _name_file(main: object, file: str) -> None:
+    vars(main)["__file__"] = file
+    if sys.version_info < (3, 15):
+        vars(main)["__cached__"] = None
+
+
+def _compile(source: "str | bytes", file: str, main: object) -> "CodeType":
+    return _with_main_patches(compile(source, file, "exec", dont_inherit=True), source, main)
+
+
+def _with_main_patches(code: "CodeType", source: "str | bytes | None", main: object) -> "CodeType":
+    if not _start.has_main_patches():
+        return code
+    from lazypatch import _main
+
+    return _main.prepare(code, source, main)
+
+
+def _hide_our_frames_from_excepthook() -> None:
+    hook = sys.excepthook
+
+    def excepthook(
+        kind: "type[BaseException]", error: BaseException, traceback: "TracebackType | None"
+    ) -> None:
+        sys.excepthook = hook
+        while traceback is not None and traceback.tb_frame.f_code is not execute.__code__:
+            traceback = traceback.tb_next
+        while traceback and traceback.tb_frame.f_code.co_filename.startswith(_PRIVATE_FILES):
+            traceback = traceback.tb_next
+        error.__traceback__ = sys.last_traceback = traceback
+        hook(kind, error, traceback)
+
+    sys.excepthook = excepthook

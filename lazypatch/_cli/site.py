@@ -1,0 +1,127 @@
+"""``lazypatch site``: the start-up files that patch every start of this environment's Python."""
+
+import ast
+import os
+import sys
+import sysconfig
+from pathlib import Path
+
+from lazypatch import _sets, _start
+from lazypatch._cli import config
+from lazypatch._cli.options import Command
+from lazypatch._errors import PatchError
+from lazypatch._files import write_atomically
+
+STEM = "_lazypatch_site"
+
+# Users keep this file, so it may call nothing but the public API.
+_MODULE = '''\
+"""Written by `lazypatch site enable`. To remove it, run `lazypatch site disable`."""
+
+FORMAT = 1
+PATCH_SETS = {sets!a}
+MISSING = {missing!a}
+
+
+def start():
+    """Wait until every folder is on the path: that is when site looks for sitecustomize."""
+    import site
+
+    following = site.execsitecustomize
+
+    def load_patch_sets():
+        site.execsitecustomize = following
+        try:
+            from lazypatch import install
+        except ImportError:
+            pass
+        else:
+            install(*PATCH_SETS, missing=MISSING)
+        following()
+
+    if following.__module__ != __name__:  # in a venv, start-up files can run twice
+        site.execsitecustomize = load_patch_sets
+'''
+
+
+def main(command: Command) -> int:
+    action, *names = command.operands
+    folder = Path(sysconfig.get_path("purelib"))
+    try:
+        if action == "enable":
+            _enable(folder, [*command.patches, *names], command.missing)
+        elif action == "disable":
+            _remove(folder)
+    except OSError as error:
+        problem = "it is read-only" if error.errno in (1, 13, 30) else error.strerror
+        raise PatchError(
+            f"cannot change {folder}: {problem}; use a virtual environment, or 'lazypatch exec'"
+        ) from None
+    sys.stdout.buffer.write(os.fsencode(_status(folder) + "\n"))
+    return 0
+
+
+def _enable(folder: Path, names: list[str], missing: str | None) -> None:
+    here = config.current_folder()
+    stored = [_lasting_name(_sets.find(name, missing, "", here)) for name in names]
+    # A set that cannot load would stop every start of this Python.
+    _sets.load_all([_sets.find(name, missing, "", None) for name in stored])
+    module = folder / f"{STEM}.py"
+    previous = module.stat().st_mtime if module.exists() else None
+    try:
+        text = _MODULE.format(sets=list(dict.fromkeys(stored)), missing=missing)
+        # Cached bytecode is trusted while the size and the second of the change stay the same.
+        write_atomically(str(module), text, newer_than=previous)
+        if sys.version_info >= (3, 15):
+            write_atomically(str(folder / f"{STEM}.start"), f"{STEM}:start\n")
+        write_atomically(str(folder / f"{STEM}.pth"), f"import {STEM}; {STEM}.start()\n")
+    except OSError:
+        if previous is None:
+            _remove(folder)
+        raise
+
+
+def _lasting_name(patch_set: _sets.PatchSet) -> str:
+    """What names the set from any folder."""
+    if patch_set.is_file or patch_set.folder is None:
+        return patch_set.name
+    is_installed = any(os.path.abspath(folder) == patch_set.folder for folder in sys.path[1:])
+    file = os.path.join(patch_set.folder, patch_set.name + ".py")
+    if is_installed:
+        return patch_set.name
+    if os.path.isfile(file):
+        return file
+    raise PatchError(
+        f"{patch_set.label} can only be imported from {patch_set.folder}; "
+        "install its package, or give the path of its file"
+    )
+
+
+def _remove(folder: Path) -> None:
+    files = [folder / f"{STEM}{suffix}" for suffix in (".pth", ".start", ".py")]
+    cached = list(folder.glob(f"__pycache__/{STEM}.*.pyc"))
+    for file in files + cached:
+        if file.exists():
+            file.unlink()
+    if cached and not any(cached[0].parent.iterdir()):
+        cached[0].parent.rmdir()
+
+
+def _status(folder: Path) -> str:
+    module = folder / f"{STEM}.py"
+    if not (module.exists() and (folder / f"{STEM}.pth").exists()):
+        return f"disabled for {sys.executable}"
+    try:
+        values = {
+            ast.unparse(node.targets[0]): ast.literal_eval(node.value)
+            for node in ast.parse(module.read_bytes()).body
+            if isinstance(node, ast.Assign)
+        }
+        lines = [f"  {name}" for name in values["PATCH_SETS"]]
+    except (KeyError, SyntaxError, TypeError, ValueError):
+        raise PatchError(f"{module} is damaged; run 'lazypatch site enable' again") from None
+    if values.get("MISSING"):
+        lines.append(f"with --missing {values['MISSING']}")
+    if _start.is_disabled():
+        lines.append("LAZYPATCH_DISABLE is set, so nothing is loaded for now")
+    return "\n".join([f"enabled for {sys.executable}:", *lines])

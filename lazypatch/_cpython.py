@@ -1,0 +1,243 @@
+"""Everything lazypatch knows about CPython's private parts."""
+
+import _frozen_importlib
+import _frozen_importlib_external
+import _imp
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Sequence
+    from importlib.machinery import ModuleSpec
+    from types import CodeType, FrameType, ModuleType
+    from typing import Any, TypeVar
+
+    F = TypeVar("F", bound=Callable[..., Any])
+    T = TypeVar("T")
+else:
+    ModuleType = type(sys)
+
+_bootstrap: "Any" = _frozen_importlib
+_module_dict = vars(ModuleType)["__dict__"].__get__
+IMPORTLIB_FILE = "<frozen importlib._bootstrap>"
+
+
+class _ImportLock:
+    def __enter__(self) -> None:
+        _imp.acquire_lock()
+
+    def __exit__(self, *exc_info: object) -> None:
+        _imp.release_lock()
+
+
+# The interpreter's import lock guards our tables too: it is re-entrant, fork() takes it, and a
+# second lock could be taken in the other order. Our own late imports also happen under it, so that
+# no fork leaves one of them half done. User code never runs under it.
+lock = _ImportLock()
+
+
+def is_module(value: object) -> bool:
+    """Unlike isinstance(), this never asks a proxy for its ``__class__``."""
+    return issubclass(type(value), ModuleType)
+
+
+def namespace(owner: object) -> "dict[str, Any]":
+    """The dict behind a module or instance, reached without running any of its code."""
+    if issubclass(type(owner), ModuleType):
+        found = _module_dict(owner)
+    else:
+        found = None
+        for base in type.__getattribute__(type(owner), "__mro__"):
+            getter = type.__getattribute__(base, "__dict__").get("__dict__")
+            if type(getter).__name__ in ("getset_descriptor", "member_descriptor"):
+                found = getter.__get__(owner)
+                break
+    return found if isinstance(found, dict) else {}
+
+
+def find_spec(
+    name: str, path: "Sequence[str] | None", target: "ModuleType | None" = None
+) -> "ModuleSpec | None":
+    """Ask every finder, as the import statement does."""
+    spec: ModuleSpec | None = _bootstrap._find_spec(name, path, target)
+    return spec
+
+
+def load(spec: "ModuleSpec") -> "ModuleType":
+    """Execute a spec as the import statement does, under its module lock."""
+    module: ModuleType = _bootstrap._load(spec)
+    return module
+
+
+def file_spec(name: str, path: str) -> "ModuleSpec":
+    external: Any = _frozen_importlib_external
+    loader = external.SourceFileLoader(name, path)
+    spec: ModuleSpec = external.spec_from_file_location(
+        name, path, loader=loader, submodule_search_locations=None
+    )
+    return spec
+
+
+def spec_in_folder(name: str, folder: str) -> "ModuleSpec | None":
+    return _frozen_importlib_external.PathFinder.find_spec(name, [folder])
+
+
+def outside_finder_lock(function: "Callable[[], T]") -> "T":
+    """Run user code from a finder, which importlib calls with the import lock held."""
+    try:
+        _imp.release_lock()
+    except RuntimeError:  # someone called the finder directly
+        return function()
+    try:
+        return function()
+    finally:
+        _imp.acquire_lock()
+
+
+def is_starting() -> bool:
+    """Whether the interpreter is still running its start-up files."""
+    frame = sys._getframe()
+    while frame.f_back is not None:
+        frame = frame.f_back
+        if frame.f_code.co_name == "main" and frame.f_globals.get("__name__") == "site":
+            return True
+    return False
+
+
+def is_finder_search(frame: "FrameType") -> bool:
+    return frame.f_code.co_name == "_find_spec" and frame.f_globals is vars(_bootstrap)
+
+
+def innermost_import(frame: "FrameType | None") -> "FrameType | None":
+    """The frame of the import that led to this one, if any did."""
+    while frame is not None:
+        code = frame.f_code
+        if code.co_filename == IMPORTLIB_FILE and code.co_name != "__import__":
+            break
+        frame = frame.f_back
+    return frame
+
+
+def modules_being_imported() -> "list[str]":
+    """Names that some thread is finding, executing or reloading."""
+    return list(_bootstrap._module_locks)
+
+
+def is_being_imported(name: str) -> bool:
+    return name in _bootstrap._module_locks
+
+
+def is_executing(name: str, module: object) -> bool:
+    spec = namespace(module).get("__spec__")
+    if namespace(spec).get("_initializing"):
+        return True
+    return is_reloading(name)
+
+
+def is_reloading(name: str) -> bool:
+    reloading = namespace(sys.modules.get("importlib")).get("_RELOADING", ())
+    return name in reloading and is_being_imported(name)
+
+
+def is_asleep(module: object) -> bool:
+    """Whether LazyLoader holds this module's execution back."""
+    if type(module) is not namespace(sys.modules.get("importlib.util")).get("_LazyModule"):
+        return False
+    return not namespace(module)["__spec__"].loader_state.get("is_loading")
+
+
+def is_lazy_import(value: object) -> bool:
+    """Whether this is what an unresolved ``lazy import`` leaves in a namespace."""
+    return type(value).__name__ == "lazy_import"
+
+
+def after_execution(spec: "ModuleSpec", callback: "Callable[[], None]") -> None:
+    """Call back when importlib is done executing this spec, before anyone gets the module.
+
+    importlib clears ``spec._initializing`` at that moment, whether or not the module raised.
+    """
+    base: Any = type(spec)
+    state = vars(spec)
+
+    def set_initializing(_: object, value: bool) -> None:
+        try:
+            if not value:
+                spec.__class__ = base
+                callback()
+        finally:
+            state["_initializing"] = value
+
+    def reduce(_: object, protocol: int) -> object:
+        return object.__new__, (base,), state
+
+    if not hasattr(base, "_lazypatch_watched"):
+        members = {
+            "__module__": base.__module__,
+            "__reduce_ex__": reduce,
+            "_initializing": property(lambda _: state.get("_initializing"), set_initializing),
+            "_lazypatch_watched": True,
+        }
+        spec.__class__ = type(base.__name__, (base,), members)
+
+
+def after_import(name: str, callback: "Callable[[], None]") -> None:
+    """Call back when the import of ``name`` that is under way gives up its module lock."""
+    reference = _bootstrap._module_locks.get(name)
+    module_lock = reference and reference()
+    if module_lock is None:
+        return
+
+    def release() -> None:
+        vars(module_lock).pop("release", None)
+        try:
+            callback()
+        finally:
+            type(module_lock).release(module_lock)  # the callback may have set this hook again
+
+    vars(module_lock).setdefault("release", release)
+
+
+def as_importlib(function: "F") -> "F":
+    """Make ``warnings`` and the import statement's tracebacks skip this function's frames."""
+    code: CodeType = function.__code__
+    function.__code__ = code.replace(co_filename=IMPORTLIB_FILE)
+    return function
+
+
+def drop_own_frame(error: BaseException) -> None:
+    """Take the handling frame out of the traceback, to be followed by a bare ``raise``."""
+    if error.__traceback__ is not None:
+        error.__traceback__ = error.__traceback__.tb_next
+    if sys.version_info < (3, 11):
+        _set_handled_exception(error)
+
+
+def _set_handled_exception(error: BaseException) -> None:
+    # Before 3.11 a bare raise takes its traceback from the thread state, not from the exception.
+    if is_being_imported("ctypes"):
+        return
+    try:
+        import ctypes
+    except ImportError:
+        return
+    handled = [ctypes.py_object(item) for item in (type(error), error, error.__traceback__)]
+    for item in handled:
+        ctypes.pythonapi.Py_IncRef(item)  # the call below steals its references
+    ctypes.pythonapi["PyErr_SetExcInfo"](*handled)
+
+
+def script_loader(file: str, data: bytes) -> object:
+    """The ``__loader__`` of a script: ``python`` also runs compiled files."""
+    external = _frozen_importlib_external
+    is_compiled = file.endswith(".pyc") or data[:4] == external.MAGIC_NUMBER
+    kind = external.SourcelessFileLoader if is_compiled else external.SourceFileLoader
+    return kind("__main__", file)
+
+
+def show_source_in_tracebacks(code: "CodeType", source: str) -> None:
+    """From 3.13 on, tracebacks quote the code that was given with ``-c``."""
+    if sys.version_info >= (3, 13):
+        import linecache
+
+        takes_code = hasattr(linecache, "_interactive_cache")
+        vars(linecache)["_register_code"](code if takes_code else "<string>", source, "<string>")

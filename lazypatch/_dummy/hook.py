@@ -1,0 +1,72 @@
+"""The wrapper around ``builtins.__import__`` that exists while a scoped dummy does."""
+
+import builtins
+import sys
+
+from lazypatch import _cpython
+from lazypatch._cpython import lock
+from lazypatch._registry import Record
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+_scoped: "dict[Record, dict[str, Any]]" = {}  # each scoped dummy, with its modules by name
+_parents: "set[str]" = set()  # `from package import dummy` fails only after __import__ is done
+_ours: "list[tuple[Any, Any]]" = []  # our wrapper, and what it wraps
+
+
+def add(record: Record) -> None:
+    with lock:
+        if record.state == "undone":
+            return
+        record.release = _remove
+        _scoped[record] = {}
+        _parents.update(record.target.modules()[:-1])
+        if not _ours or builtins.__import__ is _ours[0][1]:
+            _ours[:] = [(_wrap(builtins.__import__), builtins.__import__)]
+            builtins.__import__ = _ours[0][0]
+
+
+def _remove(record: Record) -> None:
+    with lock:
+        _scoped.pop(record, None)
+        if not _scoped:
+            _parents.clear()
+            if _ours and builtins.__import__ is _ours[0][0]:  # else it stays, and passes all on
+                builtins.__import__ = _ours.pop()[1]
+
+
+def _wrap(real: "Any") -> "Any":
+    @_cpython.as_importlib
+    def __import__(
+        name: str, globals: "Any" = None, locals: "Any" = None, fromlist: "Any" = (), level: int = 0
+    ) -> object:
+        try:
+            try:
+                module = real(name, globals, locals, fromlist, level)
+            except ModuleNotFoundError as error:
+                module = _serve(name, globals, fromlist, level, error.name)
+                if module is None:
+                    raise
+                return module
+            if _parents and fromlist and (level or name in _parents):
+                return _serve(name, globals, fromlist, level, None) or module
+            return module
+        except BaseException as error:
+            _cpython.drop_own_frame(error)
+            raise
+
+    return __import__
+
+
+def _serve(name: str, names: "Any", fromlist: "Any", level: int, absent: "str | None") -> object:
+    # A statement passes None or a filled tuple; C code and calls of __import__ pass other things.
+    is_statement = type(names) is dict and (
+        fromlist is None or (type(fromlist) is tuple and fromlist)
+    )
+    if not is_statement or not _scoped or str(names.get("__name__")).startswith("lazypatch._"):
+        return None
+    with lock:
+        from lazypatch._dummy.scoped import Statement
+    return Statement(name, names, fromlist, level, sys._getframe(2)).serve(_scoped.copy(), absent)

@@ -1,0 +1,79 @@
+"""The dummy module, and whether a patch calls for one."""
+
+import sys
+from _frozen_importlib import ModuleSpec
+
+from lazypatch import _events, _guards, _registry
+from lazypatch._cpython import ModuleType
+from lazypatch._dummy.placeholder import Placeholder, is_dunder
+from lazypatch._outcome import repeat_failure, settle
+from lazypatch._registry import Record
+
+ORIGIN = "lazypatch dummy"
+
+
+class DummyModule(ModuleType):
+    __slots__ = ("_lazypatch_absence", "_lazypatch_known")
+
+    def __init__(self, name: str, makers: "list[Record]") -> None:
+        super().__init__(name)
+        self._lazypatch_known: dict[str, Placeholder] = {}
+        absent = makers[0].target.text if makers[0].verb == "dummy" else name
+        self._lazypatch_absence = (
+            f"{absent} is not installed, and the dummy from {makers[0].origin} stands in for it"
+        )
+        self.__path__ = []
+        self.__package__ = name
+        for maker in makers:
+            if maker.version is not None and maker.target.text == name:
+                self.__version__ = maker.version
+
+    def __getattr__(self, name: str) -> object:
+        if is_dunder(name):
+            raise AttributeError(f"module {self.__name__!r} has no attribute {name!r}")
+        path = f"{self.__name__}.{name}"
+        if path in _registry.watchers and sys.modules.get(self.__name__) is self:
+            try:
+                __import__(path)  # `from package import module` must meet that module's patches
+                return sys.modules[path]
+            except ModuleNotFoundError:
+                pass
+        return self._lazypatch_known.setdefault(name, Placeholder(path, self._lazypatch_absence))
+
+
+def is_dummy(module: object) -> bool:
+    return type(module) is DummyModule
+
+
+def new_spec(name: str, loader: object) -> ModuleSpec:
+    return ModuleSpec(name, loader, origin=ORIGIN, is_package=True)  # type: ignore[arg-type]
+
+
+def is_wanted(record: Record) -> bool:
+    """A patch that makes dummies is due when its module turns out to be absent."""
+    if record.state == "failed":
+        raise repeat_failure(record)
+    if record.cleared_round == record.round or record.state == "applied":
+        return record.state != "undone"
+    if not record.is_due and record.verb != "dummy":
+        return False
+    try:
+        wanted = _guards.is_wanted(record)
+    except Exception as error:
+        cause = error
+    else:
+        if wanted:
+            record.cleared_round = record.round
+        else:
+            settle(record, "skipped", record.round)
+        return wanted
+    run = _events.new_run()
+    run.fail(record, cause)
+    _events.complete(run)
+    return False
+
+
+def mark_served(makers: "list[Record]") -> None:
+    for record in makers:
+        if record.verb == "dummy":
+            settle(record, "applied", record.round)

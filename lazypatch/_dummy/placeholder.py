@@ -1,0 +1,123 @@
+"""The attributes of a dummy: they get through a module's body, and never fake work."""
+
+import sys
+
+from lazypatch._cpython import innermost_import
+from lazypatch._errors import PatchError
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+    from typing import Any
+
+
+def is_dunder(name: str) -> bool:
+    return name.startswith("__") and name.endswith("__")
+
+
+class Placeholder:
+    """``absence`` says which module is missing and where its dummy was registered."""
+
+    __slots__ = (
+        "__absence",
+        "__base",
+        "__dict__",
+        "__is_product",
+        "__known",
+        "__path",
+        "__weakref__",
+    )
+
+    def __init__(self, path: str, absence: str, is_product: bool = False) -> None:
+        self.__path = path
+        self.__absence = absence
+        self.__is_product = is_product  # it stands where a decorated function or class would be
+        self.__base: type | None = None
+        self.__known: dict[str, Placeholder] = {}
+        module, _, name = path.rpartition(".")
+        vars(self).update(__name__=name, __qualname__=name, __module__=module, __doc__=None)
+
+    def __getattr__(self, name: str) -> "Placeholder":
+        if is_dunder(name):
+            raise AttributeError(f"{self!r} has no attribute {name!r}")
+        return self.__known.setdefault(name, self.__derive("." + name))
+
+    def __call__(self, /, *args: "Any", **kwargs: object) -> "Placeholder":
+        self.__refuse_work("call")
+        if len(args) != 1 or not _is_definition(args[0]):
+            return self.__derive("()")
+        product = Placeholder(f"{self.__path}({args[0].__name__})", self.__absence, is_product=True)
+        for name in ("__name__", "__qualname__", "__module__", "__doc__"):
+            setattr(product, name, getattr(args[0], name))
+        return product
+
+    def __mro_entries__(self, bases: "tuple[object, ...]") -> "tuple[type, ...]":
+        if self.__base is None:
+
+            def initialise(_: object, /, *args: object, **kwargs: object) -> None:
+                self.__refuse_work("make an object of")
+
+            members = {
+                "__module__": self.__module__,
+                "__slots__": (),
+                "__init__": initialise,
+                "__init_subclass__": lambda _, /, **kwargs: None,
+                "__class_getitem__": lambda cls, _: cls,
+            }
+            self.__base = type(vars(self)["__name__"], (), members)
+        return (self.__base,)
+
+    def __getitem__(self, key: object) -> "Placeholder":
+        return self.__derive("[...]")
+
+    def __or__(self, other: object) -> "Placeholder":
+        return self.__derive("|...")
+
+    __ror__ = __or__
+
+    def __instancecheck__(self, other: object) -> bool:
+        return False
+
+    __subclasscheck__ = __instancecheck__
+
+    def __bool__(self) -> bool:
+        return False
+
+    def __lt__(self, other: object) -> bool:
+        self.__refuse_work("compare")
+        return False
+
+    __le__ = __gt__ = __ge__ = __lt__
+
+    def __iter__(self) -> "Iterator[object]":
+        self.__refuse_work("iterate over")  # without this, __getitem__ would make an endless loop
+        return iter(())
+
+    def __enter__(self) -> "Placeholder":
+        self.__refuse_work("enter")
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
+        return None
+
+    def __reduce__(self) -> "tuple[object, ...]":
+        return Placeholder, (self.__path, self.__absence, self.__is_product)
+
+    def __repr__(self) -> str:
+        return f"<placeholder {self.__path}>"
+
+    def __derive(self, suffix: str) -> "Placeholder":
+        return Placeholder(self.__path + suffix, self.__absence, self.__is_product)
+
+    def __refuse_work(self, action: str) -> None:
+        if self.__is_product or innermost_import(sys._getframe()) is None:
+            raise PatchError(f"cannot {action} {self.__path}: {self.__absence}")
+
+
+def _is_definition(value: object) -> bool:
+    """Whether a call with this argument is the use of a decorator."""
+    if type(value) is Placeholder:
+        return bool(value._Placeholder__is_product)
+    return callable(value) and all(
+        hasattr(value, name) for name in ("__name__", "__qualname__", "__module__")
+    )

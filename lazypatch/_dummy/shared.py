@@ -1,0 +1,64 @@
+"""Dummies for the whole process, which the hook serves when no finder knows the module."""
+
+import sys
+
+from lazypatch import _registry
+from lazypatch._dummy.module import DummyModule, is_dummy, is_wanted, mark_served, new_spec
+from lazypatch._outcome import evict
+from lazypatch._registry import Record
+from lazypatch._target import is_within
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from importlib.machinery import ModuleSpec
+
+_served: "set[str]" = set()
+
+
+def spec_for(name: str) -> "ModuleSpec | None":
+    makers = [record for record in _covering(name) if is_wanted(record)]
+    return new_spec(name, _DummyLoader(makers)) if makers else None
+
+
+class _DummyLoader:
+    def __init__(self, makers: "list[Record]") -> None:
+        self._makers = makers
+
+    def create_module(self, spec: "ModuleSpec") -> DummyModule:
+        return DummyModule(spec.name, self._makers)
+
+    def exec_module(self, module: DummyModule) -> None:
+        _hand_over(module.__name__, self._makers)
+
+
+def _covering(name: str) -> "list[Record]":
+    """The patches that would make a dummy of this module if it were absent."""
+    has_dummy_parent = is_dummy(sys.modules.get(name.rpartition(".")[0]))
+    return [
+        record
+        for record in _registry.watching(name.partition(".")[0])
+        if record in _registry.dummy_makers and record.visible_to is None
+        if name in record.target.modules()
+        or (has_dummy_parent and record.verb == "dummy" and is_within(name, record.target.text))
+    ]
+
+
+def _hand_over(name: str, makers: "list[Record]") -> None:
+    _served.add(name)
+    for record in makers:
+        record.release = _drop_unwanted
+    mark_served(makers)
+
+
+def _drop_unwanted(_: Record) -> None:
+    """A dummy stays while some patch still calls for it."""
+    for name in sorted(_served):
+        _served.discard(name)
+        if is_dummy(sys.modules.get(name)):
+            makers = [
+                each for each in _covering(name) if each.state != "failed" and is_wanted(each)
+            ]
+            if makers:
+                _hand_over(name, makers)
+            else:
+                evict(name)

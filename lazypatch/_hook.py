@@ -1,0 +1,86 @@
+"""The one finder on ``sys.meta_path``, and what keeps it first in line."""
+
+import sys
+
+from lazypatch._cpython import is_finder_search, lock
+from lazypatch._registry import dummy_makers, probes, roots
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator, Sequence
+    from importlib.machinery import ModuleSpec
+    from importlib.metadata import Distribution, DistributionFinder
+    from types import ModuleType
+    from typing import Any
+
+
+class Finder:
+    def find_spec(
+        self, name: str, path: "Sequence[str] | None" = None, target: "ModuleType | None" = None
+    ) -> "ModuleSpec | None":
+        if name.partition(".")[0] not in roots and not probes:
+            return None
+        if name.startswith("lazypatch._"):
+            return None
+        with lock:
+            from lazypatch import _find
+        install()  # someone may have rebound sys.meta_path to a plain list
+        return _find.find_spec(name, path, target)
+
+    def find_distributions(
+        self, context: "DistributionFinder.Context | None" = None
+    ) -> "list[Distribution]":
+        """Lets ``importlib.metadata`` see the version of a process-wide dummy."""
+        if context is None or not context.name or not dummy_makers:
+            return []
+        with lock:
+            from lazypatch._dummy import metadata
+        return metadata.find_distributions(context)
+
+    def __repr__(self) -> str:
+        return "<lazypatch finder>"
+
+
+class MetaPath(list["Any"]):
+    """``sys.meta_path`` while the hook is in: importlib asks our finder first, wherever it stands.
+
+    Some tools put their finder in front and import on the next line. The list itself keeps the
+    order they gave it, so they find and remove their finder where they left it.
+    """
+
+    __slots__ = ("plain",)
+    plain: "list[Any]"
+
+    def __iter__(self) -> "Iterator[Any]":
+        if (self and self[0] is finder) or not is_finder_search(sys._getframe(1)):
+            return list.__iter__(self)
+        return iter([finder, *(other for other in self[:] if other is not finder)])
+
+    def __radd__(self, front: "list[Any]") -> "MetaPath":
+        joined = MetaPath([*front, *self])
+        joined.plain = self.plain
+        return joined
+
+
+finder = Finder()
+
+
+def install() -> None:
+    if type(sys.meta_path) is MetaPath:
+        return
+    with lock:
+        if type(sys.meta_path) is not MetaPath:
+            hooked = MetaPath(sys.meta_path)
+            hooked.plain = sys.meta_path
+            if finder not in hooked:
+                hooked.insert(0, finder)
+            sys.meta_path = hooked
+
+
+def uninstall() -> None:
+    with lock:
+        others = [other for other in sys.meta_path if other is not finder]
+        if type(sys.meta_path) is MetaPath:
+            sys.meta_path = sys.meta_path.plain
+        sys.meta_path[:] = others
+        roots.clear()

@@ -1,0 +1,269 @@
+"""Names that a module serves on demand: through ``__getattr__``, or by a ``lazy import``."""
+
+import sys
+
+from lazypatch import _cpython, _registry
+from lazypatch._cpython import is_module, lock, namespace
+from lazypatch._errors import PatchError
+from lazypatch._slot import ABSENT, class_attribute
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+    OnReach = Callable[[object, str, object], object]
+
+ASLEEP: "Any" = object()
+
+
+class ImportForbidden(BaseException):
+    """Stops a look-up that was about to import. No ``except Exception`` gets in its way."""
+
+
+def is_lazy(module: object, name: str) -> bool:
+    names = namespace(module)
+    if name in names:
+        return _cpython.is_lazy_import(names[name])
+    return is_module(module) and _getter(module) is not None
+
+
+def peek(module: object, module_name: str, name: str) -> object:
+    """The value if it can be had without waking anything, ABSENT if there is none, else ASLEEP."""
+    if _is_being_reached(module, name):
+        return ASLEEP
+    is_expected = name in namespace(module) or _is_mentioned(module, name)
+    try:
+        if _is_held_below(module_name, name):
+            return fetch(module, name)
+        if is_expected:
+            return ASLEEP
+        # A module that never mentions the name most likely lacks it, and a typo must not wait.
+        return _fetch_without_imports(module, name)
+    except PatchError:
+        raise
+    except AttributeError:
+        return ASLEEP if is_expected else ABSENT
+    except (Exception, ImportForbidden):
+        return ASLEEP  # whoever reaches the name will see this error
+
+
+def fetch(module: object, name: str) -> object:
+    """Look the name up as its module would if no trap were set."""
+    names = namespace(module)
+    if name in names:
+        trap = _import_traps.get((id(module), name))
+        with lock:
+            if trap is not None and names[name] is trap.decoy:
+                names[name] = trap.real
+        return getattr(module, name)
+    getter = _getter(module)
+    if getter is None:
+        raise AttributeError(name)
+    return getter(name)
+
+
+def forget(module: object, name: str, value: object) -> None:
+    """Take a served value out of the module's cache, so that the next use meets the trap again."""
+    names = namespace(module)
+    if names.get(name, ABSENT) is value and name in names and _getter(module) is not None:
+        del names[name]
+
+
+def arm(module: object, name: str, record: _registry.Record, on_reach: "OnReach") -> None:
+    """Route the first use of a lazy name through ``on_reach(module, name, value) -> value``."""
+    with lock:
+        if record.state == "undone":
+            return
+        names = namespace(module)
+        if _cpython.is_lazy_import(names.get(name)):
+            key = (id(module), name)
+            if key not in _import_traps or _import_traps[key].module is not module:
+                _import_traps[key] = _ImportTrap(module, name, on_reach)
+            trap: _ImportTrap | _GetattrTrap = _import_traps[key]
+        else:
+            if type(names.get("__getattr__")) is not _GetattrTrap:
+                names["__getattr__"] = _GetattrTrap(module, on_reach)
+            trap = names["__getattr__"]
+        trap.waiting.setdefault(name, {})[record] = None
+        trap.set()
+        _armed.setdefault(record, {})[trap, name] = None
+
+
+def disarm(record: _registry.Record) -> None:
+    with lock:
+        for trap, name in _armed.pop(record, ()):
+            del trap.waiting[name][record]
+            if not trap.waiting[name]:
+                del trap.waiting[name]
+            if not trap.waiting:
+                trap.remove()
+
+
+def waiting_for(module: object, name: str) -> "list[_registry.Record]":
+    with lock:
+        return [
+            record
+            for record, traps in _armed.items()
+            if any(trap.module is module and armed == name for trap, armed in traps)
+        ]
+
+
+class _Trap:
+    def __init__(self, module: object, on_reach: "OnReach") -> None:
+        self.module = module
+        self.on_reach = on_reach
+        self.waiting: dict[str, dict[_registry.Record, None]] = {}
+
+    def set(self) -> None:
+        """Nothing to do for a trap that stays in place."""
+
+
+class _GetattrTrap(_Trap):
+    """Sits in the module's dict, where Python looks before it asks the module's class."""
+
+    def __init__(self, module: object, on_reach: "OnReach") -> None:
+        super().__init__(module, on_reach)
+        self.hidden = namespace(module).get("__getattr__")
+
+    @_cpython.as_importlib
+    def __call__(self, name: str) -> object:
+        try:
+            if name not in self.waiting:
+                if self.hidden is None:
+                    raise AttributeError(name)  # now Python asks the class
+                return self.hidden(name)
+            getter = _getter(self.module) or self.hidden
+            with _Reaching(self.module, name):
+                try:
+                    value = getter(name)
+                except AttributeError:
+                    value = self.on_reach(self.module, name, ABSENT)
+                    if value is ABSENT:
+                        raise
+                    return value
+            return self.on_reach(self.module, name, value)
+        except BaseException as error:
+            _cpython.drop_own_frame(error)
+            raise
+
+    def remove(self) -> None:
+        names = namespace(self.module)
+        if names.get("__getattr__") is self:
+            if self.hidden is None:
+                del names["__getattr__"]
+            else:
+                names["__getattr__"] = self.hidden
+
+
+class _ImportTrap(_Trap):
+    """Swaps a ``lazy import`` for one of our own, which Python resolves through this module.
+
+    The module's own functions read the name from its dict, so no ``__getattr__`` would see them.
+    """
+
+    def __init__(self, module: object, name: str, on_reach: "OnReach") -> None:
+        super().__init__(module, on_reach)
+        self.name = name
+        self.real = namespace(module)[name]
+        scope: dict[str, Any] = {"__name__": __name__}
+        exec(f"lazy from {__name__} import reach_{id(module)}_{name} as decoy", scope)
+        self.decoy = scope["decoy"]
+
+    def set(self) -> None:
+        namespace(self.module)[self.name] = self.decoy
+
+    def reach(self) -> object:
+        with _Reaching(self.module, self.name):
+            value = self.real.resolve()
+        namespace(self.module)[self.name] = value
+        try:
+            return self.on_reach(self.module, self.name, value)
+        except BaseException:
+            namespace(self.module)[self.name] = self.decoy if self.waiting else self.real
+            raise
+
+    def remove(self) -> None:
+        _import_traps.pop((id(self.module), self.name), None)
+        if namespace(self.module).get(self.name) is self.decoy:
+            namespace(self.module)[self.name] = self.real
+
+
+def __getattr__(name: str) -> object:
+    for (key, attribute), trap in list(_import_traps.items()):
+        if name == f"reach_{key}_{attribute}":
+            return trap.reach()
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+_armed: "dict[_registry.Record, dict[tuple[_ImportTrap | _GetattrTrap, str], None]]" = {}
+_import_traps: "dict[tuple[int, str], _ImportTrap]" = {}
+
+
+class _Reaching:
+    """Marks a look-up in progress, so that the imports it causes do not start it again."""
+
+    def __init__(self, module: object, name: str) -> None:
+        self._key = (id(module), name)
+
+    def __enter__(self) -> None:
+        _registry.thread.reaching += (self._key,)
+
+    def __exit__(self, *exc_info: object) -> None:
+        _registry.thread.reaching = _registry.thread.reaching[:-1]
+
+
+def _is_being_reached(module: object, name: str) -> bool:
+    return (id(module), name) in _registry.thread.reaching
+
+
+def _getter(module: object) -> "Any":
+    getter = namespace(module).get("__getattr__")
+    if type(getter) is _GetattrTrap:
+        getter = getter.hidden
+    if getter is None:
+        method = class_attribute(type(module), "__getattr__")
+        return None if method is ABSENT else method.__get__(module)
+    return getter
+
+
+def _is_mentioned(module: object, name: str) -> bool:
+    """Whether the name stands in ``__all__``, in another table, or in the getter's code."""
+    code = getattr(_getter(module), "__code__", None)
+    pending = [*(code.co_consts if code else ())]
+    for key, value in list(namespace(module).items()):
+        if type(value) is not str and key != "__builtins__":
+            pending.append(value)
+    for _ in range(3):
+        if any(type(item) is str and item == name for item in pending):
+            return True
+        tables = [item for item in pending if type(item) in (dict, list, tuple, set, frozenset)]
+        pending = [item for table in tables for item in list(table)]
+        pending += (
+            item for table in tables if type(table) is dict for item in list(table.values())
+        )
+    return False
+
+
+def _is_held_below(package: str, name: str) -> bool:
+    prefix = package + "."
+    for module_name, module in sys.modules.copy().items():
+        if module_name.startswith(prefix) and holds(module, name):
+            if not _registry.is_running(module_name, module):
+                return True
+    return False
+
+
+def holds(module: object, name: str) -> bool:
+    value = namespace(module).get(name, ABSENT)
+    return not (value is ABSENT or is_module(value) or _cpython.is_lazy_import(value))
+
+
+def _fetch_without_imports(module: object, name: str) -> object:
+    was_forbidden, _registry.thread.forbid_imports = _registry.thread.forbid_imports, True
+    _registry.probes.append(None)
+    try:
+        return fetch(module, name)
+    finally:
+        _registry.probes.pop()
+        _registry.thread.forbid_imports = was_forbidden

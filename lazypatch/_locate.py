@@ -1,0 +1,206 @@
+"""Walking a target's path through whatever is loaded."""
+
+import sys
+
+from lazypatch import _cpython, _lazy, _registry
+from lazypatch._cpython import is_module, namespace
+from lazypatch._messages import suggest
+from lazypatch._slot import ABSENT, Slot, class_attribute, describe_owner, is_class, members, mro
+from lazypatch._target import Target
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, Literal
+
+    Status = Literal["found", "no attribute", "no owner", "no module", "waiting", "lazy"]
+
+
+class Walk:
+    """Follows a path as far as it leads, importing nothing.
+
+    The walk ends at ``owner`` and ``name``. It last passed through ``module``, which is called
+    ``module_name``; if the status is "waiting", that is the module it needs next.
+    """
+
+    status: "Status"
+    module_name = ""
+    module: "Any" = None
+    owner: "Any" = None
+    name = ""
+    served: object = ABSENT  # the value, where only a __getattr__ has it
+    via: "tuple[int, ...]" = ()
+
+    def __init__(
+        self,
+        target: Target,
+        *,
+        ends_at_module: bool = False,
+        ready: "dict[str, object] | None" = None,
+        reached: "tuple[object, str, object] | None" = None,
+    ) -> None:
+        """``ready`` holds modules to treat as finished; ``reached`` a lazy name and its value."""
+        self._ready = ready or {}
+        self._reached = reached
+        parts = target.parts
+        if target.owner is not None:
+            self.owner = target.owner()
+            self.module_name = target.text.partition(":")[0]
+            self.status = self._last_step(parts[-1], wake=True)
+        else:
+            self.status = self._follow(target, parts, ends_at_module)
+
+    @property
+    def slot(self) -> Slot:
+        return Slot(self.owner, self.name)
+
+    def problem(self) -> str:
+        """What is missing, and the nearest name that is there."""
+        names = [*members(self.owner)]
+        if is_module(self.owner):
+            names += namespace(self.owner).get("__all__") or ()
+            names += _submodules(self.owner)
+        else:
+            for cls in mro(self.owner if is_class(self.owner) else type(self.owner)):
+                names += members(cls)
+        what = "submodule" if self.status == "no module" else "attribute"
+        hint = suggest(self.name, names)
+        return f"{describe_owner(self.owner)} has no {what} {self.name!r}{hint}"
+
+    def _follow(self, target: Target, parts: "list[str]", ends_at_module: bool) -> "Status":
+        modules = target.modules()
+        # From the deepest module that is loaded: its packages may well be running still.
+        depth = len(modules)
+        while depth and self._loaded(modules[depth - 1]) is None:
+            depth -= 1
+        if not self._enter(modules[max(depth - 1, 0)]):
+            return "waiting"
+        for index in range(depth, len(parts) - (not ends_at_module)):
+            status = self._step(parts[index], target.split, index)
+            if status != "found":
+                return status
+        return "found" if ends_at_module else self._last_step(parts[-1], wake=False)
+
+    def _step(self, name: str, split: "int | None", index: int) -> "Status":
+        self.name = name
+        must_be_module = split is not None and index < split
+        in_package = self.owner is self.module and "__path__" in namespace(self.module)
+        child = f"{self.module_name}.{name}"
+        if self.owner is self.module and (
+            split is None or must_be_module or name not in namespace(self.module)
+        ):
+            if self._loaded(child) is not None or (in_package and self._can_import(child)):
+                return "found" if self._enter(child) else "waiting"
+        value = self._value(name, wake=False)
+        if value is _lazy.ASLEEP:
+            return "lazy"
+        if is_module(value):
+            real_name = str(namespace(value).get("__name__"))
+            if self._loaded(real_name) is value:
+                return "found" if self._enter(real_name) else "waiting"
+        elif value is ABSENT or must_be_module:
+            if in_package and _is_namespace_package(self.module):
+                self.module_name = child  # another portion may yet be put on the path
+                return "waiting"
+            could_be_module = must_be_module or (in_package and split is None)
+            return "no module" if could_be_module else "no owner"
+        self.via += (id(value),)
+        self.owner = _unproxied(value)
+        return "found"
+
+    def _last_step(self, name: str, wake: bool) -> "Status":
+        self.name = name
+        value = self._value(name, wake)
+        if value is _lazy.ASLEEP:
+            return "lazy"
+        return "no attribute" if value is ABSENT else "found"
+
+    def _value(self, name: str, wake: bool) -> object:
+        owner = self.owner
+        self.served = ABSENT
+        if self._reached is not None and self._reached[0] is owner and self._reached[1] == name:
+            self.served = self._reached[2]
+        elif _lazy.is_lazy(owner, name) or _cpython.is_asleep(owner):
+            self.served = self._serve(name, wake)
+        slot = Slot(owner, name)
+        value = slot.read()
+        if value is ABSENT or _cpython.is_lazy_import(value):
+            value = slot.inherited() if self.served is ABSENT else self.served
+        if value is ABSENT and not is_module(owner):
+            value = self.served = self._ask(name)
+        return value
+
+    def _serve(self, name: str, wake: bool) -> object:
+        if not wake:
+            return _lazy.peek(self.owner, self.module_name, name)
+        return getattr(self.owner, name, ABSENT)
+
+    def _ask(self, name: str) -> object:
+        """What an object's ``__getattr__``, or a class's metaclass, has."""
+        return getattr(self.owner, name, ABSENT)
+
+    def _loaded(self, name: str) -> object:
+        return self._ready[name] if name in self._ready else sys.modules.get(name)
+
+    def _enter(self, name: str) -> bool:
+        self.module_name = name
+        self.owner = self.module = module = self._loaded(name)
+        if name in self._ready:
+            return True
+        return not (
+            module is None or _registry.is_running(name, module) or _cpython.is_asleep(module)
+        )
+
+    def _can_import(self, name: str) -> bool:
+        if sys.modules.get(self.module_name) is not self.module:
+            return name in _registry.watchers  # finders expect the package in sys.modules
+        return _cpython.find_spec(name, namespace(self.module)["__path__"]) is not None
+
+
+class PassiveWalk(Walk):
+    """Runs no code but ours: asks no finder and no ``__getattr__``."""
+
+    def _serve(self, name: str, wake: bool) -> object:
+        return _lazy.ASLEEP
+
+    def _ask(self, name: str) -> object:
+        dynamic = class_attribute(type(self.owner), "__getattr__") is not ABSENT
+        return _lazy.ASLEEP if dynamic else ABSENT
+
+    def _can_import(self, name: str) -> bool:
+        return self.name not in namespace(self.module)
+
+
+class ImportingWalk(Walk):
+    """Imports and wakes what lies on the path, and takes a half-run module as it is."""
+
+    def _serve(self, name: str, wake: bool) -> object:
+        return super()._serve(name, wake=True)
+
+    def _enter(self, name: str) -> bool:
+        if name not in self._ready:
+            module = sys.modules.get(name)
+            if module is None or _registry.is_running(name, module):
+                __import__(name)  # waits for another thread that is executing it
+            if _cpython.is_asleep(sys.modules.get(name)):
+                vars(sys.modules[name])
+        super()._enter(name)
+        return True
+
+
+def _unproxied(value: "Any") -> object:
+    """The class or object inside a stand-in that ``around`` made for it."""
+    while type(value).__module__ == "lazypatch._proxy":
+        value = value.__wrapped__
+    return value
+
+
+def _is_namespace_package(module: object) -> bool:
+    return type(namespace(module).get("__path__")).__name__ == "_NamespacePath"
+
+
+def _submodules(package: object) -> "list[str]":
+    try:
+        from pkgutil import iter_modules
+    except ImportError:  # the failure is inside one of the modules that pkgutil needs
+        return []
+    return [found.name for found in iter_modules(namespace(package).get("__path__") or [])]

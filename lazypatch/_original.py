@@ -1,0 +1,45 @@
+"""Looking under the patches, for ``original()`` and ``fingerprint()``."""
+
+from lazypatch._cpython import lock
+from lazypatch._errors import PatchError
+from lazypatch._layer import bind
+from lazypatch._locate import ImportingWalk
+from lazypatch._messages import Refusal
+from lazypatch._ownership import under_patches
+from lazypatch._slot import ABSENT, class_attribute
+from lazypatch._stack import stack_at
+from lazypatch._target import Target
+
+
+def original(target: Target) -> object:
+    """The value as attribute access would give it."""
+    walk = _walk(target)
+    slot = walk.slot
+    raw = under_patches(slot, walk.served)
+    if raw is ABSENT:
+        raise PatchError(f"{target.text} has no original: a patch added it")
+    if slot.kind == "class" and class_attribute(type(raw), "__get__") is not ABSENT:
+        return raw.__get__(None, walk.owner)  # type: ignore[attr-defined]
+    stack = stack_at(slot)
+    is_inherited = (slot.read() if stack is None else stack.original) is ABSENT
+    if slot.kind == "instance" and is_inherited and slot.provider() is not None:
+        return bind(raw, walk.owner)
+    return raw
+
+
+def fingerprint(target: Target) -> str:
+    with lock:
+        from lazypatch import _fingerprint
+    try:
+        return _fingerprint.fingerprint(_walk(target))
+    except Refusal as refusal:
+        raise PatchError(f"{target.text} has no fingerprint: {refusal}") from None
+
+
+def _walk(target: Target) -> ImportingWalk:
+    walk = ImportingWalk(target)
+    if walk.status == "waiting":
+        raise PatchError(f"cannot find {target.text}: there is no module {walk.module_name}")
+    if walk.status != "found":
+        raise PatchError(f"cannot find {target.text}: {walk.problem()}")
+    return walk

@@ -1,0 +1,106 @@
+"""Deciding whether a name is the target's own, and so which attribute carries its patches."""
+
+import sys
+
+from lazypatch._aliases import is_shareable, own_name, reaching, source_of
+from lazypatch._around import BuiltinFunctionType, FunctionType
+from lazypatch._cpython import is_module, lock, namespace
+from lazypatch._slot import ABSENT, Slot, is_class, members
+from lazypatch._stack import Stack, stack_at
+from lazypatch._target import is_within
+
+
+def home(slot: Slot, module_name: str, served: object, aliases: "bool | None") -> tuple[Slot, bool]:
+    """The slot on which a patch to ``slot`` belongs, and whether it reaches other modules' copies.
+
+    An owned re-export and its definition share the definition's slot.
+    """
+    if slot.kind != "module" or aliases is False:
+        return slot, False
+    here = stack_at(slot)
+    if here is not None and reaching(here.layers):
+        return slot, True
+    value = slot.read() if here is None else here.original
+    if value is ABSENT:
+        value = served
+    source = source_of(slot, value)
+    original = value if source is None else source.base
+    if is_shareable(original):
+        return slot, False
+    definition = _declared_home(original, slot.name)
+    if not (aliases or _is_listed(slot) or _is_below(original, slot, module_name)):
+        if definition is not None:
+            return slot, False
+        definition = _creator(slot, module_name, original)
+        if definition is None:
+            return slot, False
+    if source is not None and reaching(source.layers) and source.is_in_force:
+        return source.slot, True
+    if definition is None or definition.owner() is slot.owner():
+        return slot, True
+    return definition, True
+
+
+def under_patches(slot: Slot, served: object = ABSENT) -> object:
+    """The raw value that the attribute would have if there were no patches."""
+    stack: Stack | None = stack_at(slot)
+    value = slot.read() if stack is None else stack.original
+    if value is ABSENT:
+        provider = slot.provider()
+        if provider is not None:
+            return under_patches(Slot(provider, slot.name))
+        value = served if stack is None else stack.served
+    source = source_of(slot, value) if slot.kind == "module" else None
+    if source is None or source.base is value:
+        return value
+    return under_patches(source.slot) if source.is_in_force else source.base
+
+
+def declared_module(value: object) -> "str | None":
+    """``value.__module__`` if the value itself, and not its class, says where it belongs."""
+    if type(value) in (FunctionType, BuiltinFunctionType):
+        name = value.__module__
+    else:
+        name = members(value).get("__module__")
+        if name is None and is_class(value):
+            name = vars(type)["__module__"].__get__(value)
+    return name if type(name) is str else None
+
+
+def _is_listed(slot: Slot) -> bool:
+    listed = namespace(slot.owner()).get("__all__")
+    return isinstance(listed, (list, tuple, set, frozenset)) and slot.name in listed
+
+
+def _is_below(value: object, slot: Slot, module_name: str) -> bool:
+    declared = declared_module(value)
+    names = (module_name, str(namespace(slot.owner()).get("__name__")))
+    return declared is not None and any(is_within(declared, name) for name in names)
+
+
+def _declared_home(value: object, name: str) -> "Slot | None":
+    module = sys.modules.get(declared_module(value) or "")
+    if is_module(module):
+        for candidate in (own_name(value), name):
+            if candidate is not None and _holds(Slot(module, candidate), value):
+                return Slot(module, candidate)
+    return None
+
+
+def _creator(slot: Slot, module_name: str, value: object) -> "Slot | None":
+    """Where an object that does not name its module, such as a dict, was made."""
+    with lock:
+        from lazypatch._source import creates
+    if creates(slot.owner(), slot.name):
+        return slot
+    for name, module in sys.modules.copy().items():
+        if name != module_name and is_within(name, module_name) and is_module(module):
+            candidate = Slot(module, slot.name)
+            if _holds(candidate, value) and creates(module, slot.name):
+                return candidate
+    return None
+
+
+def _holds(slot: Slot, value: object) -> bool:
+    stack = stack_at(slot)
+    return (slot.read() if stack is None else stack.original) is value

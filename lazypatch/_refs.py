@@ -1,0 +1,102 @@
+"""Importing what a ``ref`` stands for, or finding that it has to wait."""
+
+import sys
+
+from lazypatch import _cpython, _registry
+from lazypatch._cpython import lock, namespace
+from lazypatch._errors import PatchError
+from lazypatch._locate import ImportingWalk
+from lazypatch._messages import Refusal, describe
+from lazypatch._registry import Record
+from lazypatch._target import Ref, Target
+
+
+class NotYet(Exception):
+    """The ref needs a module that is still executing."""
+
+    def __init__(self, module: str) -> None:
+        self.module = module
+
+
+def needs_import(record: Record) -> bool:
+    payload = record.payload
+    return isinstance(payload, Ref) and payload._target.modules()[-1] not in sys.modules
+
+
+def resolve(record: Record) -> object:
+    """The patch's replacement, decorator, wrapper or callback."""
+    ref = record.payload
+    if not isinstance(ref, Ref):
+        return ref
+    before = set(sys.modules) if needs_import(record) else None
+    try:
+        walk = _walk(ref._target, record.folder)
+    except PatchError:
+        raise
+    except Exception as error:
+        if before is not None:
+            _adopt_orphans(before)
+        awaited = None if record.early else _unfinished_cause(error, record)
+        if awaited is not None:
+            raise NotYet(awaited) from None
+        raise Refusal(f"{ref!r} cannot be imported: {describe(error)}") from error
+    # Even a name that is there already may be bound again before its module ends.
+    if _registry.is_running(walk.module_name, walk.module) and not record.early:
+        raise NotYet(walk.module_name)
+    if walk.status != "found":
+        raise Refusal(f"{ref!r} is not there: {walk.problem()}")
+    value = getattr(walk.owner, walk.name)
+    if record.verb != "replace" and not callable(value):
+        raise Refusal(f"{ref!r} is a {type(value).__name__}, which cannot be called")
+    return value
+
+
+def _walk(target: Target, folder: "str | None") -> ImportingWalk:
+    top = target.parts[0]
+    if folder and top not in sys.modules and _cpython.find_spec(top, None) is None:
+        # The folder stays: the module may import its neighbours later, and pickles name it.
+        sys.path.append(folder)
+    return ImportingWalk(target)
+
+
+def _unfinished_cause(error: BaseException, record: Record) -> "str | None":
+    """The running module that explains this error, if one does."""
+    cause: BaseException | None = error
+    seen = set()
+    while cause is not None and id(cause) not in seen:
+        seen.add(id(cause))
+        name = None
+        if isinstance(cause, AttributeError):
+            name = namespace(cause.obj).get("__name__")
+            if _is_running(f"{name}.{cause.name}"):  # not yet an attribute of its package
+                return f"{name}.{cause.name}"
+        elif isinstance(cause, ImportError):
+            name = cause.name
+        if _is_running(name):
+            return name
+        cause = cause.__cause__ or cause.__context__
+    if isinstance(error, (ModuleNotFoundError, SyntaxError)):
+        return None
+    # A half-filled registry can raise anything, so the target's packages get to finish first.
+    return next(filter(_is_running, reversed(record.target.modules())), None)
+
+
+def _is_running(name: object) -> bool:
+    return (
+        type(name) is str and name in sys.modules and _registry.is_running(name, sys.modules[name])
+    )
+
+
+def _adopt_orphans(before: "set[str]") -> None:
+    """Note the submodules that a failed import left behind without their package.
+
+    Python binds a submodule in its package only when it executes it. The next import of the
+    package would lack them, through no fault of the program.
+    """
+    loaded = sys.modules.copy()
+    with lock:
+        for name in loaded.keys() - before:
+            package, _, child = name.rpartition(".")
+            if package and package not in loaded:
+                _registry.orphans.setdefault(package, {})[child] = loaded[name]
+                _registry.roots.add(name.partition(".")[0])

@@ -1,0 +1,1 @@
+"""Finding the patches that are not in force, and saying so."""

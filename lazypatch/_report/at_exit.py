@@ -1,0 +1,84 @@
+"""``--strict`` and ``--report``: the verdict at the end of a process."""
+
+import _io
+import atexit
+import os
+import sys
+
+from lazypatch import _cpython
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import NoReturn
+
+
+class _Verdict:
+    is_arranged = is_strict = False
+    status: object = None  # the last that the program asked for
+    report_file = ""
+    pid = 0
+
+
+def arrange(is_strict: bool, report_file: str) -> None:
+    _Verdict.is_strict |= is_strict
+    _Verdict.report_file = report_file or _Verdict.report_file
+    _Verdict.pid = os.getpid()
+    if not _Verdict.is_arranged:
+        _Verdict.is_arranged = True
+        atexit.register(_pronounce)  # the first to register runs last
+    if is_strict and sys.exit.__module__ == "sys" and _cpython.is_starting():
+        sys.exit = _exit  # a program that we do not run ourselves tells its status to nobody else
+
+
+def note_status(code: object) -> None:
+    _Verdict.status = code
+
+
+def _exit(status: object = None, /) -> "NoReturn":
+    """Exit the interpreter by raising SystemExit(status)."""
+    note_status(status)
+    raise SystemExit if status is None else SystemExit(status)
+
+
+def _pronounce() -> None:
+    from lazypatch._report import checks
+
+    report = checks.verify()
+    is_written = _write(report.to_dict())
+    if _Verdict.is_strict and not report.ok:
+        sys.stderr.write(f"lazypatch: --strict: not every patch is in force\n{report}\n")
+    is_interrupted = isinstance(getattr(sys, "last_value", None), KeyboardInterrupt)
+    if (not is_written or (_Verdict.is_strict and not report.ok)) and not is_interrupted:
+        _flush_files()
+        # Nothing else changes the status from an exit handler. A program's own failure is kept.
+        status = _Verdict.status
+        os._exit(status % 256 or 1 if isinstance(status, int) else 1)
+
+
+def _write(document: object) -> bool:
+    file = _Verdict.report_file
+    if not file or ("{pid}" not in file and os.getpid() != _Verdict.pid):
+        return True
+    import json
+
+    from lazypatch._files import write_atomically
+
+    file = file.replace("{pid}", str(os.getpid()))
+    try:
+        write_atomically(file, json.dumps(document, indent=2) + "\n")
+    except OSError as error:
+        sys.stderr.write(f"lazypatch: cannot write the report to {file}: {error.strerror}\n")
+        return False
+    return True
+
+
+def _flush_files() -> None:
+    """Python would do this as it shuts down."""
+    import gc
+
+    streams = [item for item in gc.get_objects() if issubclass(type(item), _io._IOBase)]
+    for stream in (*streams, sys.stdout, sys.stderr):
+        try:
+            stream.flush()
+        except Exception:  # closed, or not for writing
+            continue

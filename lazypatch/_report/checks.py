@@ -1,0 +1,127 @@
+"""``verify()``: holding each patch against what the process's modules contain now."""
+
+import sys
+
+from lazypatch import _registry
+from lazypatch._cpython import is_module, namespace
+from lazypatch._layer import defining_module
+from lazypatch._locate import PassiveWalk, Walk
+from lazypatch._registry import Record
+from lazypatch._report import recursion, stale
+from lazypatch._report.findings import Finding, Report
+from lazypatch._slot import ABSENT, Slot, is_class
+from lazypatch._stack import Stack, stack_at
+
+_PAST_THE_HOOK = (
+    "{module} was loaded past the import hook, as spec_from_file_location does, and is unpatched; "
+    "import it by name, or patch the loaded module with (module, {name!r})"
+)
+
+
+def verify() -> Report:
+    records = [record for record in list(_registry.records) if record.state != "undone"]
+    findings, in_force = [], []
+    for record in records:
+        found = _examine(record)
+        if found is not None:
+            findings.append(Finding(found[0], record.patch, found[1]))
+        elif record.state == "applied" and record.stacks:
+            in_force.append(record)
+    for record in in_force:
+        detail = recursion.find(record)
+        if detail is not None:
+            findings.append(Finding("recursion", record.patch, detail))
+    for record, detail in stale.find(in_force):
+        findings.append(Finding("stale", record.patch, detail))
+    return Report(findings, (record.patch for record in records))
+
+
+def _examine(record: Record) -> "tuple[str, str] | None":
+    if record.state == "failed":
+        return "failed", f"{record.problem}; mend the patch, or guard it with requires= or when="
+    if record.state == "pending":
+        return _examine_pending(record)
+    if record.state == "applied" and record.stacks:
+        return _examine_applied(record)
+    return None
+
+
+def _examine_pending(record: Record) -> "tuple[str, str]":
+    if record.verb == "dummy":
+        return "pending", "no import has needed this dummy; remove it if none ever does"
+    if record.is_for_main:
+        return "pending", "the program has not defined this name; check the spelling"
+    if record.awaited is not None:
+        if _registry.is_running(record.awaited, sys.modules.get(record.awaited)):
+            return "pending", f"its ref waits for {record.awaited}; verify after that import ends"
+        return "missed", f"its ref needs {record.awaited}, whose import failed; mend that import"
+    walk = PassiveWalk(record.target, ends_at_module=record.verb == "on_import")
+    main = namespace(namespace(sys.modules.get("__main__")).get("__spec__")).get("name")
+    if walk.status == "waiting" and walk.module_name == main and record.verb != "on_import":
+        name = record.target.path.removeprefix(f"{main}.")
+        return "missed", f"{main} runs as the program; write '__main__:{name}' and use the launcher"
+    if walk.status == "waiting":
+        return "pending", f"{walk.module_name} was not imported; `lazypatch check` tries the patch"
+    if walk.status == "lazy" and record.anchor is not None:
+        return (
+            "pending",
+            f"nothing has used the lazy {walk.name}; `lazypatch check` tries the patch",
+        )
+    if walk.module_name in _registry.executing:
+        return "pending", f"{walk.module_name} is being patched; verify after that import ends"
+    return "missed", _PAST_THE_HOOK.format(module=walk.module_name, name=record.target.parts[-1])
+
+
+def _examine_applied(record: Record) -> "tuple[str, str] | None":
+    stack: Stack = record.stacks[-1]
+    if record.target.owner is None and not record.is_for_main:
+        walk = PassiveWalk(record.target)
+        if walk.status in ("waiting", "lazy") and not _is_current(stack.slot.owner()):
+            return None
+        if walk.status not in ("waiting", "lazy") and not _carries(walk, record):
+            if (record.module and record.module() is walk.module) or _is_patched_owner(
+                walk, record
+            ):
+                return "displaced", _displacement(walk.slot)
+            return "missed", _PAST_THE_HOOK.format(module=walk.module_name, name=walk.name)
+        if not _is_current(stack.slot.owner()):
+            return None
+    if stack.slot.owner() is not None and not stack.is_in_force:
+        return "displaced", _displacement(stack.slot)
+    return None
+
+
+def _carries(walk: Walk, record: Record) -> bool:
+    """Whether the attribute at the end of the walk holds a value with this patch in it."""
+    if walk.status != "found":
+        return False
+    slot = walk.slot
+    value = slot.read()
+    above = stack_at(slot)
+    for stack in record.stacks:
+        for held in (value, ABSENT if above is None else above.original):
+            version = stack.versions.get(id(held))
+            layers = stack.layers if stack is above else () if version is None else version.layers
+            if any(layer.record is record for layer in layers):
+                return True
+    return False
+
+
+def _is_patched_owner(walk: Walk, record: Record) -> bool:
+    return any(stack.slot.owner() is walk.owner for stack in record.stacks)
+
+
+def _is_current(owner: object) -> bool:
+    return is_module(owner) and sys.modules.get(namespace(owner).get("__name__", "")) is owner
+
+
+def _displacement(slot: Slot) -> str:
+    value = slot.read()
+    if value is ABSENT:
+        deed = f"deleted or replaced what holds {slot.name}"
+    else:
+        module = defining_module(value)
+        kind = "class" if is_class(value) else type(value).__name__
+        is_known = module is not None and module != "builtins"
+        deed = f"overwritten {slot.name} with a {kind}" + (f" from {module}" if is_known else "")
+    return f"other code has {deed}; make that change through lazypatch, or patch after it"

@@ -1,0 +1,69 @@
+"""What ``verify()`` returns."""
+
+from lazypatch._patch import Patch
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+    from typing import Any
+
+FORMAT = 1
+PROBLEMS = ("failed", "missed", "displaced", "recursion")
+KINDS = (*PROBLEMS, "stale", "pending")
+
+
+class Finding:
+    """One way in which a patch falls short. ``detail`` says what to do about it."""
+
+    __slots__ = ("detail", "kind", "patch")
+
+    def __init__(self, kind: str, patch: Patch, detail: str) -> None:
+        self.kind = kind
+        self.patch = patch
+        self.detail = detail
+
+    def __repr__(self) -> str:
+        return f"<Finding {self.kind} {self.patch.target}: {self.detail}>"
+
+
+class Report:
+    """The findings at one moment, the gravest first."""
+
+    def __init__(self, findings: "Iterable[Finding]", patches: "Iterable[Patch]") -> None:
+        self.findings = tuple(sorted(findings, key=lambda finding: KINDS.index(finding.kind)))
+        self._patches = {patch: _describe(patch) for patch in patches}
+
+    @property
+    def ok(self) -> bool:
+        """Whether no patch has failed, missed, been displaced or set up a recursion."""
+        return not any(finding.kind in PROBLEMS for finding in self.findings)
+
+    def to_dict(self) -> "dict[str, Any]":
+        findings = [
+            {
+                "kind": finding.kind,
+                "patch": dict(self._patches[finding.patch]),
+                "detail": finding.detail,
+            }
+            for finding in self.findings
+        ]
+        patches = [dict(patch) for patch in self._patches.values()]
+        return {"format": FORMAT, "ok": self.ok, "findings": findings, "patches": patches}
+
+    def __str__(self) -> str:
+        from lazypatch._report import table
+
+        return table.render(self.to_dict())
+
+    def __repr__(self) -> str:
+        return f"<Report, {'ok' if self.ok else 'not ok'}, {len(self.findings)} findings>"
+
+
+def _describe(patch: Patch) -> "dict[str, Any]":
+    return {
+        "target": patch.target,
+        "verb": patch._record.verb,
+        "state": patch.state,
+        "origin": patch.origin,
+        "reason": patch.reason,
+    }

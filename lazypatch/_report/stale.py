@@ -1,0 +1,210 @@
+"""Finding who still holds an original that has been patched away."""
+
+import sys
+
+from lazypatch._aliases import is_shareable, reaching
+from lazypatch._around import FunctionType, MethodType
+from lazypatch._cpython import is_module, namespace
+from lazypatch._ownership import declared_module
+from lazypatch._registry import Record
+from lazypatch._slot import ABSENT, is_class, members, mro
+from lazypatch._stack import Stack, by_slot, effective
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+    from typing import Any
+
+_SEQUENCES = (list, tuple, set, frozenset)
+_LEAVES = {str, int, float, bool, bytes, type(None), type(len), type(str.join), type(sys)}
+_DEPTH = 3
+_OPEN_UP_TO = 200  # the items of a larger container are compared, and not searched in their turn
+_NAMED = 5
+_CURES = {
+    "subclass": "patch the methods of the class instead, or register before the import with early=True",
+    "holder": "register before the import with early=True, or patch the holder too",
+    "hider": "patch that object too, with (object, 'name')",
+}
+
+
+def find(records: "list[Record]") -> "Iterator[tuple[Record, str]]":
+    by_stack: dict[Stack, list[Record]] = {}
+    for record in records:
+        by_stack.setdefault(record.stacks[-1], []).append(record)
+    search = _Search([stack for stack in by_stack if _is_traceable(stack)])
+    for stack, found in search.run().items():
+        for kind, holders in found.items():
+            names = ", ".join(list(holders)[:_NAMED])
+            if len(holders) > _NAMED:
+                names += f" and {len(holders) - _NAMED} more"
+            what = {
+                "subclass": f"the original is still the base class of {names}",
+                "holder": f"the original is still held by {names}",
+                "hider": f"the patch is hidden by the object's own attribute in {names}",
+            }[kind]
+            yield by_stack[stack][0], f"{what}; {_CURES[kind]}"
+
+
+def _is_traceable(stack: Stack) -> bool:
+    return stack.slot.kind != "instance" and stack.installed() is not stack.base
+
+
+class _Search:
+    """One pass over what the modules hold, through raw dicts and slots alone."""
+
+    def __init__(self, stacks: "list[Stack]") -> None:
+        self._stacks = stacks
+        self._wanted: dict[int, list[Stack]] = {}
+        self._patched_methods: dict[int, list[Stack]] = {}
+        for stack in stacks:
+            value = stack.original if stack.slot.kind == "class" else stack.base
+            if type(value) in (staticmethod, classmethod):
+                value = value.__func__
+            if not is_shareable(value):
+                self._wanted.setdefault(id(value), []).append(stack)
+            if stack.slot.kind == "class" and (callable(value) or value is ABSENT):
+                self._patched_methods.setdefault(id(stack.slot.owner()), []).append(stack)
+        self._misses = self._wanted.keys().isdisjoint
+        self._seen = {id(sys.modules), id(sys.path_importer_cache)}
+        self._kinds: dict[int, tuple[str, list[Stack]]] = {}
+        self._module = ""
+        self._found: dict[Stack, dict[str, dict[str, None]]] = {}
+
+    def run(self) -> "dict[Stack, dict[str, dict[str, None]]]":
+        for stack in self._stacks:
+            self._find_subclasses(stack)
+        for name, module in sys.modules.copy().items() if self._stacks else ():
+            if is_module(module) and type(name) is str and not name.startswith("lazypatch._"):
+                self._search_module(namespace(module), name)
+        return self._found
+
+    def _find_subclasses(self, stack: Stack) -> None:
+        old, new = stack.base, stack.installed()
+        if is_class(old) and is_class(new):
+            for heir in type.__subclasses__(old):
+                self._module = str(declared_module(heir))
+                is_replacement = any(base is heir for base in mro(new))
+                if not is_replacement and not any(base is new for base in mro(heir)):
+                    name = vars(type)["__qualname__"].__get__(heir)
+                    self._note(stack, "subclass", f"{self._module}.{name}")
+
+    def _search_module(self, names: "dict[str, Any]", module: str) -> None:
+        if names.get("__name__") != module and module != "__main__":
+            return  # a second name of a module
+        self._module = module
+        for name, value in list(names.items()):
+            if type(value) in _LEAVES or type(name) is not str or name.startswith("__"):
+                continue
+            for stack in self._wanted.get(id(value), ()):
+                if reaching(stack.layers) or stack.slot.kind == "class":
+                    self._note(stack, "holder", f"{module}.{name}")
+            is_definition = type(value) is FunctionType or is_class(value)
+            if not is_definition or not self._is_searched_elsewhere(value):
+                self._open(value, name, _DEPTH)
+
+    def _is_searched_elsewhere(self, value: object) -> bool:
+        home = declared_module(value)
+        return home != self._module and home is not None and home in sys.modules
+
+    def _open(self, value: "Any", name: str, depth: int) -> None:
+        """Look into a value that the module's ``name`` leads to."""
+        key, kind = id(value), type(value)
+        if key in self._seen or key in self._wanted:
+            return
+        self._seen.add(key)
+        if kind is FunctionType:
+            if value.__defaults__ or value.__kwdefaults__:
+                defaults = [*(value.__defaults__ or ()), *(value.__kwdefaults__ or {}).values()]
+                self._compare(defaults, f"{name} (a default argument)")
+            return
+        if id(kind) not in self._kinds:
+            self._kinds[id(kind)] = self._classify(kind)
+        shape, patched = self._kinds[id(kind)]
+        if shape == "class":
+            self._open_class(value, name, depth)
+            return
+        items = _contents(value, shape)
+        for stack in patched:
+            own = namespace(value).get(stack.slot.name, ABSENT)
+            if own is not ABSENT and (id(value), stack.slot.name) not in by_slot:
+                self._note(stack, "hider", f"{self._module}.{name}")
+        self._compare(items, name)
+        if depth > 1 and len(items) <= _OPEN_UP_TO:
+            for item in items:
+                if (
+                    type(item) not in _LEAVES
+                    and type(item) is not FunctionType
+                    and not is_class(item)
+                ):
+                    self._open(item, name, depth - 1)
+
+    def _open_class(self, cls: object, name: str, depth: int) -> None:
+        for attribute, member in list(members(cls).items()):
+            kind = type(member)
+            if kind in _LEAVES:
+                continue
+            if kind is staticmethod or kind is classmethod:
+                member = member.__func__
+            if id(member) in self._wanted:
+                self._compare([member], f"{name}.{attribute}")
+            elif type(member) is FunctionType:
+                if member.__defaults__ or member.__kwdefaults__:
+                    self._open(member, f"{name}.{attribute}", 1)
+            elif kind is not property and not is_class(member) and attribute[:2] != "__":
+                self._open(member, f"{name}.{attribute}", depth - 1)
+
+    def _classify(self, kind: type) -> "tuple[str, list[Stack]]":
+        patched = [stack for base in mro(kind) for stack in self._patched_methods.get(id(base), ())]
+        partial = namespace(sys.modules.get("_functools")).get("partial", ())
+        shapes = {"class": type, "dict": dict, "method": MethodType, "partial": partial}
+        for shape, base in shapes.items():
+            if issubclass(kind, base):
+                return shape, patched
+        for base in _SEQUENCES:
+            if issubclass(kind, base):
+                return base.__name__, patched
+        is_ours = str(declared_module(kind)).partition(".")[0] == "lazypatch"
+        return "closed" if is_ours or issubclass(kind, type(sys)) else "object", patched
+
+    def _compare(self, items: "list[Any]", name: str) -> None:
+        if not self._misses(map(id, items)):
+            for item in items:
+                for stack in self._wanted.get(id(item), ()):
+                    self._note(stack, "holder", f"{self._module}.{name}")
+
+    def _note(self, stack: Stack, kind: str, holder: str) -> None:
+        layers = effective(stack.layers)
+        is_at_home = self._module == namespace(stack.slot.owner()).get("__name__")
+        if stack.slot.kind == "module" and not reaching(layers) and not is_at_home:
+            return  # the patch is for one module's name, and others rightly have the original
+        is_kept = any(self._module in layer.keepers for layer in layers)
+        is_plain_name = holder.count(".") == self._module.count(".") + 1 and kind == "holder"
+        if is_kept and (
+            self._module != "__main__" or (is_plain_name and self._holds(holder, stack))
+        ):
+            return  # the patch's own modules keep the original on purpose
+        self._found.setdefault(stack, {}).setdefault(kind, {})[holder] = None
+
+    def _holds(self, holder: str, stack: Stack) -> bool:
+        value = namespace(sys.modules.get(self._module)).get(holder.rpartition(".")[2])
+        return stack in self._wanted.get(id(value), ())
+
+
+def _contents(value: "Any", shape: str) -> "list[Any]":
+    if shape == "object":
+        held = namespace(value)
+        return [item for key, item in list(held.items()) if key != "__wrapped__"] if held else []
+    if shape == "dict":
+        return [*dict.values(value), *dict.keys(value)]
+    if shape == "method":
+        return [value.__func__]
+    if shape == "partial":
+        slots = vars(sys.modules["_functools"].partial)
+        function, args, keywords = (
+            slots[name].__get__(value) for name in ("func", "args", "keywords")
+        )
+        return [function, *args, *keywords.values()]
+    for base in _SEQUENCES:
+        if shape == base.__name__:
+            return list(base.__iter__(value))  # type: ignore[call-overload]
+    return []

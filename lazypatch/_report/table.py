@@ -1,0 +1,59 @@
+"""A report as a table that reads well at 80 columns."""
+
+import os
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+WIDTH = 80
+_INDENT = 11
+_RED, _GREEN, _YELLOW, _FAINT = "31", "32", "33", "2"
+_COLOURS = {"stale": _YELLOW, "pending": _FAINT}
+
+
+def render(report: "dict[str, Any]", is_coloured: bool = False) -> str:
+    """``report`` is in the JSON format."""
+
+    def paint(text: str, colour: str) -> str:
+        return f"\x1b[{colour}m{text}\x1b[0m" if is_coloured else text
+
+    rows = [("error", [error]) for error in report.get("errors", ())]
+    for finding in report["findings"]:
+        patch = finding["patch"]
+        cells = [patch["target"], f"from {_shorten(patch['origin'])}", finding["detail"]]
+        rows.append(
+            (finding["kind"], cells + [f"reason: {patch['reason']}"] * bool(patch["reason"]))
+        )
+    lines = [f"{'FINDING':{_INDENT}}PATCH"] if rows else []
+    for kind, cells in rows:
+        first, *rest = (line for cell in cells for line in _wrap(cell))
+        lines.append(paint(kind, _COLOURS.get(kind, _RED)) + " " * (_INDENT - len(kind)) + first)
+        lines += [*(" " * _INDENT + line for line in rest), ""]
+    states = [patch["state"] for patch in report["patches"]]
+    order = ("applied", "skipped", "pending", "failed")
+    counts = ", ".join(f"{states.count(state)} {state}" for state in order if state in states)
+    total = "1 patch" if len(states) == 1 else f"{len(states)} patches"
+    verdict = paint("ok", _GREEN) if report["ok"] else paint("not ok", _RED)
+    return "\n".join([*lines, f"{verdict}: {total}" + (f" ({counts})" if counts else "")])
+
+
+def _wrap(text: str) -> "list[str]":
+    """A name that is longer than a line is cut after a dot, a colon or a slash."""
+    room, lines = WIDTH - _INDENT, []
+    for line in text.splitlines() or [""]:
+        while len(line) > room:
+            cut = line.rfind(" ", 0, room + 1)
+            if cut < room // 4:
+                cut = max(line.rfind(mark, room // 4, room) for mark in "./:") + 1 or room
+            lines.append(line[:cut].rstrip())
+            line = line[cut:].lstrip()
+        lines.append(line)
+    return lines
+
+
+def _shorten(origin: str) -> str:
+    try:
+        return origin.removeprefix(os.path.join(os.getcwd(), ""))
+    except OSError:
+        return origin

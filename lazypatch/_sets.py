@@ -1,0 +1,177 @@
+"""Finding patch sets, and loading each once."""
+
+import os
+import sys
+
+from lazypatch import _cpython, _patch, _registry
+from lazypatch._cpython import namespace
+from lazypatch._errors import PatchError
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+
+LOADING = "_LAZYPATCH_LOADING"  # sets that an ancestor process is in the middle of loading
+_PREFIX = "lazypatch_set_"
+
+
+class PatchSet:
+    """A file, by its absolute path, or a module, with the folder it was found in, if any."""
+
+    def __init__(
+        self, name: str, folder: "str | None", missing: "str | None", named_in: str = ""
+    ) -> None:
+        self.name = name
+        self.folder = folder
+        self.missing = missing
+        self.is_file = os.path.isabs(name)
+        self.key = os.path.realpath(name) if self.is_file else name
+        self.label = f"patch set {name}" + (f" (named in {named_in})" if named_in else "")
+
+
+def find(
+    given: "str | os.PathLike[str]", missing: "str | None", named_in: str, search: "str | None"
+) -> PatchSet:
+    """``search`` is the folder in which a module is sought first."""
+    text = os.fspath(given) if isinstance(given, os.PathLike) else given
+    if not isinstance(text, str):
+        raise TypeError(f"a patch set is a path or a module name, not {type(given).__name__}")
+    where = f" (named in {named_in})" if named_in else ""
+    if text is not given or text.endswith(".py") or "/" in text or os.sep in text:
+        path = text if "\0" in text else os.path.abspath(text)
+        if not os.path.isfile(path):
+            problem = "is a folder" if os.path.isdir(path) else "does not exist"
+            raise PatchError(f"patch set {text!r}{where} {problem}: {path}")
+        return PatchSet(path, os.path.dirname(os.path.realpath(path)), missing, named_in)
+    if not all(part.replace("-", "_").isidentifier() for part in text.split(".")):
+        raise PatchError(f"patch set {text!r}{where} is neither a .py file nor a module name")
+    top = text.partition(".")[0]
+    local = None if search is None else _cpython.spec_in_folder(top, search)
+    if local is not None and local.loader is not None:
+        return PatchSet(text, search, missing, named_in)
+    spec = namespace(sys.modules.get(top)).get("__spec__") or _cpython.find_spec(top, None)
+    if spec is None and top not in sys.modules:
+        if local is not None:
+            return PatchSet(text, search, missing, named_in)
+        raise PatchError(
+            f"patch set {text!r}{where} is not a module that can be imported; "
+            "a file's name ends in .py"
+        )
+    return PatchSet(text, _unshared_folder(top), missing, named_in)
+
+
+def load_all(patch_sets: "Iterable[PatchSet]") -> None:
+    """All of them or none."""
+    unfinished = set(os.environ.get(LOADING, "").split())
+    loads: list[tuple[PatchSet, _registry.SetLoad]] = []
+    before = set(sys.modules)
+    try:
+        for patch_set in patch_sets:
+            if patch_set.key not in _registry.loaded_sets and _token(patch_set) not in unfinished:
+                loads.append((patch_set, _registry.SetLoad(patch_set.folder, patch_set.missing)))
+                _load(*loads[-1])
+    except BaseException:
+        _patch.undo([record for _, load in loads for record in load.records])
+        for _, load in loads:
+            _forget(load, before)
+        raise
+
+
+def forget_all() -> None:
+    """After this, loading a set runs it again."""
+    for load in list(_registry.loaded_sets.values()):
+        _forget(load, load.modules_before)
+
+
+def _load(patch_set: PatchSet, load: _registry.SetLoad) -> None:
+    thread, folder, unfinished = _registry.thread, patch_set.folder, os.environ.get(LOADING)
+    if _registry.loaded_sets.setdefault(patch_set.key, load) is not load:
+        return
+    load.modules_before = set(sys.modules)
+    outer, thread.loading = thread.loading, load
+    os.environ[LOADING] = f"{unfinished or ''} {_token(patch_set)}"
+    if folder is not None:
+        sys.path.insert(0, folder)
+    try:
+        with _patch.Batch():
+            _execute(patch_set, load)
+    except PatchError:
+        raise
+    except (Exception, SystemExit) as error:
+        raise _failure(patch_set, error) from error
+    finally:
+        thread.loading = outer
+        if folder is not None and folder in sys.path:
+            sys.path.remove(folder)
+        if unfinished is None:
+            os.environ.pop(LOADING, None)
+        else:
+            os.environ[LOADING] = unfinished
+
+
+def _execute(patch_set: PatchSet, load: _registry.SetLoad) -> None:
+    if not patch_set.is_file:
+        load.module_name = patch_set.name
+        __import__(patch_set.name)
+        file = namespace(sys.modules.get(patch_set.name)).get("__file__")
+        if isinstance(file, str):
+            _registry.loaded_sets.setdefault(os.path.realpath(file), load)
+        return
+    stem = os.path.basename(patch_set.key).removesuffix(".py")
+    file = namespace(sys.modules.get(stem)).get("__file__")
+    if isinstance(file, str) and os.path.realpath(file) == patch_set.key:
+        load.module_name = stem  # the program has imported it by itself
+        if not any(record.registrar == stem for record in list(_registry.records)):
+            sys.modules.pop(stem)
+            __import__(stem)
+        return
+    name = _PREFIX + "".join(char if char.isalnum() else "_" for char in stem)
+    if name in sys.modules:  # the order of loading may differ between processes; the path does not
+        name += "_" + _digest(patch_set.key)
+    load.module_name = name
+    _registry.set_files[stem] = name
+    _registry.roots.add(stem)
+    _cpython.load(_cpython.file_spec(name, patch_set.name))
+
+
+def _forget(load: _registry.SetLoad, spared: "set[str]") -> None:
+    """Drop the modules that registered the set's patches, so that they register them again."""
+    for other, known in list(_registry.loaded_sets.items()):
+        if known is load:
+            del _registry.loaded_sets[other]
+    for stem, name in list(_registry.set_files.items()):
+        if name == load.module_name:
+            del _registry.set_files[stem]
+            if stem in sys.modules and sys.modules[stem] is sys.modules.get(name):
+                del sys.modules[stem]
+    registrars = {str(record.registrar) for record in load.records} - spared
+    for name in (load.module_name, *registrars):
+        if name != "__main__" and not _cpython.is_being_imported(name):
+            sys.modules.pop(name, None)
+
+
+def _failure(patch_set: PatchSet, error: BaseException) -> PatchError:
+    with _cpython.lock:
+        from lazypatch._messages import describe, without_machinery
+    error.__traceback__ = place = without_machinery(error.__traceback__)
+    line = "" if place is None else f" at {place.tb_frame.f_code.co_filename}:{place.tb_lineno}"
+    return PatchError(f"{patch_set.label} failed{line}: {describe(error)}")
+
+
+def _unshared_folder(top: str) -> "str | None":
+    """The script's folder, if the module lies there: a child process may not have it on its path."""
+    first = sys.path[0] if sys.path and not _cpython.is_starting() else None
+    try:
+        folder = None if first is None else os.path.abspath(first)
+    except OSError:  # the current folder has been deleted
+        return None
+    spec = None if folder is None else _cpython.spec_in_folder(top, folder)
+    return folder if spec is not None and spec.loader is not None and top != "lazypatch" else None
+
+
+def _token(patch_set: PatchSet) -> str:
+    return os.fsencode(patch_set.key).hex()
+
+
+def _digest(text: str) -> str:
+    return f"{int.from_bytes(os.fsencode(text), 'big') % 4294967291:08x}"

@@ -1,0 +1,138 @@
+"""One attribute of one module, class or instance, read and written without running its code."""
+
+from lazypatch._cpython import is_module, namespace
+from lazypatch._messages import Refusal
+from lazypatch._target import hold_weakly
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Mapping
+    from typing import Any
+
+ABSENT: "Any" = type("Absent", (), {"__repr__": lambda _: "<absent>"})()
+_IMMUTABLE_TYPE = 1 << 8
+
+
+def is_class(value: object) -> bool:
+    return issubclass(type(value), type)
+
+
+def mro(cls: object) -> "tuple[type, ...]":
+    bases: tuple[type, ...] = vars(type)["__mro__"].__get__(cls)
+    return bases
+
+
+def members(owner: object) -> "Mapping[str, Any]":
+    """What the owner itself holds."""
+    if is_class(owner):
+        held: Mapping[str, Any] = vars(type)["__dict__"].__get__(owner)
+        return held
+    return namespace(owner)
+
+
+def provider(classes: "tuple[type, ...]", name: str) -> "type | None":
+    """The first of these classes that defines the name."""
+    for cls in classes:
+        if name in members(cls):
+            return cls
+    return None
+
+
+def class_attribute(cls: object, name: str) -> "Any":
+    found = provider(mro(cls), name)
+    return ABSENT if found is None else members(found)[name]
+
+
+def describe_owner(owner: "Any") -> str:
+    if is_module(owner):
+        return f"module {namespace(owner).get('__name__')}"
+    if is_class(owner):
+        return f"class {owner.__module__}.{owner.__qualname__}"
+    return f"this {type(owner).__qualname__} object"
+
+
+class Slot:
+    """The owner is held weakly: a patch does not keep it alive."""
+
+    __slots__ = ("_member", "key", "kind", "name", "owner")
+
+    def __init__(self, owner: object, name: str) -> None:
+        self.owner = hold_weakly(owner)
+        self.name = name
+        self.key = (id(owner), name)
+        self.kind = "module" if is_module(owner) else "class" if is_class(owner) else "instance"
+        self._member: Any = None
+        if self.kind == "instance":
+            member = class_attribute(type(owner), name)
+            if type(member).__name__ == "member_descriptor":  # a name in __slots__
+                self._member = member
+
+    def read(self) -> "Any":
+        owner = self.owner()
+        if self._member is None or owner is None:
+            return members(owner).get(self.name, ABSENT)
+        try:
+            return self._member.__get__(owner)
+        except AttributeError:
+            return ABSENT
+
+    def provider(self) -> "type | None":
+        """The class that supplies the attribute when the owner does not hold it."""
+        owner = self.owner()
+        if self._member is not None or owner is None:
+            return None
+        return provider(mro(owner)[1:] if self.kind == "class" else mro(type(owner)), self.name)
+
+    def inherited(self) -> "Any":
+        cls = self.provider()
+        return ABSENT if cls is None else members(cls)[self.name]
+
+    def write(self, value: object) -> None:
+        owner: Any = self.owner()
+        if owner is None or self.read() is value:
+            return
+        if self.kind == "class":
+            _write_class(owner, self.name, value)
+        elif self._member is None and value is ABSENT:
+            del namespace(owner)[self.name]
+        elif self._member is None:
+            namespace(owner)[self.name] = value
+        elif value is ABSENT:
+            self._member.__delete__(owner)
+        else:
+            self._member.__set__(owner, value)
+
+    def check_writable(self) -> None:
+        """Refuse where writing would fail, or would succeed and change nothing."""
+        owner: Any = self.owner()
+        if self.kind == "class":
+            if owner.__flags__ & _IMMUTABLE_TYPE:
+                raise Refusal(
+                    f"{describe_owner(owner)} is an immutable type, written in C; replace the "
+                    "class with a subclass, or patch the function that creates or uses its objects"
+                )
+            return
+        if self._member is not None:
+            return
+        cls = type(owner)
+        instead = f"patch {cls.__module__}:{cls.__qualname__}.{self.name} instead"
+        inherited = self.inherited()
+        if class_attribute(type(inherited), "__set__") is not ABSENT:
+            raise Refusal(f"{self.name!r} is a property of the class, not of one object; {instead}")
+        if self.kind == "module":
+            return
+        if self.name.startswith("__") and self.name.endswith("__") and callable(inherited):
+            raise Refusal(f"Python looks {self.name} up on the class, not on the object; {instead}")
+        if namespace(owner) is not namespace(owner):
+            if cls.__flags__ & _IMMUTABLE_TYPE:
+                instead = "replace the object itself, or patch the function that creates it"
+            raise Refusal(f"{describe_owner(owner)} has no __dict__ to hold a patch; {instead}")
+
+
+def _write_class(cls: type, name: str, value: object) -> None:
+    # Going past the metaclass keeps its code from running under our lock and altering the value.
+    # A metaclass that sets attributes in C does not allow that.
+    try:
+        type.__delattr__(cls, name) if value is ABSENT else type.__setattr__(cls, name, value)
+    except TypeError:
+        delattr(cls, name) if value is ABSENT else setattr(cls, name, value)

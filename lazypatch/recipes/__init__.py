@@ -1,0 +1,1 @@
+"""Ready-made patches, written on the public API alone."""
