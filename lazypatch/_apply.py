@@ -1,7 +1,6 @@
 """Moving due patches on: find the target, ask the guards, import the ref, add the layer."""
 
 from lazypatch import _guards, _lazy, _ownership, _refs, _registry
-from lazypatch._around import FunctionType
 from lazypatch._cpython import lock, namespace
 from lazypatch._layer import Layer
 from lazypatch._locate import Walk
@@ -11,6 +10,7 @@ from lazypatch._registry import Record
 from lazypatch._slot import ABSENT, Slot
 from lazypatch._stack import Stack
 from lazypatch._target import Target, hold_weakly
+from lazypatch._types import FunctionType
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -43,7 +43,8 @@ class Run(Outcome):
 
     def advance(self, records: "Iterable[Record]") -> None:
         """A callback sees the patches that were registered before it, and no later ones."""
-        outer, stranded = _registry.thread.stranded, []
+        outer = _registry.thread.stranded
+        stranded: list[Record] = []
         _registry.thread.stranded = stranded
         try:
             segment: list[Record] = []

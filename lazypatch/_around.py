@@ -4,18 +4,14 @@ import sys
 
 from lazypatch._messages import Refusal
 from lazypatch._slot import ABSENT, class_attribute
+from lazypatch._types import BuiltinFunctionType, FunctionType, MethodType
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
-    from types import BuiltinFunctionType, FunctionType, MethodType
     from typing import Any
 
     Call = Callable[..., Any]
-else:
-    FunctionType = type(lambda: None)
-    MethodType = type((lambda: None).__get__(0))
-    BuiltinFunctionType = type(len)
 
 C_METHOD_TYPES = (type(str.join), type(object.__init__), type(vars(dict)["fromkeys"]))
 _GENERATOR, _COROUTINE, _ITERABLE_COROUTINE, _ASYNC_GENERATOR = 0x20, 0x80, 0x100, 0x200

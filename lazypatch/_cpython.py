@@ -19,6 +19,11 @@ else:
 
 _bootstrap: "Any" = _frozen_importlib
 _module_dict = vars(ModuleType)["__dict__"].__get__
+_dict_offset = vars(type)["__dictoffset__"].__get__
+_DICT_GETTERS = (type(vars(type)["__dict__"]), type(vars(ModuleType)["__dict__"]))
+# These two go past any metaclass.
+class_dict = vars(type)["__dict__"].__get__
+class_mro = vars(type)["__mro__"].__get__
 IMPORTLIB_FILE = "<frozen importlib._bootstrap>"
 
 
@@ -43,16 +48,22 @@ def is_module(value: object) -> bool:
 
 def namespace(owner: object) -> "dict[str, Any]":
     """The dict behind a module or instance, reached without running any of its code."""
-    if issubclass(type(owner), ModuleType):
+    kind = type(owner)
+    found = None
+    if issubclass(kind, ModuleType):
         found = _module_dict(owner)
-    else:
-        found = None
-        for base in type.__getattribute__(type(owner), "__mro__"):
-            getter = type.__getattribute__(base, "__dict__").get("__dict__")
-            if type(getter).__name__ in ("getset_descriptor", "member_descriptor"):
-                found = getter.__get__(owner)
+    elif _dict_offset(kind):
+        for base in class_mro(kind):
+            members = class_dict(base)
+            if type(members.get("__dict__")) in _DICT_GETTERS:
+                # A proxy written in C would ask the object that it stands for.
+                is_proxy = type(members.get("__wrapped__")) is _DICT_GETTERS[0]
+                try:
+                    found = None if is_proxy else members["__dict__"].__get__(owner)
+                except (AttributeError, TypeError):
+                    found = None
                 break
-    return found if isinstance(found, dict) else {}
+    return found if issubclass(type(found), dict) else {}  # type: ignore[return-value]
 
 
 def find_spec(

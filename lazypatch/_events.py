@@ -220,7 +220,7 @@ class _BoundInPackage:
 
 
 def watch_module(name: str) -> bool:
-    """Hear of the end of an execution that began unwatched. False if there is nothing to wait for."""
+    """Hear of the end of an execution that began unwatched. False if it is over."""
     if name not in executing and _cpython.is_being_imported(name):
         # The lock's hook goes first: by the time it is too late for that one, the module is done.
         _cpython.after_import(name, lambda: after_unwatched_import(name))

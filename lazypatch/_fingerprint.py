@@ -7,13 +7,13 @@ import _ast
 import sys
 
 from lazypatch import _source
-from lazypatch._around import FunctionType, MethodType
 from lazypatch._cpython import namespace
 from lazypatch._locate import Walk
 from lazypatch._messages import Refusal
 from lazypatch._ownership import declared_module, under_patches
 from lazypatch._slot import ABSENT, Slot, is_class, members, mro
 from lazypatch._stack import stack_at
+from lazypatch._types import FunctionType, MethodType
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -31,7 +31,7 @@ def fingerprint(walk: Walk) -> str:
 
 
 def _statements(walk: Walk) -> "list[Any]":
-    """The target's own definition; else that of the function or class it names; else its binding."""
+    """The target's definition; else that of the function or class it names; else its binding."""
     value = under_patches(walk.slot, walk.served)
     if value is ABSENT:
         raise Refusal("it has no original, so there is no source to read")

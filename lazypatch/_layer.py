@@ -2,11 +2,12 @@
 
 import sys
 
-from lazypatch._around import C_METHOD_TYPES, Around, FunctionType, MethodType, function_like
+from lazypatch._around import C_METHOD_TYPES, Around, function_like
 from lazypatch._cpython import namespace
 from lazypatch._messages import Refusal
 from lazypatch._registry import Record
 from lazypatch._slot import ABSENT, Slot, class_attribute, is_class
+from lazypatch._types import FunctionType, MethodType
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

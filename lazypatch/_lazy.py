@@ -124,7 +124,7 @@ class _GetattrTrap(_Trap):
 
     def __init__(self, module: object, on_reach: "OnReach") -> None:
         super().__init__(module, on_reach)
-        self.hidden = namespace(module).get("__getattr__")
+        self.hidden: Any = namespace(module).get("__getattr__")
 
     @_cpython.as_importlib
     def __call__(self, name: str) -> object:

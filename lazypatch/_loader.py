@@ -67,5 +67,5 @@ class Loader:
 
 
 def attach(spec: "ModuleSpec", observe: "Observer") -> None:
-    if type(spec.loader) is not Loader:
+    if not issubclass(type(spec.loader), Loader):
         spec.loader = Loader(spec, observe)  # type: ignore[assignment]

@@ -70,9 +70,9 @@ class Walk:
         modules = target.modules()
         # From the deepest module that is loaded: its packages may well be running still.
         depth = len(modules)
-        while depth and self._loaded(modules[depth - 1]) is None:
+        while depth > 1 and self._loaded(modules[depth - 1]) is None:
             depth -= 1
-        if not self._enter(modules[max(depth - 1, 0)]):
+        if not self._enter(modules[depth - 1]):
             return "waiting"
         for index in range(depth, len(parts) - (not ends_at_module)):
             status = self._step(parts[index], target.split, index)

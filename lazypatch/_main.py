@@ -66,7 +66,7 @@ def intercept_runpy(file: "str | None") -> None:
                 vars(runpy)["_run_code"] = run_code
                 names["__file__"] = code.co_filename
                 names["__name__"] = run_name
-                code = prepare(code, _source_of(code, spec), sys.modules[run_name])
+                code = prepare(code, _source_of(code, spec), sys.modules[str(run_name)])
                 if file is None:
                     _announce(code.co_filename)
             return run_code(code, names, *args, **kwargs)

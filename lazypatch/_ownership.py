@@ -3,11 +3,11 @@
 import sys
 
 from lazypatch._aliases import is_shareable, own_name, reaching, source_of
-from lazypatch._around import BuiltinFunctionType, FunctionType
 from lazypatch._cpython import is_module, lock, namespace
 from lazypatch._slot import ABSENT, Slot, is_class, members
 from lazypatch._stack import Stack, stack_at
 from lazypatch._target import is_within
+from lazypatch._types import BuiltinFunctionType, FunctionType
 
 
 def home(slot: Slot, module_name: str, served: object, aliases: "bool | None") -> tuple[Slot, bool]:
@@ -58,6 +58,7 @@ def under_patches(slot: Slot, served: object = ABSENT) -> object:
 
 def declared_module(value: object) -> "str | None":
     """``value.__module__`` if the value itself, and not its class, says where it belongs."""
+    name: object
     if type(value) in (FunctionType, BuiltinFunctionType):
         name = value.__module__
     else:

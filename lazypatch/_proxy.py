@@ -15,7 +15,7 @@ class Proxy(FunctionWrapper):  # type: ignore[type-arg]
         super().__init__(wrapped, wrapper)
         self._self_address = address
 
-    def __reduce_ex__(self, protocol: object) -> Any:
+    def __reduce_ex__(self, protocol: Any) -> Any:
         from pkgutil import resolve_name
 
         if self._self_address is None:

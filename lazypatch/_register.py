@@ -42,7 +42,7 @@ def check_option(name: str, value: "Any") -> "Any":
             raise TypeError(f"when= takes a callable without arguments, not {value!r}")
         return value
     types, expected = _TYPES[name]
-    if not isinstance(value, types):
+    if not issubclass(type(value), types):
         raise TypeError(f"{name}= takes {expected}, not {value!r}")
     if name == "missing" and value not in _MISSING:
         raise ValueError(f"missing= takes {', '.join(map(repr, _MISSING))}, not {value!r}")

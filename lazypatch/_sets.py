@@ -159,7 +159,7 @@ def _failure(patch_set: PatchSet, error: BaseException) -> PatchError:
 
 
 def _unshared_folder(top: str) -> "str | None":
-    """The script's folder, if the module lies there: a child process may not have it on its path."""
+    """The script's folder, if the module lies there: a child may not have it on its path."""
     first = sys.path[0] if sys.path and not _cpython.is_starting() else None
     try:
         folder = None if first is None else os.path.abspath(first)

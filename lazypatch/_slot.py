@@ -1,6 +1,6 @@
 """One attribute of one module, class or instance, read and written without running its code."""
 
-from lazypatch._cpython import is_module, namespace
+from lazypatch._cpython import class_dict, class_mro, is_module, namespace
 from lazypatch._messages import Refusal
 from lazypatch._target import hold_weakly
 
@@ -18,14 +18,14 @@ def is_class(value: object) -> bool:
 
 
 def mro(cls: object) -> "tuple[type, ...]":
-    bases: tuple[type, ...] = vars(type)["__mro__"].__get__(cls)
+    bases: tuple[type, ...] = class_mro(cls)
     return bases
 
 
 def members(owner: object) -> "Mapping[str, Any]":
     """What the owner itself holds."""
     if is_class(owner):
-        held: Mapping[str, Any] = vars(type)["__dict__"].__get__(owner)
+        held: Mapping[str, Any] = class_dict(owner)
         return held
     return namespace(owner)
 

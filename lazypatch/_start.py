@@ -23,7 +23,7 @@ def named_in_environment() -> "list[str]":
 
 
 def plan_from_environment(missing: "str | None", search: "str | None" = None) -> Plan:
-    """The sets in LAZYPATCH. A relative path means what it meant to the first process to read it."""
+    """The sets in LAZYPATCH. A relative path means what it meant to its first reader."""
     plan, known = Plan(), _plan.inherited().resolved + _registry.settings.resolved
     plan.resolved = named_in_environment()
     for item in plan.resolved:

@@ -59,7 +59,7 @@ def execute(program: "Callable[[], object]") -> None:
 
 
 def _new_main() -> "Any":
-    main = _cpython.ModuleType("__main__")
+    main = type(sys)("__main__")
     if sys.version_info < (3, 14):
         main.__annotations__ = {}
     vars(main).update(__loader__=sys.__loader__, __builtins__=builtins)

@@ -4,10 +4,10 @@ import sys
 from _frozen_importlib import ModuleSpec
 
 from lazypatch import _events, _guards, _registry
-from lazypatch._cpython import ModuleType
 from lazypatch._dummy.placeholder import Placeholder, is_dunder
 from lazypatch._outcome import repeat_failure, settle
 from lazypatch._registry import Record
+from lazypatch._types import ModuleType
 
 ORIGIN = "lazypatch dummy"
 

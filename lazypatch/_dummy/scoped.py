@@ -3,11 +3,12 @@
 import sys
 
 from lazypatch import _cpython, _events, _registry
-from lazypatch._cpython import ModuleType, namespace
+from lazypatch._cpython import namespace
 from lazypatch._dummy.guarded import catches_import_error
 from lazypatch._dummy.module import DummyModule, is_wanted, mark_served, new_spec
 from lazypatch._registry import Record
 from lazypatch._target import is_within
+from lazypatch._types import ModuleType
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -98,11 +98,12 @@ def _carries(walk: Walk, record: Record) -> bool:
     slot = walk.slot
     value = slot.read()
     above = stack_at(slot)
+    if above in record.stacks:
+        return True
     for stack in record.stacks:
         for held in (value, ABSENT if above is None else above.original):
             version = stack.versions.get(id(held))
-            layers = stack.layers if stack is above else () if version is None else version.layers
-            if any(layer.record is record for layer in layers):
+            if version is not None and any(layer.record is record for layer in version.layers):
                 return True
     return False
 

@@ -3,9 +3,9 @@
 import _ast
 
 from lazypatch import _source
-from lazypatch._around import FunctionType
 from lazypatch._registry import Record
 from lazypatch._slot import is_class, members, mro
+from lazypatch._types import FunctionType
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

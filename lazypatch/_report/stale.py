@@ -3,12 +3,12 @@
 import sys
 
 from lazypatch._aliases import is_shareable, reaching
-from lazypatch._around import FunctionType, MethodType
 from lazypatch._cpython import is_module, namespace
 from lazypatch._ownership import declared_module
 from lazypatch._registry import Record
 from lazypatch._slot import ABSENT, is_class, members, mro
 from lazypatch._stack import Stack, by_slot, effective
+from lazypatch._types import FunctionType, MethodType
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ _DEPTH = 3
 _OPEN_UP_TO = 200  # the items of a larger container are compared, and not searched in their turn
 _NAMED = 5
 _CURES = {
-    "subclass": "patch the methods of the class instead, or register before the import with early=True",
+    "subclass": "patch its methods instead, or register before the import with early=True",
     "holder": "register before the import with early=True, or patch the holder too",
     "hider": "patch that object too, with (object, 'name')",
 }
@@ -206,5 +206,5 @@ def _contents(value: "Any", shape: str) -> "list[Any]":
         return [function, *args, *keywords.values()]
     for base in _SEQUENCES:
         if shape == base.__name__:
-            return list(base.__iter__(value))  # type: ignore[call-overload]
+            return list(base.__iter__(value))
     return []

@@ -1,0 +1,77 @@
+"""Tests import real files, in a forked process (`forked`) or a fresh one (`project.run`)."""
+
+import importlib
+import os
+import subprocess
+import sys
+import textwrap
+
+import pytest
+
+import lazypatch
+
+
+class Project:
+    """A folder of files that is first on this process's path, and the place where commands run."""
+
+    def __init__(self, root):
+        self.root = root
+
+    def write(self, files):
+        """``files`` maps a relative path to text, which is dedented, or to bytes."""
+        for name, content in files.items():
+            path = self.root / name
+            path.parent.mkdir(parents=True, exist_ok=True)
+            if isinstance(content, str):
+                content = textwrap.dedent(content).lstrip("\n").encode()
+            path.write_bytes(content)
+        importlib.invalidate_caches()
+
+    def run(self, *command, env=None, cwd=".", status=0, stdin="", timeout=300):
+        """Run a command. ``status=None`` accepts any exit status."""
+        result = subprocess.run(
+            [str(word) for word in command],
+            cwd=self.root / cwd,
+            env=environment(env),
+            input=stdin,
+            capture_output=True,
+            text=True,
+            timeout=timeout,
+        )
+        assert status in (None, result.returncode), result.stdout + result.stderr
+        return result
+
+    def python(self, *arguments, **options):
+        return self.run(sys.executable, *arguments, **options)
+
+    def lazypatch(self, *arguments, **options):
+        return self.python("-m", "lazypatch", *arguments, **options)
+
+    def code(self, text, **options):
+        """Run a program in a fresh interpreter, and return what it prints."""
+        self.write({"program.py": text})
+        return self.python("program.py", **options).stdout
+
+
+def environment(extra=None):
+    inherited = {
+        name: value
+        for name, value in os.environ.items()
+        if "LAZYPATCH" not in name and name not in ("PYTHONPATH", "PYTEST_ADDOPTS", "FORCE_COLOR")
+    }
+    offline = {
+        "HF_HUB_OFFLINE": "1",
+        "HF_HUB_DISABLE_TELEMETRY": "1",
+        "DD_INSTRUMENTATION_TELEMETRY_ENABLED": "0",
+        "DD_REMOTE_CONFIGURATION_ENABLED": "0",
+        "DD_TRACE_ENABLED": "0",
+    }
+    return {**inherited, **offline, "PYTHONUTF8": "1", **(extra or {})}
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    yield Project(tmp_path)
+    lazypatch.uninstall()
