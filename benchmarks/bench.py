@@ -1,0 +1,84 @@
+"""A clean venv with lazypatch and its peers, and the means to time programs in it."""
+
+import copy
+import json
+import os
+import platform
+import resource
+import shutil
+import subprocess
+import sys
+import venv
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+PEERS = ("wrapt", "importhook")
+VERSIONS = """
+import importlib.metadata, sys
+print(", ".join(f"{name} {importlib.metadata.version(name)}" for name in sys.argv[1:]))
+"""
+
+
+class Bench:
+    def __init__(self, folder: Path, quick: bool) -> None:
+        self.quick = quick
+        self.work = folder / "work"
+        shutil.copytree(ROOT / "benchmarks" / "workloads", self.work)
+        self.environment = {
+            name: value
+            for name, value in os.environ.items()
+            if "LAZYPATCH" not in name and not name.startswith(("PYTHON", "COVERAGE"))
+        }
+        self.environment |= {"PYTHONHASHSEED": "0", "HF_HUB_OFFLINE": "1"}
+        # No pip and no setuptools in it: their .pth files would slow the bare start down.
+        venv.create(folder / "venv", symlinks=True)
+        self.python = str(folder / "venv" / "bin" / "python")
+        pip = [sys.executable, "-m", "pip", "--python", self.python, "install", "--quiet"]
+        self.run([*pip, str(ROOT), *PEERS])
+        self._shared = folder / "shared"
+        (packages,) = (folder / "venv" / "lib").glob("*/site-packages")
+        for name in ("lazypatch", *PEERS):
+            shutil.copytree(packages / name, self._shared / name)
+
+    def on(self, python: str) -> "Bench":
+        """The same bench for another interpreter, which gets these installs through PYTHONPATH."""
+        other = copy.copy(self)
+        other.python = os.path.abspath(shutil.which(python) or python)
+        other.environment = {**self.environment, "PYTHONPATH": str(self._shared)}
+        return other
+
+    def describe(self) -> str:
+        versions = self.output("-c", VERSIONS, "lazypatch", *PEERS).strip()
+        machine = f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores"
+        return f"Python {platform.python_version()} on {machine}; {versions}"
+
+    def rounds(self, full: int) -> int:
+        return 1 if self.quick else full
+
+    def write(self, name: str, text: str) -> Path:
+        path = self.work / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text, encoding="utf-8")
+        return path
+
+    def run(self, command: list[str], env: dict[str, str] | None = None) -> str:
+        environment = self.environment | (env or {})
+        result = subprocess.run(
+            command, cwd=self.work, env=environment, capture_output=True, text=True
+        )
+        if result.returncode:
+            sys.exit(f"{' '.join(command)} failed:\n{result.stdout}{result.stderr}")
+        return result.stdout
+
+    def output(self, *arguments: object, env: dict[str, str] | None = None) -> str:
+        return self.run([self.python, *map(str, arguments)], env)
+
+    def workload(self, *arguments: object) -> dict:
+        """Run a program that measures itself, and prints JSON on its last line."""
+        return json.loads(self.output(*arguments).splitlines()[-1])
+
+    def cpu_time(self, *arguments: object, env: dict[str, str] | None = None) -> float:
+        before = resource.getrusage(resource.RUSAGE_CHILDREN)
+        self.output(*arguments, env=env)
+        after = resource.getrusage(resource.RUSAGE_CHILDREN)
+        return after.ru_utime - before.ru_utime + after.ru_stime - before.ru_stime

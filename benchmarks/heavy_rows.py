@@ -1,0 +1,46 @@
+"""The rows that need torch, transformers and megatron-core."""
+
+import re
+from collections.abc import Iterator
+
+from bench import Bench
+from figure import BASE, OURS, Figure
+from programs import LIBRARY_TARGETS, patch_set
+
+IMPORTS = """
+import torch, transformers, os
+os._exit(0)  # tearing the interpreter down is no part of importing
+"""
+
+
+def imports(bench: Bench) -> Iterator[Figure]:
+    """Registration is counted too. The eager way has no pending patches, so it stays out."""
+    preludes = {tool: patch_set(tool, LIBRARY_TARGETS) for tool in (OURS, "wrapt", "importhook")}
+    preludes[BASE] = ""
+    preludes["dummy"] = preludes[OURS] + "lazypatch.dummy('triton', visible_to='megatron')\n"
+    counts = {}
+    for name, prelude in preludes.items():
+        bench.write(f"imports_{name}.py", prelude + IMPORTS)
+        counts[name] = [_instructions(bench, "-c", f"import imports_{name}")]
+    with_dummy = {BASE: counts[BASE], OURS: counts.pop("dummy")}
+    work = "import torch and transformers, 500 patches pending"
+    yield Figure(work, "no patches", 1.01, counts, "instructions")
+    yield Figure("the same with a scoped dummy", "no patches", 1.01, with_dummy, "instructions")
+
+
+def verify(bench: Bench) -> Iterator[Figure]:
+    bench.workload("verify.py")  # caches bytecode
+    rounds = [bench.workload("verify.py") for _ in range(bench.rounds(5))]
+    samples = {BASE: [run["import"] for run in rounds], OURS: [run["verify"] for run in rounds]}
+    work = "`verify()`, 500 patches on torch, transformers, megatron"
+    yield Figure(work, "importing them", 0.1, samples)
+
+
+def _instructions(bench: Bench, *arguments: str) -> float:
+    env = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}  # idle workers spin
+    bench.output(*arguments, env=env)  # caches bytecode
+    counts = bench.work / "cachegrind.out"
+    valgrind = ["valgrind", "--tool=cachegrind", "--cache-sim=no"]
+    bench.run([*valgrind, f"--cachegrind-out-file={counts}", bench.python, *arguments], env)
+    (total,) = re.findall(r"^summary: (\d+)", counts.read_text(errors="replace"), re.MULTILINE)
+    return float(total)

@@ -1,0 +1,14 @@
+"""Paired measuring: the contenders take turns, so that a slow spell of the machine hits all."""
+
+import random
+from collections.abc import Callable
+
+
+def take_turns(runs: dict[str, Callable[[], float]], rounds: int) -> dict[str, list[float]]:
+    """Each run returns its own cost. A first round, which fills caches, does not count."""
+    samples: dict[str, list[float]] = {name: [] for name in runs}
+    shuffler = random.Random(0)
+    for _ in range(rounds + 1):
+        for name in shuffler.sample(list(runs), len(runs)):
+            samples[name].append(runs[name]())
+    return {name: costs[1:] for name, costs in samples.items()}

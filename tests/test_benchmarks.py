@@ -1,0 +1,34 @@
+"""The benchmarks run. What they measure is not asserted here."""
+
+import importlib
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+
+BENCHMARKS = Path(__file__).parent.parent / "benchmarks"
+
+
+def test_quick_run_prints_and_draws_every_light_row(project):
+    printed = project.python(BENCHMARKS / "run.py", "--quick", "--chart", "chart.svg").stdout
+    rows = [line for line in printed.splitlines() if "not judged" in line]
+    assert len(rows) == 13
+    assert all(peer in rows[0] for peer in ("wrapt", "importhook", "eager"))
+    labels = [element.text for element in ElementTree.parse(project.root / "chart.svg").iter()]
+    assert labels.count("lazypatch") == len(rows)
+
+
+@pytest.mark.parametrize(
+    ("row", "complaint"), [("strat", "there is no row 'strat'"), ("verify", "needs --heavy")]
+)
+def test_row_that_cannot_run_is_a_usage_error(project, row, complaint):
+    assert complaint in project.python(BENCHMARKS / "run.py", row, status=2).stderr
+
+
+@pytest.mark.forked
+@pytest.mark.parametrize(("limit", "verdict"), [(4, "met"), (3, "at the limit"), (1.9, "MISSED")])
+def test_verdict_comes_from_paired_ratios(monkeypatch, limit, verdict):
+    monkeypatch.syspath_prepend(BENCHMARKS)
+    samples = {"base": [1, 10, 100, 2, 1], "lazypatch": [1, 20, 300, 8, 50]}
+    figure = importlib.import_module("figure").Figure("work", "base", limit, samples)
+    assert (figure.ratio("lazypatch"), figure.verdict) == (3, verdict)
