@@ -1,4 +1,7 @@
-"""Change code you do not own, the moment it is imported."""
+"""Change code you do not own, the moment it is imported.
+
+PYTEST_DONT_REWRITE: pytest would warn when lazypatch has started before it.
+"""
 
 from lazypatch._api import (
     around,

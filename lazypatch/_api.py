@@ -32,6 +32,7 @@ if TYPE_CHECKING:
         requires: str | None
         when: Callable[[], object] | None
         reason: str | None
+        origin: str
 
     class ModuleOptions(Guards, total=False):
         missing: Missing

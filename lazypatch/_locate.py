@@ -98,8 +98,8 @@ class Walk:
             if self._loaded(real_name) is value:
                 return "found" if self._enter(real_name) else "waiting"
         elif value is ABSENT or must_be_module:
-            if in_package and _is_namespace_package(self.module):
-                self.module_name = child  # another portion may yet be put on the path
+            if in_package and (_is_namespace_package(self.module) or _has_scoped_dummy(child)):
+                self.module_name = child  # no finder knows it, but it may yet come
                 return "waiting"
             could_be_module = must_be_module or (in_package and split is None)
             return "no module" if could_be_module else "no owner"
@@ -195,7 +195,11 @@ def _unproxied(value: "Any") -> object:
 
 
 def _is_namespace_package(module: object) -> bool:
-    return type(namespace(module).get("__path__")).__name__ == "_NamespacePath"
+    return type(namespace(module).get("__path__")).__name__.endswith("NamespacePath")
+
+
+def _has_scoped_dummy(name: str) -> bool:
+    return any(record.visible_to for record in list(_registry.watchers.get(name, ())))
 
 
 def _submodules(package: object) -> "list[str]":

@@ -37,6 +37,8 @@ def failure(record: Record, cause: Exception) -> PatchError:
         return _error(PatchConflict, record, str(cause), None)
     if isinstance(cause, Refusal):
         return _error(PatchError, record, str(cause), cause.__cause__)
+    if isinstance(cause, PatchError) and type(cause) not in (PatchError, PatchConflict):
+        return _error(type(cause), record, str(cause), cause)  # its callers catch that class
     return _error(PatchError, record, describe(cause), cause)
 
 
@@ -85,7 +87,8 @@ def _error(
 ) -> PatchError:
     reason = f"\nreason for the patch: {record.reason}" if record.reason else ""
     record.problem = problem
-    error = kind(f"cannot patch {record.target.text} (from {record.origin}): {problem}{reason}")
+    message = f"cannot patch {record.target.text} (from {record.origin}): {problem}{reason}"
+    error = kind.__new__(kind, message)  # a subclass may take other arguments
     if cause is not None:
         cause.__traceback__ = without_machinery(cause.__traceback__)
     error.__cause__ = cause

@@ -126,7 +126,7 @@ def stop_waiting(record: Record) -> None:
 def repeat_failure(record: Record) -> PatchError:
     """A failed patch's error, without the traceback of its first time."""
     assert record.error is not None
-    error = type(record.error)(*record.error.args)
+    error = type(record.error).__new__(type(record.error), *record.error.args)
     error.__cause__ = record.error.__cause__
     return error
 

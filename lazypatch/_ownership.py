@@ -59,7 +59,7 @@ def under_patches(slot: Slot, served: object = ABSENT) -> object:
 def declared_module(value: object) -> "str | None":
     """``value.__module__`` if the value itself, and not its class, says where it belongs."""
     name: object
-    if type(value) in (FunctionType, BuiltinFunctionType):
+    if issubclass(type(value), (FunctionType, BuiltinFunctionType)):
         name = value.__module__
     else:
         name = members(value).get("__module__")

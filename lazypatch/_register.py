@@ -6,12 +6,11 @@ from lazypatch import _cpython, _hook, _patch, _registry
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from types import FrameType
     from typing import Any
 
     from lazypatch._target import Target
 
-_GUARDS = ("requires", "when", "reason")
+_GUARDS = ("requires", "when", "reason", "origin")
 _COMMON = (*_GUARDS, "missing", "aliases", "early", "expect")
 OPTIONS = {
     "replace": _COMMON,
@@ -28,6 +27,7 @@ _TYPES: "dict[str, tuple[tuple[type, ...], str]]" = {
     "override": ((bool,), "True or False"),
     "order": ((int, float), "a number"),
     "reason": ((str, type(None)), "a string"),
+    "origin": ((str,), "a string such as 'file.py:12'"),
     "requires": ((str, type(None)), "a string such as 'pkg>=1.2'"),
     "version": ((str, type(None)), "a string"),
     "expect": ((str, tuple, list, set, frozenset, type(None)), "a fingerprint or several"),
@@ -72,7 +72,8 @@ def check_options(verb: str, options: "dict[str, Any]") -> "dict[str, Any]":
 def register(
     verb: str, target: "Target", payload: object, options: "dict[str, Any]"
 ) -> _patch.Patch:
-    record = _registry.Record(verb, target, payload, _caller())
+    record = _registry.Record(verb, target, payload)
+    _note_caller(record)
     for name, value in {**_defaults(record), **options}.items():
         if value != getattr(record, name):
             setattr(record, name, value)
@@ -124,17 +125,21 @@ def _needs_engine(record: _registry.Record, modules: "list[str]") -> bool:
     )
 
 
-def _caller() -> "FrameType":
-    """The user's frame; for a patch set that ships with lazypatch, that set's."""
+def _note_caller(record: _registry.Record) -> None:
+    """The origin is the user's line; for a patch set that ships with lazypatch, that set's."""
     shipped = None
     frame = sys._getframe(2)
     while frame.f_back is not None:
         module = str(frame.f_globals.get("__name__"))
         if frame.f_code.co_filename == _cpython.IMPORTLIB_FILE:
-            return shipped or frame
+            frame = shipped or frame
+            break
         if not module.startswith("lazypatch."):
             break
         if shipped is None and not module.startswith("lazypatch._"):
             shipped = frame
         frame = frame.f_back
-    return frame
+    record.origin = f"{frame.f_code.co_filename}:{frame.f_lineno}"
+    record.registrar = frame.f_globals.get("__name__")
+    if shipped is not None and shipped.f_globals["__name__"].startswith("lazypatch.recipes."):
+        record.registrar = shipped.f_globals["__name__"]  # a recipe never calls its user's copy

@@ -36,6 +36,8 @@ class Record:
     version: "str | None" = None
 
     # Who asked.
+    origin = ""
+    registrar: "str | None" = None  # the module, which keeps its copies of the original
     folder: "str | None" = None  # where its patch set lies, and so may the modules of its refs
     group: "GroupState | None" = None
     patch: "Any" = None
@@ -64,17 +66,10 @@ class Record:
     called_round = -1
     settled_round = -1
 
-    def __init__(self, verb: str, target: "Target", payload: "Any", caller: "FrameType") -> None:
+    def __init__(self, verb: str, target: "Target", payload: "Any") -> None:
         self.verb = verb
         self.target = target
         self.payload = payload
-        self.file = caller.f_code.co_filename
-        self.line = caller.f_lineno
-        self.registrar: str | None = caller.f_globals.get("__name__")
-
-    @property
-    def origin(self) -> str:
-        return f"{self.file}:{self.line}"
 
     @property
     def is_due(self) -> bool:

@@ -17,6 +17,10 @@ def is_class(value: object) -> bool:
     return issubclass(type(value), type)
 
 
+def is_immutable(cls: object) -> bool:
+    return bool(vars(type)["__flags__"].__get__(cls) & _IMMUTABLE_TYPE)
+
+
 def mro(cls: object) -> "tuple[type, ...]":
     bases: tuple[type, ...] = class_mro(cls)
     return bases
@@ -106,7 +110,7 @@ class Slot:
         """Refuse where writing would fail, or would succeed and change nothing."""
         owner: Any = self.owner()
         if self.kind == "class":
-            if owner.__flags__ & _IMMUTABLE_TYPE:
+            if is_immutable(owner):
                 raise Refusal(
                     f"{describe_owner(owner)} is an immutable type, written in C; replace the "
                     "class with a subclass, or patch the function that creates or uses its objects"
@@ -124,7 +128,7 @@ class Slot:
         if self.name.startswith("__") and self.name.endswith("__") and callable(inherited):
             raise Refusal(f"Python looks {self.name} up on the class, not on the object; {instead}")
         if namespace(owner) is not namespace(owner):
-            if cls.__flags__ & _IMMUTABLE_TYPE:
+            if is_immutable(cls):
                 instead = "replace the object itself, or patch the function that creates it"
             raise Refusal(f"{describe_owner(owner)} has no __dict__ to hold a patch; {instead}")
 

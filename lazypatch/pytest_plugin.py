@@ -1,1 +1,134 @@
-"""The pytest plugin."""
+"""The ``lazypatch`` fixture and the ``--lazypatch`` option. Inert until one of them is used."""
+
+import os
+import sys
+from collections.abc import Callable, Generator, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import pytest
+
+import lazypatch
+
+__all__ = ["Patcher"]
+
+
+class Patcher:
+    """lazypatch's functions, with every patch undone when the test ends."""
+
+    ref = staticmethod(lazypatch.ref)
+    original = staticmethod(lazypatch.original)
+    fingerprint = staticmethod(lazypatch.fingerprint)
+    patches = staticmethod(lazypatch.patches)
+    verify = staticmethod(lazypatch.verify)
+    PatchError = lazypatch.PatchError
+    PatchConflict = lazypatch.PatchConflict
+
+    def __init__(self, cleanup: ExitStack) -> None:
+        self._cleanup = cleanup
+        self.replace = self._undone_later(lazypatch.replace)
+        self.wrap = self._undone_later(lazypatch.wrap)
+        self.around = self._undone_later(lazypatch.around)
+        self.on_import = self._undone_later(lazypatch.on_import)
+        self.dummy = self._undone_later(lazypatch.dummy)
+
+    @contextmanager
+    def group(self, name: str, **options: Any) -> Iterator[lazypatch.Group]:
+        with lazypatch.group(name, **options) as group:
+            yield self._cleanup.enter_context(group)
+
+    def _undone_later(self, verb: Callable[..., Any]) -> Callable[..., Any]:
+        def register(*args: Any, **options: Any) -> Any:
+            result = verb(*args, **options)
+            if isinstance(result, lazypatch.Patch):
+                return self._cleanup.enter_context(result)
+
+            def decorate(function: object) -> object:
+                register(*args, function, **options)
+                return function
+
+            return decorate
+
+        return register
+
+
+@pytest.fixture(name="lazypatch")
+def _fixture() -> Iterator[Patcher]:
+    """lazypatch's verbs. Their patches, pending ones too, are undone after the test."""
+    with ExitStack() as cleanup:
+        yield Patcher(cleanup)
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    parser.getgroup("lazypatch").addoption(
+        "--lazypatch",
+        action="append",
+        default=[],
+        metavar="SET",
+        help="load a patch set before any conftest.py, and fail if a patch is not in force",
+    )
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
+    patch_sets = early_config.known_args_namespace.lazypatch
+    if patch_sets:
+        folder = os.getcwd()
+        sys.path.insert(0, folder)
+        try:
+            lazypatch.install(*patch_sets, children=True)
+        except lazypatch.PatchError as error:
+            raise pytest.UsageError(f"--lazypatch: {error}") from error
+        finally:
+            sys.path.remove(folder)
+        early_config.pluginmanager.register(_Verifier(), "lazypatch-verifier")
+
+
+class _Verifier:
+    """Gathers a report from every process that runs tests: this one, workers, and forks."""
+
+    def __init__(self) -> None:
+        self._pid = os.getpid()
+        self._is_ok = True
+        self._findings: dict[tuple[str, str, str], str] = {}  # kind, target, origin: detail
+        self._reached: set[tuple[str, str]] = set()
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> Generator[None, Any, None]:
+        report = (yield).get_result()
+        if call.when == "teardown" and os.getpid() != self._pid:
+            report.lazypatch = lazypatch.verify().to_dict()
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        self._merge(vars(report).get("lazypatch"))
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_testnodedown(self, node: object) -> None:
+        self._merge(getattr(node, "workeroutput", {}).get("lazypatch"))
+
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        report = lazypatch.verify().to_dict()
+        if hasattr(session.config, "workeroutput"):
+            session.config.workeroutput["lazypatch"] = report
+            return
+        self._merge(report)
+        if not self._is_ok and session.exitstatus == pytest.ExitCode.OK:
+            session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+        terminalreporter.section("lazypatch", red=not self._is_ok)
+        for (kind, target, origin), detail in self._findings.items():
+            if kind != "pending" or (target, origin) not in self._reached:
+                terminalreporter.line(f"{kind} {target} (from {origin}): {detail}")
+        terminalreporter.line("ok" if self._is_ok else "not ok: not every patch is in force")
+
+    def _merge(self, report: dict[str, Any] | None) -> None:
+        if report is None:
+            return
+        self._is_ok &= report["ok"]
+        for finding in report["findings"]:
+            patch = finding["patch"]
+            self._findings[finding["kind"], patch["target"], patch["origin"]] = finding["detail"]
+        for patch in report["patches"]:
+            if patch["state"] != "pending":
+                self._reached.add((patch["target"], patch["origin"]))

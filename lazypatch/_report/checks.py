@@ -48,7 +48,7 @@ def _examine(record: Record) -> "tuple[str, str] | None":
 
 def _examine_pending(record: Record) -> "tuple[str, str]":
     if record.verb == "dummy":
-        return "pending", "no import has needed this dummy; remove it if none ever does"
+        return "pending", "no import has needed this dummy so far; there is nothing to do"
     if record.is_for_main:
         return "pending", "the program has not defined this name; check the spelling"
     if record.awaited is not None:

@@ -32,7 +32,7 @@ def find(record: Record) -> "str | None":
 
 def functions_in(cls: object) -> "Iterator[Any]":
     for member in list(members(cls).values()):
-        if type(member) in (staticmethod, classmethod):
+        if issubclass(type(member), (staticmethod, classmethod)):
             member = member.__func__
         for function in (member.fget, member.fset) if type(member) is property else (member,):
             for _ in range(20):

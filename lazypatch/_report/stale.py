@@ -6,7 +6,7 @@ from lazypatch._aliases import is_shareable, reaching
 from lazypatch._cpython import is_module, namespace
 from lazypatch._ownership import declared_module
 from lazypatch._registry import Record
-from lazypatch._slot import ABSENT, is_class, members, mro
+from lazypatch._slot import ABSENT, is_class, is_immutable, members, mro
 from lazypatch._stack import Stack, by_slot, effective
 from lazypatch._types import FunctionType, MethodType
 
@@ -16,7 +16,11 @@ if TYPE_CHECKING:
     from typing import Any
 
 _SEQUENCES = (list, tuple, set, frozenset)
-_LEAVES = {str, int, float, bool, bytes, type(None), type(len), type(str.join), type(sys)}
+# By id: hashing a class would run its metaclass.
+_LEAVES = {
+    id(kind)
+    for kind in (str, int, float, bool, bytes, type(None), type(len), type(str.join), type(sys))
+}
 _DEPTH = 3
 _OPEN_UP_TO = 200  # the items of a larger container are compared, and not searched in their turn
 _NAMED = 5
@@ -58,7 +62,7 @@ class _Search:
         self._patched_methods: dict[int, list[Stack]] = {}
         for stack in stacks:
             value = stack.original if stack.slot.kind == "class" else stack.base
-            if type(value) in (staticmethod, classmethod):
+            if type(value) is staticmethod or type(value) is classmethod:
                 value = value.__func__
             if not is_shareable(value):
                 self._wanted.setdefault(id(value), []).append(stack)
@@ -93,7 +97,7 @@ class _Search:
             return  # a second name of a module
         self._module = module
         for name, value in list(names.items()):
-            if type(value) in _LEAVES or type(name) is not str or name.startswith("__"):
+            if id(type(value)) in _LEAVES or type(name) is not str or name.startswith("__"):
                 continue
             for stack in self._wanted.get(id(value), ()):
                 if reaching(stack.layers) or stack.slot.kind == "class":
@@ -132,16 +136,18 @@ class _Search:
         if depth > 1 and len(items) <= _OPEN_UP_TO:
             for item in items:
                 if (
-                    type(item) not in _LEAVES
+                    id(type(item)) not in _LEAVES
                     and type(item) is not FunctionType
                     and not is_class(item)
                 ):
                     self._open(item, name, depth - 1)
 
     def _open_class(self, cls: object, name: str, depth: int) -> None:
+        if is_immutable(cls):  # that is where a builtin is defined, and nobody can change it
+            return
         for attribute, member in list(members(cls).items()):
             kind = type(member)
-            if kind in _LEAVES:
+            if id(kind) in _LEAVES:
                 continue
             if kind is staticmethod or kind is classmethod:
                 member = member.__func__

@@ -1,0 +1,123 @@
+"""``requires``, ``when``, ``expect`` and fingerprints."""
+
+import importlib
+import sys
+
+import pytest
+from support import M, plus, two
+
+import lazypatch
+from lazypatch import PatchError
+
+pytestmark = pytest.mark.forked
+
+
+@pytest.mark.parametrize(
+    ("requirement", "state"),
+    [
+        ("some-lib", "applied"),
+        ("some_lib>=1.6,<2", "applied"),
+        ("some-lib>=2", "skipped"),
+        ("some-lib; python_version < '3'", "skipped"),
+        ("not-installed", "skipped"),
+    ],
+)
+def test_requires(project, requirement, state):
+    metadata = "Name: some-lib\nVersion: 1.8rc1"
+    project.write({"m.py": M, "some_lib-1.8rc1.dist-info/METADATA": metadata})
+    patch = lazypatch.replace("m:f", two, requires=requirement)
+    assert patch.state == "pending"
+    assert (importlib.import_module("m").f is two, patch.state) == (state == "applied", state)
+
+
+def test_malformed_requirement_fails_when_due(project):
+    project.write({"m.py": M})
+    lazypatch.replace("m:f", two, requires="lib >>= 1")
+    with pytest.raises(PatchError, match="is malformed"):
+        importlib.import_module("m")
+
+
+def test_when_is_asked_once_per_execution_and_excuses_a_missing_target(project):
+    project.write({"m.py": M})
+    answers = [True, False]
+    patch = lazypatch.around("m:f", plus(10), when=answers.pop)
+    gone = lazypatch.around("m:gone", plus(10), when=lambda: False)
+    import m
+
+    assert (m.f(), patch.state, gone.state, answers) == (1, "skipped", "skipped", [True])
+    assert (importlib.reload(m).f(), patch.state) == (11, "applied")
+
+
+def fingerprint(project, source, name="f"):
+    project.write({"m.py": source})
+    sys.modules.pop("m", None)
+    return lazypatch.fingerprint(f"m:{name}")
+
+
+def test_fingerprint_ignores_layout_and_sees_meaning(project):
+    plain = fingerprint(project, "def f(a, b=1): return (a + b, 'x')")
+    laid_out = '''
+        # A comment.
+        def f(
+            a,
+            b = 1,
+        ):
+            """A docstring."""
+            return a + b, "x"  # another
+    '''
+    assert fingerprint(project, laid_out) == plain
+    changed = [
+        "b=2): return (a + b, 'x')",
+        "b=1.0): return (a + b, 'x')",
+        "b=True): return (a + b, 'x')",
+        "b=1): return (a - b, 'x')",
+        "b=1): return (a + b, 'y')",
+    ]
+    assert len({plain, *(fingerprint(project, "def f(a, " + rest) for rest in changed)}) == 6
+
+
+STORED = r"""
+    import functools
+    LIMIT = 2**10
+    class C(dict, metaclass=type):
+        x: int = 0
+        @staticmethod
+        @functools.cache
+        def f(a, /, b=-1, *c, d: "int" = 0x10, **e) -> None:
+            import os.path as p
+            from . import q
+            text = f"{a!r:>{b}} {{x}} " "plain" f"{c=}{d:.2f}" f"" u"\N{EM DASH}"
+            match a:
+                case {"k": [1 | None, *rest]} if rest: pass
+                case _: del text
+            try: yield from (i for i in a) if b else [j for j in c if (k := j)]
+            except (A, B) as error: raise C from error
+            finally: lambda: a[b"\0":2, ...]
+"""
+
+
+def test_stored_fingerprints_hold_on_every_python(project):
+    """Users keep these in their patch sets: they may never change."""
+    found = [fingerprint(project, STORED, name) for name in ("C.f", "C", "LIMIT")]
+    assert found == ["1a72386eebf3", "71a8d307954a", "7846690ed743"]
+
+
+def test_fingerprint_is_the_originals_through_any_spelling(project):
+    project.write({"u.py": "from m import f as g, C\nclass D(C): pass"})
+    expected = fingerprint(project, M + "\nclass C:\n  def f(): return 1")
+    lazypatch.replace("m:f", two)
+    lazypatch.around("u:D.f", plus(1))
+    assert {lazypatch.fingerprint(name) for name in ("m.f", "u:g", "u:D.f")} == {expected}
+
+
+def test_no_source_no_fingerprint(project):
+    with pytest.raises(PatchError, match="source cannot be found"):
+        lazypatch.fingerprint("math:sqrt")
+
+
+def test_expect(project):
+    old, new = fingerprint(project, M), fingerprint(project, "def f(): return 5")
+    with lazypatch.replace("m:f", two, expect=[old, new]) as patch:
+        assert patch.state == "applied"
+    with pytest.raises(PatchError, match=f"upstream changed: its fingerprint is now '{new}'"):
+        lazypatch.replace("m:f", two, expect=old)
