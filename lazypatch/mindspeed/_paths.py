@@ -1,0 +1,139 @@
+"""MindSpeed's dotted names, and what lies at their end."""
+
+import importlib
+import inspect
+import sys
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any, NoReturn
+
+import lazypatch
+
+_DUMMY_ORIGIN = "lazypatch dummy"
+
+
+class MissingMemberError(lazypatch.PatchError, RuntimeError):
+    """A class lacks the name. MindSpeed's callers catch that as a ``RuntimeError``."""
+
+    @classmethod
+    def of(cls, owner: object, name: str) -> "MissingMemberError":
+        return cls(f"no exist {name} of {owner}; create_dummy=True adds it")
+
+
+def dummy_function_wrapper(func_name: str) -> Callable[..., NoReturn]:
+    """A function that raises, to stand where there is none."""
+
+    def dummy_function(*args: object, **kwargs: object) -> NoReturn:
+        raise RuntimeError(f"function {func_name} no exist")
+
+    return dummy_function
+
+
+def split(name: str) -> tuple[str, str | None]:
+    """The owner's path and the last name, which is None for a module itself."""
+    if not isinstance(name, str):
+        raise TypeError(f"a target is a dotted name, not {name!r}; get_func_name() gives one")
+    if not all(part and f"_{part}".replace("-", "_").isidentifier() for part in name.split(".")):
+        raise ValueError(f"malformed target {name!r}: write 'pkg.mod.name'")
+    path, dot, last = name.rpartition(".")
+    return (path, last) if dot else (name, None)
+
+
+def namespace(module: object) -> dict[str, Any]:
+    """A module's globals, read without waking a lazy one. Empty for anything else."""
+    if not issubclass(type(module), ModuleType):
+        return {}
+    names: dict[str, Any] = object.__getattribute__(module, "__dict__")
+    return names
+
+
+def is_dummy(module: object) -> bool:
+    return getattr(namespace(module).get("__spec__"), "origin", None) == _DUMMY_ORIGIN
+
+
+def has(owner: object, name: str) -> bool:
+    """A dummy has a placeholder for every name, which does not count."""
+    return name in namespace(owner) if is_dummy(owner) else hasattr(owner, name)
+
+
+def original(owner: object, name: str | None) -> Any:
+    """The value under all patches, or None if there is none."""
+    if owner is None or name is None or is_dummy(owner):
+        return None
+    try:
+        return lazypatch.original((owner, name))
+    except lazypatch.PatchError:  # a patch added the name, or has yet to
+        return None
+
+
+def loaded_owner(path: str) -> Any:
+    """The module or class at this path, or None if it is not loaded. Runs none of its code."""
+    if sys.modules.get(path) is not None or "." not in path:
+        return sys.modules.get(path)
+    parent_path, _, name = path.rpartition(".")
+    parent = loaded_owner(parent_path)
+    return None if parent is None else inspect.getattr_static(parent, name, None)
+
+
+def lazy_class(path: str) -> type | None:
+    """The class that a lazy package is about to serve, from the submodule that defines it."""
+    package, _, name = path.rpartition(".")
+    for module_name, module in sys.modules.copy().items():
+        value = namespace(module).get(name) if module_name.startswith(package + ".") else None
+        if inspect.isclass(value) and value.__module__ == module_name:
+            return value
+    return None
+
+
+def import_owner(path: str, create_dummy: bool) -> Any:
+    """The module or class at this path. A submodule wins over an attribute of the same name."""
+    parent_path, _, name = path.rpartition(".")
+    parent = import_owner(parent_path, create_dummy) if parent_path else None
+    if path not in sys.modules and parent is not None and not inspect.ismodule(parent):
+        return getattr(parent, name)
+    is_attribute = parent is not None and inspect.getattr_static(parent, name, None) is not None
+    if is_attribute and not is_installed(path):
+        return getattr(parent, name)
+    try:
+        return importlib.import_module(path)
+    except ModuleNotFoundError as error:
+        if error.name != path:  # it is there, and what it imports is not
+            raise
+        if parent is not None and has(parent, name):
+            return getattr(parent, name)
+        if not create_dummy:
+            raise
+    lazypatch.on_import(path, do_nothing, missing="dummy")
+    return importlib.import_module(path)
+
+
+def find_spec(name: str) -> Any:
+    """Like ``importlib.util.find_spec``, which would import the packages above the module."""
+    parent, _, _ = name.rpartition(".")
+    path = None
+    if parent:
+        path = namespace(sys.modules.get(parent)).get("__path__")
+        if parent not in sys.modules:
+            path = getattr(find_spec(parent), "submodule_search_locations", None)
+        if path is None:
+            return None
+    for finder in list(sys.meta_path):
+        spec = finder.find_spec(name, path) if hasattr(finder, "find_spec") else None
+        if spec is not None:
+            return spec
+    return None
+
+
+def is_installed(name: str) -> bool:
+    """Whether there is a real module of this name. Imports nothing."""
+    if name in sys.modules:
+        return sys.modules[name] is not None and not is_dummy(sys.modules[name])
+    try:
+        spec = find_spec(name)
+    except KeyError:  # a namespace package was found, and its path wants the parent loaded
+        return True
+    return spec is not None and spec.origin != _DUMMY_ORIGIN
+
+
+def do_nothing(module: object) -> None:
+    """The callback of a patch that only calls for dummies."""
