@@ -1,0 +1,188 @@
+"""Patching and undoing leaks nothing, and a patch keeps no instance or module alive."""
+
+import gc
+import importlib
+import os
+import sys
+import weakref
+
+import pytest
+from support import M, plus, tag, two
+
+import lazypatch
+from lazypatch import PatchError, ref
+
+ROUNDS = 10_000 if os.environ.get("LONG_TESTS") else 500
+FILES = {
+    "m.py": M + "\nclass A:\n    def f(self): return 1\nclass B(A): pass",
+    "u.py": "from m import f",
+    "r.py": "def new(): return 2",
+    "lazy.py": """
+        def __getattr__(name):
+            if name == "f":
+                return len
+            raise AttributeError(name)
+    """,
+}
+# A fresh process holds few modules, so a round is quick and the count of blocks is steady.
+COUNT_BLOCKS = """
+import gc, importlib, itertools, sys
+import lazypatch, lazy, m, u
+from lazypatch import PatchError, ref
+
+serial = itertools.count()
+shared = m.B()
+
+def wrapper():
+    return lambda wrapped, instance, args, kwargs: wrapped(*args, **kwargs)
+
+def decorator(function):
+    return lambda *args: function(*args)
+
+def import_afresh(name):
+    sys.modules.pop(name, None)
+    return importlib.import_module(name)
+
+def fails(function, *args):
+    try:
+        function(*args)
+    except PatchError:
+        return
+    raise AssertionError("it did not fail")
+
+def blocks_after(rounds):
+    for _ in range(rounds):
+        one_round()
+    importlib.invalidate_caches()
+    getattr(sys, "_clear_internal_caches", sys._clear_type_cache)()
+    gc.collect()
+    gc.collect()
+    return sys.getallocatedblocks()
+
+{setup}
+
+def one_round():
+    {body}
+
+before = blocks_after(200)
+print(blocks_after({rounds}) - before)
+"""
+# name: (once, each round)
+CYCLES = {
+    "replace": ("", "lazypatch.replace('m:f', lambda: 2).undo()"),
+    "wrap": ("", "lazypatch.wrap('m:f', decorator).undo()"),
+    "around": ("", "lazypatch.around('m:f', wrapper()).undo()"),
+    "ref": ("", "lazypatch.replace('m:f', ref('r:new')).undo()"),
+    "under a lasting patch": (
+        "lazypatch.wrap('m:f', decorator, order=1)",
+        "lazypatch.around('m:f', wrapper()).undo()",
+    ),
+    "inherited": (
+        "lazypatch.wrap('m:B.f', decorator)",
+        "lazypatch.around('m:A.f', wrapper()).undo()",
+    ),
+    "instance": ("", "lazypatch.around((shared, 'f'), wrapper()).undo()"),
+    "added": ("", "lazypatch.replace(f'm:new{next(serial)}', 1, missing='add').undo()"),
+    "pending": ("", "lazypatch.replace(f'absent{next(serial)}.m:f', 1).undo()"),
+    "lazy name": ("", "with lazypatch.around('lazy:f', wrapper()): lazy.f"),
+    "callback": ("", "lazypatch.on_import('m', lambda module: None).undo()"),
+    "group": ("", "with lazypatch.group('g') as g: lazypatch.wrap('m:f', decorator)\n    g.undo()"),
+    "dummy": ("", "with lazypatch.dummy('absent'): import absent.part"),
+    "scoped dummy": ("", "lazypatch.dummy('absent', visible_to='m').undo()"),
+    "failure": ("", "fails(lazypatch.wrap, 'm:f', lambda function: 1 / 0)"),
+    "uninstall": ("", "lazypatch.wrap('m:f', decorator); lazypatch.uninstall()"),
+    "import": ("", "with lazypatch.wrap('r:new', decorator): import_afresh('r')"),
+    "imports under a lasting patch": ("lazypatch.wrap('r:new', decorator)", "import_afresh('r')"),
+    "reloads under a lasting patch": ("lazypatch.wrap('m:f', decorator)", "importlib.reload(m)"),
+    "classes under a lasting patch": ("lazypatch.wrap('m:A.f', decorator)", "importlib.reload(m)"),
+    "copies of a lasting patch": ("lazypatch.wrap('m:f', decorator)", "import_afresh('u')"),
+}
+
+
+def growth(project, setup, body):
+    project.write(FILES)
+    return int(project.code(COUNT_BLOCKS.format(setup=setup, body=body, rounds=ROUNDS)))
+
+
+@pytest.mark.parametrize("cycle", CYCLES)
+def test_rounds_leak_nothing(project, cycle):
+    # The smallest leak is one block a round. The interpreter's own caches move by a few dozen.
+    assert growth(project, *CYCLES[cycle]) < 200
+
+
+def test_the_count_sees_a_leak_of_one_object_a_round(project):
+    assert growth(project, "kept = []", "kept.append(object())") >= ROUNDS * 0.9
+
+
+def is_collected(reference):
+    gc.collect()
+    gc.collect()  # the first can run callbacks that let go of more
+    return reference() is None
+
+
+VERBS = pytest.mark.parametrize(
+    ("verb", "payload"),
+    [(lazypatch.replace, two), (lazypatch.wrap, tag("w")), (lazypatch.around, plus(10))],
+    ids=["replace", "wrap", "around"],
+)
+
+
+@pytest.mark.forked
+@VERBS
+@pytest.mark.parametrize("is_class", [False, True])
+def test_patched_instance_or_class_is_collected(project, verb, payload, is_class):
+    project.write(FILES)
+    import m
+
+    owner = type("C", (m.A,), {}) if is_class else m.A()
+    patch = verb((owner, "f"), payload)
+    assert (owner() if is_class else owner).f() != 1
+    reference = weakref.ref(owner)
+    del owner
+    assert is_collected(reference)
+    patch.undo()
+    assert lazypatch.patches() == ()
+
+
+@pytest.mark.forked
+@VERBS
+@pytest.mark.parametrize("target", ["m:f", "m:A.f", "m:B.f"])
+@pytest.mark.parametrize("then", ["nothing", "import", "undo"])
+def test_dropped_module_is_collected(project, verb, payload, target, then):
+    """Its contents go too, at the latest when the patch is undone or has moved on."""
+    project.write(FILES)
+    patch = verb(target, payload)
+    importlib.import_module("u")
+    module, content = weakref.ref(sys.modules["m"]), weakref.ref(sys.modules["m"].A)
+    del sys.modules["m"], sys.modules["u"]
+    assert is_collected(module)
+    if then != "nothing":
+        patch.undo() if then == "undo" else importlib.import_module("m")
+        assert is_collected(content)
+
+
+@pytest.mark.forked
+@pytest.mark.parametrize("verb", [lazypatch.replace, lazypatch.wrap, lazypatch.around])
+def test_undone_patch_lets_go_of_what_it_was_given(project, verb):
+    project.write(FILES)
+    importlib.import_module("u")
+    lazypatch.around("m:f", plus(10), order=1)
+    payload = tag("w")
+    reference = weakref.ref(payload)
+    verb("m:f", payload).undo()
+    del payload
+    assert is_collected(reference)
+
+
+@pytest.mark.forked
+def test_patch_does_not_keep_its_callers_locals(project):
+    def register():
+        local = set()
+        with lazypatch.group("g"):
+            lazypatch.replace("m:f", ref("r:new"))
+        with pytest.raises(PatchError):
+            lazypatch.replace("m:f", two)
+        return weakref.ref(local)
+
+    project.write(FILES)
+    assert is_collected(register())
