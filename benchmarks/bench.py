@@ -19,6 +19,10 @@ print(", ".join(f"{name} {importlib.metadata.version(name)}" for name in sys.arg
 """
 
 
+class Failure(SystemExit):
+    """A measured program has failed. Unless someone expects that, it ends the run."""
+
+
 class Bench:
     def __init__(self, folder: Path, quick: bool) -> None:
         self.quick = quick
@@ -67,7 +71,7 @@ class Bench:
             command, cwd=self.work, env=environment, capture_output=True, text=True
         )
         if result.returncode:
-            sys.exit(f"{' '.join(command)} failed:\n{result.stdout}{result.stderr}")
+            raise Failure(f"{' '.join(command)} failed:\n{result.stdout}{result.stderr}")
         return result.stdout
 
     def output(self, *arguments: object, env: dict[str, str] | None = None) -> str:

@@ -13,6 +13,7 @@ class Figure:
     limit: float | None
     samples: dict[str, list[float]]  # by contender, one for each round
     unit: str = "s"
+    broken: tuple[str, ...] = ()  # peers under which the work fails
 
     @property
     def contenders(self) -> list[str]:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from bench import Bench
+from bench import PEERS, Bench, Failure
 from figure import BASE, OURS, Figure
 from programs import LIBRARY_TARGETS, patch_set
 
@@ -15,16 +15,21 @@ os._exit(0)  # tearing the interpreter down is no part of importing
 
 def imports(bench: Bench) -> Iterator[Figure]:
     """Registration is counted too. The eager way has no pending patches, so it stays out."""
-    preludes = {tool: patch_set(tool, LIBRARY_TARGETS) for tool in (OURS, "wrapt", "importhook")}
+    preludes = {tool: patch_set(tool, LIBRARY_TARGETS) for tool in (OURS, *PEERS)}
     preludes[BASE] = ""
     preludes["dummy"] = preludes[OURS] + "lazypatch.dummy('triton', visible_to='megatron')\n"
-    counts = {}
+    counts, broken = {}, []
     for name, prelude in preludes.items():
         bench.write(f"imports_{name}.py", prelude + IMPORTS)
-        counts[name] = [_instructions(bench, "-c", f"import imports_{name}")]
+        try:
+            counts[name] = [_instructions(bench, "-c", f"import imports_{name}")]
+        except Failure:
+            if name not in PEERS:
+                raise
+            broken.append(name)
     with_dummy = {BASE: counts[BASE], OURS: counts.pop("dummy")}
     work = "import torch and transformers, 500 patches pending"
-    yield Figure(work, "no patches", 1.01, counts, "instructions")
+    yield Figure(work, "no patches", 1.01, counts, "instructions", tuple(broken))
     yield Figure("the same with a scoped dummy", "no patches", 1.01, with_dummy, "instructions")
 
 

@@ -17,13 +17,14 @@ SCALES = {
 def line(figure: Figure, quick: bool) -> str:
     low, high = figure.quartiles
     ours = f"{times(figure.ratio(OURS))}, {amount(figure, OURS)}"
+    peers = [f"{name} {times(figure.ratio(name))}" for name in figure.contenders[1:]]
     cells = [
         figure.work,
         f"{figure.base}, {amount(figure, BASE)}",
         ours if low == high else f"{ours} ({digits(low)} to {digits(high)})",
         "" if figure.limit is None else f"{figure.limit:g}{TIMES}",
         "not judged" if quick else figure.verdict,
-        "; ".join(f"{name} {times(figure.ratio(name))}" for name in figure.contenders[1:]),
+        "; ".join([*peers, *(f"{name} fails" for name in figure.broken)]),
     ]
     return f"| {' | '.join(cells)} |"
 
