@@ -129,7 +129,7 @@ def _note_caller(record: _registry.Record) -> None:
     """The origin is the user's line; for a patch set that ships with lazypatch, that set's."""
     shipped = None
     frame = sys._getframe(2)
-    while frame.f_back is not None:
+    while (outer := frame.f_back) is not None:
         module = str(frame.f_globals.get("__name__"))
         if frame.f_code.co_filename == _cpython.IMPORTLIB_FILE:
             frame = shipped or frame
@@ -138,7 +138,7 @@ def _note_caller(record: _registry.Record) -> None:
             break
         if shipped is None and not module.startswith("lazypatch._"):
             shipped = frame
-        frame = frame.f_back
+        frame = outer
     record.origin = f"{frame.f_code.co_filename}:{frame.f_lineno}"
     record.registrar = frame.f_globals.get("__name__")
     if shipped is not None and shipped.f_globals["__name__"].startswith("lazypatch.recipes."):
