@@ -17,7 +17,7 @@ lazypatch.dummy("gone", version="1")
 with lazypatch.group("g"):
     lazypatch.around("a.b:c", len)
 """
-AT_START = {"_api", "_cpython", "_errors", "_hook", "_patch", "_register", "_registry", "_target"}
+AT_START = {"_hook", "_patch", "_registry", "_target"}
 
 
 def loaded_by(project, program):
@@ -33,12 +33,13 @@ def loaded_by(project, program):
 
 def test_modules_that_starting_loads(project):
     expected = {"lazypatch", *(f"lazypatch.{name}" for name in AT_START)}
-    assert loaded_by(project, "lazypatch.install()" + REGISTER) == expected
+    assert loaded_by(project, "lazypatch.install(); lazypatch.replace('a.b:c', 1)") == expected
 
 
 @pytest.mark.parametrize(
     "program",
     [
+        REGISTER,
         "lazypatch.install('patches.py', children=True)",
         "lazypatch.dummy('gone', visible_to='a')",
         "lazypatch.around('os:getenv', len).undo()",
@@ -80,7 +81,7 @@ def graph():
 
 def test_imports_run_one_way(graph):
     order = list(graphlib.TopologicalSorter(graph).static_order())  # raises on a circle
-    assert order.index("lazypatch._registry") < order.index("lazypatch._api")
+    assert order.index("lazypatch._registry") < order.index("lazypatch")
 
 
 def test_what_is_built_on_lazypatch_uses_its_public_names(graph):

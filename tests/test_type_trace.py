@@ -122,7 +122,6 @@ def test_the_callers_own_copy_is_traced(project, before, inside):
         ([set(), {1}], "Set[int]"),
         ([threading.Event()], "threading.Event"),
     ],
-    ids=repr,
 )
 def test_annotation(values, expected):
     assert annotation_for(values) == expected
