@@ -2,11 +2,10 @@
 
 import sys
 
-from lazypatch import _events, _registry
+from lazypatch import _events, _registry, _watching
 from lazypatch._apply import Run
-from lazypatch._cpython import lock
 from lazypatch._messages import Conflict, Refusal
-from lazypatch._registry import Record
+from lazypatch._registry import Record, lock
 
 
 def admit(record: Record) -> None:
@@ -22,7 +21,7 @@ def admit(record: Record) -> None:
             with lock:
                 from lazypatch._dummy import hook
             hook.add(record)
-        for name in record.target.modules():
+        for name in record.target.modules:
             _events.watch_module(name)
         _events.complete(run, [record])
     except BaseException:
@@ -38,8 +37,8 @@ def _objection(record: Record) -> "Refusal | None":
             if rival.serial < record.serial and _is_certain(rival) and rival.state == "pending":
                 return Conflict(rival)
     if record.early and record.requires is None and record.when is None:
-        for name in record.target.modules()[-1:]:
-            if name in sys.modules and _registry.is_running(name, sys.modules[name]):
+        for name in record.target.modules[-1:]:
+            if name in sys.modules and _watching.is_running(name, sys.modules[name]):
                 return Refusal(f"early=True comes too late: {name} has begun to execute")
     return None
 

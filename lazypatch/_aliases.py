@@ -4,8 +4,9 @@ import _weakref
 import sys
 
 from lazypatch import _cpython
-from lazypatch._cpython import is_module, lock, namespace
+from lazypatch._cpython import is_module, namespace
 from lazypatch._layer import defining_module
+from lazypatch._registry import lock
 from lazypatch._slot import ABSENT, Slot, class_attribute, is_class, members
 from lazypatch._stack import Copy, Layers, Stack, Version, by_value, effective, stack_at
 
@@ -63,13 +64,13 @@ def survey(stacks: "Collection[Stack]", fresh: "str | None" = None) -> None:
     for position, module in _modules(versions, fresh):
         names = namespace(module)
         if not misses(map(id, list(names.values()))):
-            for name, value in list(names.items()):
+            for name, value in names.copy().items():
                 if id(value) in wanted and type(name) is str:
                     _consider(Slot(module, name), value, position, chosen)
     for key in wanted:  # a copy may lie under patches of its own
         for stack in list(by_value.get(key, ())):
-            if id(stack.original) == key and stack.is_in_force:
-                _consider(stack.slot, stack.original, len(sys.modules), chosen - {stack}, stack)
+            if id(stack.original) == key and len(by_value.get(key, ())) > 1 and stack.is_in_force:
+                _consider(stack.slot, stack.original, len(sys.modules), chosen, stack)
     for _, version in versions:
         version.unsurveyed_below = None
 
@@ -128,12 +129,16 @@ def _consider(
     with lock:
         is_patched_itself = under is None and stack_at(slot) is not None
         source = None if is_patched_itself else source_of(slot, value, position)
-        if source in chosen:
+        if source in chosen and source is not under:
             known = source.copies.get(slot.key)
             if known is None or known.version.value is not value:
                 source.copies[slot.key] = Copy(slot, source.versions[id(value)])
         for stack in by_value.get(id(value), ()):
-            if stack is not source and stack in chosen and stack.versions[id(value)].is_given:
+            if (
+                stack not in (source, under)
+                and stack in chosen
+                and stack.versions[id(value)].is_given
+            ):
                 stack.bystanders.add(slot.key)
 
 
@@ -169,7 +174,7 @@ def _modules(
         if (recent is None or name in recent) and is_module(module):
             yield position, module
     present = set(map(id, loaded.values()))
-    for key, reference in list(_seen_modules.items()):
+    for key, reference in _seen_modules.copy().items():
         if key not in present:
             yield 0, reference()
 

@@ -1,15 +1,18 @@
 """Moving due patches on: find the target, ask the guards, import the ref, add the layer."""
 
-from lazypatch import _guards, _lazy, _ownership, _refs, _registry
-from lazypatch._cpython import lock, namespace
+import sys
+
+from lazypatch import _guards, _lazy, _ownership, _refs, _registry, _watching
+from lazypatch._cpython import namespace
 from lazypatch._layer import Layer
+from lazypatch._live import hold_weakly
 from lazypatch._locate import Walk
 from lazypatch._messages import Refusal
 from lazypatch._outcome import Outcome, settle
-from lazypatch._registry import Record
+from lazypatch._registry import Record, lock
 from lazypatch._slot import ABSENT, Slot
 from lazypatch._stack import Stack
-from lazypatch._target import Target, hold_weakly
+from lazypatch._target import parse_path
 from lazypatch._types import FunctionType
 
 TYPE_CHECKING = False
@@ -149,12 +152,12 @@ class Run(Outcome):
             walk = self._walk(record)
             if walk.status != "waiting":
                 break
-            _registry.watch(record, walk.module_name)
+            _watching.watch(record, walk.module_name)
             if self._watch_module(walk.module_name):
                 return None
         if record.target.owner is None:
             record.anchor = walk.module_name
-            _registry.watch(record, walk.module_name)
+            _watching.watch(record, walk.module_name)
         if walk.status != "lazy":
             return walk
         if record.early:
@@ -163,7 +166,7 @@ class Run(Outcome):
         record.lazy_name = walk.name
         _lazy.arm(walk.owner, walk.name, record, self._on_reach)
         if "__path__" in namespace(walk.owner):
-            _registry.watch(record, walk.module_name + ".*")
+            _watching.watch(record, walk.module_name + ".*")
         return None
 
     def _walk(self, record: Record) -> Walk:
@@ -176,7 +179,7 @@ class Run(Outcome):
         record.awaited = module
         if record.overdue is None and self.fresh == record.anchor:
             record.overdue = self.fresh
-        _registry.watch(record, module)
+        _watching.watch(record, module)
         return self._watch_module(module)
 
     def _resolve(self, record: Record) -> object:
@@ -235,9 +238,9 @@ class Run(Outcome):
 
     def _follow_definition(self, record: Record, slot: Slot) -> None:
         module = namespace(slot.owner()).get("__name__")
-        if type(module) is str and module != record.anchor:
-            record.definition = Target(f"{module}:{slot.name}", module.count(".") + 1)
-            _registry.watch(record, module)
+        if type(module) is str and module != record.anchor and module in sys.modules:
+            record.definition = parse_path(f"{module}:{slot.name}", "target")
+            _watching.watch(record, module)
 
     def _follow_new_owners(self) -> None:
         """A patch on ``C.method`` moves along when ``C`` itself is replaced, or put back."""

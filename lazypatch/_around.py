@@ -37,10 +37,14 @@ class Around:
             return around
 
         def method(wrapped: "Any") -> "Call":
+            # torch.compile can follow a function's __get__, and cannot follow MethodType.
+            is_function = type(wrapped) is FunctionType
+            bind = wrapped.__get__ if is_function else lambda self: MethodType(wrapped, self)
+
             def around(self: object = ABSENT, /, *args: object, **kwargs: object) -> object:
                 if self is ABSENT or self is None:  # called through the class, with nothing to bind
                     return wrapper(wrapped, None, args if self is ABSENT else (None, *args), kwargs)
-                return wrapper(MethodType(wrapped, self), self, args, kwargs)
+                return wrapper(bind(self), self, args, kwargs)
 
             return around
 

@@ -7,10 +7,9 @@ stack is still as it was; otherwise the work starts over.
 import sys
 
 from lazypatch import _aliases
-from lazypatch._cpython import lock
 from lazypatch._layer import Layer
 from lazypatch._messages import LayerFailure
-from lazypatch._registry import Record
+from lazypatch._registry import Record, lock
 from lazypatch._slot import ABSENT, Slot
 from lazypatch._stack import Copy, Layers, Stack, Version, check_conflict, inheriting, stack_at
 

@@ -1,4 +1,4 @@
-"""Everything lazypatch knows about CPython's private parts."""
+"""CPython's private parts, less the few that starting needs: the lock, and two more names."""
 
 import _frozen_importlib
 import _frozen_importlib_external
@@ -25,20 +25,6 @@ _DICT_GETTERS = (type(vars(type)["__dict__"]), type(vars(ModuleType)["__dict__"]
 class_dict = vars(type)["__dict__"].__get__
 class_mro = vars(type)["__mro__"].__get__
 IMPORTLIB_FILE = "<frozen importlib._bootstrap>"
-
-
-class _ImportLock:
-    def __enter__(self) -> None:
-        _imp.acquire_lock()
-
-    def __exit__(self, *exc_info: object) -> None:
-        _imp.release_lock()
-
-
-# The interpreter's import lock guards our tables too: it is re-entrant, fork() takes it, and a
-# second lock could be taken in the other order. Our own late imports also happen under it, so that
-# no fork leaves one of them half done. User code never runs under it.
-lock = _ImportLock()
 
 
 def is_module(value: object) -> bool:
@@ -113,10 +99,6 @@ def is_starting() -> bool:
         if frame.f_code.co_name == "main" and frame.f_globals.get("__name__") == "site":
             return True
     return False
-
-
-def is_finder_search(frame: "FrameType") -> bool:
-    return frame.f_code.co_name == "_find_spec" and frame.f_globals is vars(_bootstrap)
 
 
 def innermost_import(frame: "FrameType | None") -> "FrameType | None":

@@ -2,13 +2,13 @@
 
 import sys
 
-from lazypatch import _aliases, _cpython, _lazy, _loader, _registry
+from lazypatch import _aliases, _cpython, _lazy, _loader, _registry, _watching
 from lazypatch._apply import Run
-from lazypatch._cpython import lock, namespace
+from lazypatch._cpython import namespace
 from lazypatch._errors import PatchError
 from lazypatch._messages import Refusal, without_machinery
 from lazypatch._outcome import evict, repeat_failure
-from lazypatch._registry import Record, executing
+from lazypatch._registry import Record, executing, lock
 from lazypatch._slot import ABSENT
 
 TYPE_CHECKING = False
@@ -60,7 +60,7 @@ class Execution:
         self._restore_loader: Callable[[], None] | None = None
 
     def __enter__(self) -> None:
-        records = _registry.watching(self.name)
+        records = _watching.watching(self.name)
         for record in records:
             if record.state == "failed" and self.name in (record.anchor, record.failed_in):
                 raise repeat_failure(record)
@@ -102,7 +102,7 @@ class Execution:
         with lock:  # a thread that registers from here on applies its patch itself
             if self._is_public:
                 executing[name] = False
-            records = [record for record in _registry.watching(name) if self._concerns(record)]
+            records = [record for record in _watching.watching(name) if self._concerns(record)]
             for record in records:
                 if self._renews(record) and not self._is_done_early(record):
                     record.round += 1
@@ -119,8 +119,8 @@ class Execution:
         if not self._is_reload:
             for run in reversed(self._runs):
                 run.roll_back()
-        for record in _registry.watching(self.name):
-            if record.awaited == self.name and self.name not in record.target.modules():
+        for record in _watching.watching(self.name):
+            if record.awaited == self.name and self.name not in record.target.modules:
                 if _registry.thread.stranded is not None:
                     _registry.thread.stranded.append(record)
                 elif record.is_due:
@@ -165,7 +165,7 @@ class Execution:
 
     def _may_hold(self, record: Record) -> bool:
         """Whether the path leaves modules for attributes here."""
-        modules = record.target.modules()
+        modules = record.target.modules
         if self.name not in modules or self.name == modules[-1]:
             return self.name in modules
         path = namespace(self.module).get("__path__")
@@ -184,7 +184,7 @@ class Execution:
     def _redefines(self, record: Record) -> bool:
         definition = record.definition
         is_on = definition is not None and record.state == "applied"
-        return is_on and definition.modules()[-1] == self.name  # type: ignore[union-attr]
+        return is_on and definition.modules[-1] == self.name  # type: ignore[union-attr]
 
     def _concerns(self, record: Record) -> bool:
         """A lazy name's patch watches a whole package, for the one module that holds the name."""
@@ -231,7 +231,7 @@ def watch_module(name: str) -> bool:
     if _cpython.is_asleep(module):
         _loader.attach(namespace(module)["__spec__"], Execution)
         return True
-    return module is None or _registry.is_running(name, module)
+    return module is None or _watching.is_running(name, module)
 
 
 def after_unwatched_import(name: str) -> None:
@@ -239,7 +239,7 @@ def after_unwatched_import(name: str) -> None:
     spec = namespace(module).get("__spec__")
     if namespace(spec).get("_initializing"):  # an import cycle took the lock a second time
         watch_module(name)
-    elif any(record.is_due for record in _registry.watching(name)):
+    elif any(record.is_due for record in _watching.watching(name)):
         after_unwatched_execution(name)
 
 

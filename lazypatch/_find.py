@@ -3,10 +3,10 @@
 import os
 import sys
 
-from lazypatch import _cpython, _events, _loader, _registry
-from lazypatch._cpython import lock, namespace
+from lazypatch import _cpython, _events, _loader, _registry, _watching
+from lazypatch._cpython import namespace
 from lazypatch._lazy import ImportForbidden
-from lazypatch._registry import thread
+from lazypatch._registry import lock, thread
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -20,7 +20,7 @@ def find_spec(
 ) -> "ModuleSpec | None":
     if name in thread.searching:
         return None
-    is_watched = _registry.is_watched(name) or name in _registry.orphans
+    is_watched = _watching.is_watched(name) or name in _registry.orphans
     may_be_dummy = _may_be_dummy(name)
     patch_set = sys.modules.get(_registry.set_files.get(name, ""))
     if not (is_watched or may_be_dummy or patch_set or thread.forbid_imports):

@@ -1,8 +1,7 @@
 """``requires``, ``when`` and ``expect``."""
 
-from lazypatch._cpython import lock
 from lazypatch._messages import Refusal
-from lazypatch._registry import Record
+from lazypatch._registry import Record, lock
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

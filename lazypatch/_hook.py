@@ -2,8 +2,7 @@
 
 import sys
 
-from lazypatch._cpython import is_finder_search, lock
-from lazypatch._registry import dummy_makers, probes, roots
+from lazypatch._registry import dummy_makers, lock, probes, roots
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -12,6 +11,8 @@ if TYPE_CHECKING:
     from importlib.metadata import Distribution, DistributionFinder
     from types import ModuleType
     from typing import Any
+
+_FINDER_SEARCH = vars(sys.modules["_frozen_importlib"])["_find_spec"].__code__
 
 
 class Finder:
@@ -41,7 +42,7 @@ class Finder:
         return "<lazypatch finder>"
 
 
-class MetaPath(list["Any"]):
+class MetaPath(list):  # type: ignore[type-arg]
     """``sys.meta_path`` while the hook is in: importlib asks our finder first, wherever it stands.
 
     Some tools put their finder in front and import on the next line. The list itself keeps the
@@ -52,7 +53,7 @@ class MetaPath(list["Any"]):
     plain: "list[Any]"
 
     def __iter__(self) -> "Iterator[Any]":
-        if (self and self[0] is finder) or not is_finder_search(sys._getframe(1)):
+        if (self and self[0] is finder) or sys._getframe(1).f_code is not _FINDER_SEARCH:
             return list.__iter__(self)
         return iter([finder, *(other for other in self[:] if other is not finder)])
 

@@ -2,9 +2,10 @@
 
 import sys
 
-from lazypatch import _cpython, _registry
-from lazypatch._cpython import is_module, lock, namespace
+from lazypatch import _cpython, _registry, _watching
+from lazypatch._cpython import is_module, namespace
 from lazypatch._errors import PatchError
+from lazypatch._registry import lock
 from lazypatch._slot import ABSENT, class_attribute
 
 TYPE_CHECKING = False
@@ -190,7 +191,7 @@ class _ImportTrap(_Trap):
 
 
 def __getattr__(name: str) -> object:
-    for (key, attribute), trap in list(_import_traps.items()):
+    for (key, attribute), trap in _import_traps.copy().items():
         if name == f"reach_{key}_{attribute}":
             return trap.reach()
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
@@ -231,7 +232,7 @@ def _is_mentioned(module: object, name: str) -> bool:
     """Whether the name stands in ``__all__``, in another table, or in the getter's code."""
     code = getattr(_getter(module), "__code__", None)
     pending = [*(code.co_consts if code else ())]
-    for key, value in list(namespace(module).items()):
+    for key, value in namespace(module).copy().items():
         if type(value) is not str and key != "__builtins__":
             pending.append(value)
     for _ in range(3):
@@ -249,7 +250,7 @@ def _is_held_below(package: str, name: str) -> bool:
     prefix = package + "."
     for module_name, module in sys.modules.copy().items():
         if module_name.startswith(prefix) and holds(module, name):
-            if not _registry.is_running(module_name, module):
+            if not _watching.is_running(module_name, module):
                 return True
     return False
 

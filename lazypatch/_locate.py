@@ -2,7 +2,7 @@
 
 import sys
 
-from lazypatch import _cpython, _lazy, _registry
+from lazypatch import _cpython, _lazy, _registry, _watching
 from lazypatch._cpython import is_module, namespace
 from lazypatch._messages import suggest
 from lazypatch._slot import ABSENT, Slot, class_attribute, describe_owner, is_class, members, mro
@@ -67,7 +67,7 @@ class Walk:
         return f"{describe_owner(self.owner)} has no {what} {self.name!r}{hint}"
 
     def _follow(self, target: Target, parts: "list[str]", ends_at_module: bool) -> "Status":
-        modules = target.modules()
+        modules = target.modules
         # From the deepest module that is loaded: its packages may well be running still.
         depth = len(modules)
         while depth > 1 and self._loaded(modules[depth - 1]) is None:
@@ -147,7 +147,7 @@ class Walk:
         if name in self._ready:
             return True
         return not (
-            module is None or _registry.is_running(name, module) or _cpython.is_asleep(module)
+            module is None or _watching.is_running(name, module) or _cpython.is_asleep(module)
         )
 
     def _can_import(self, name: str) -> bool:
@@ -179,7 +179,7 @@ class ImportingWalk(Walk):
     def _enter(self, name: str) -> bool:
         if name not in self._ready:
             module = sys.modules.get(name)
-            if module is None or _registry.is_running(name, module):
+            if module is None or _watching.is_running(name, module):
                 __import__(name)  # waits for another thread that is executing it
             if _cpython.is_asleep(sys.modules.get(name)):
                 vars(sys.modules[name])

@@ -1,11 +1,11 @@
 """Looking under the patches, for ``original()`` and ``fingerprint()``."""
 
-from lazypatch._cpython import lock
 from lazypatch._errors import PatchError
 from lazypatch._layer import bind
 from lazypatch._locate import ImportingWalk
 from lazypatch._messages import Refusal
 from lazypatch._ownership import under_patches
+from lazypatch._registry import lock
 from lazypatch._slot import ABSENT, class_attribute
 from lazypatch._stack import stack_at
 from lazypatch._target import Target

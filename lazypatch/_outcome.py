@@ -2,18 +2,19 @@
 
 import sys
 
-from lazypatch import _lazy, _registry
+from lazypatch import _lazy, _watching
 from lazypatch._change import Change
-from lazypatch._cpython import lock, namespace
+from lazypatch._cpython import namespace
 from lazypatch._errors import PatchError
 from lazypatch._messages import failure
-from lazypatch._registry import GroupState, Record, settings
+from lazypatch._registry import Record, lock, settings
 from lazypatch._stack import Stack
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable
 
+    from lazypatch._group import GroupState
     from lazypatch._registry import State
 
 
@@ -39,7 +40,7 @@ class Outcome:
                 if record.stacks:  # interrupted, so it is still on
                     record.state = state
                     continue
-                _registry.remove(record)
+                _watching.remove(record)
                 _lazy.disarm(record)
                 if record.release is not None:
                     record.release(record)
@@ -67,7 +68,7 @@ class Outcome:
             if record.overdue is not None:
                 evict(record.overdue)  # so that importing it fails from now on
             return
-        _registry.retire(record)
+        _watching.retire(record)
         _lazy.disarm(record)
         if handler is not None and not handler.is_notified:
             handler.is_notified = True
@@ -120,7 +121,7 @@ def stop_waiting(record: Record) -> None:
         _lazy.disarm(record)
     for name in record.discovered:
         if name.endswith(".*"):
-            _registry.unwatch(record, name)
+            _watching.unwatch(record, name)
 
 
 def repeat_failure(record: Record) -> PatchError:

@@ -3,7 +3,8 @@
 import sys
 
 from lazypatch._aliases import is_shareable, own_name, reaching, source_of
-from lazypatch._cpython import is_module, lock, namespace
+from lazypatch._cpython import is_module, namespace
+from lazypatch._registry import lock
 from lazypatch._slot import ABSENT, Slot, is_class, members
 from lazypatch._stack import Stack, stack_at
 from lazypatch._target import is_within

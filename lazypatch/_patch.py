@@ -1,38 +1,20 @@
-"""The handles that users hold: ``Patch`` and ``Group``."""
+"""Registering a patch, and the handle that users get for it."""
 
 import sys
 
-from lazypatch import _cpython, _registry
+from lazypatch import _hook, _registry
+from lazypatch._registry import Record, lock, replacements, settings, thread, watchers
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Sequence
+    from types import FrameType
+    from typing import Any
 
-    from lazypatch._registry import GroupState, Record, State
+    from lazypatch._registry import State
+    from lazypatch._target import Target
 
-
-def undo(records: "Sequence[Record]") -> None:
-    if records:
-        with _cpython.lock:
-            from lazypatch import _events
-        _events.undo(records)
-
-
-class Batch:
-    """Patches registered in this block share one search for their copies, at its end."""
-
-    def __enter__(self) -> None:
-        self._is_outermost = _registry.thread.batch is None
-        if self._is_outermost:
-            _registry.thread.batch = {}
-
-    def __exit__(self, *exc_info: object) -> None:
-        if self._is_outermost:
-            stacks, _registry.thread.batch = _registry.thread.batch, None
-            if stacks:
-                with _cpython.lock:
-                    from lazypatch import _events
-                _events.spread(stacks)
+_being_imported = vars(sys.modules["_frozen_importlib"])["_module_locks"]
 
 
 class Patch:
@@ -76,68 +58,99 @@ class Patch:
         return f"<Patch {self._record.verb} {self.target}, {self.state}, from {self.origin}>"
 
 
-class Group:
-    """Patches that stand or fall together. ``with a_group:`` undoes them on exit."""
-
-    __module__ = "lazypatch"
-
-    def __init__(self, state: "GroupState") -> None:
-        self._state = state
-
-    @property
-    def name(self) -> str:
-        return self._state.name
-
-    @property
-    def patches(self) -> "tuple[Patch, ...]":
-        """Every patch that joined, in order of registration and in whatever state."""
-        return tuple(record.patch for record in self._state.records)
-
-    def undo(self) -> None:
-        undo(self._state.records[:])
-
-    def __enter__(self) -> "Group":
-        return self
-
-    def __exit__(self, *exc_info: object) -> None:
-        self.undo()
-
-    def __repr__(self) -> str:
-        return f"<Group {self.name!r} of {len(self._state.records)} patches>"
+def register(
+    verb: str, target: "Target", payload: object, options: "dict[str, Any]", caller: "FrameType"
+) -> Patch:
+    """``options`` have been checked. Each process of a job runs this for each patch."""
+    record = Record(verb, target, payload)
+    record.registrar = registrar = caller.f_globals.get("__name__")
+    if type(registrar) is str and registrar[:10] in ("lazypatch", "lazypatch."):
+        caller, record.registrar = _user_of(caller)
+    record.caller, record.offset = caller.f_code, caller.f_lasti
+    record.patch = patch = Patch(record)
+    loading, group = thread.loading, thread.group
+    if group is not None and group.if_current():
+        options = {**group.enrol(record), **options}
+    if loading is not None:
+        loading.records.append(record)
+        record.folder = loading.folder
+        if loading.missing is not None and verb != "dummy":
+            record.missing = loading.missing
+    for name in options:
+        setattr(record, "stated_origin" if name == "origin" else name, options[name])
+    if _enter(record):
+        with lock:
+            from lazypatch import _admit
+        _admit.admit(record)
+    return patch
 
 
-class GroupBlock:
-    """The ``with group(...)`` block, which collects patches and leaves them on."""
+def _enter(record: Record) -> bool:
+    """Put the patch in the tables. False in the common case: it only has to wait for an import."""
+    modules = record.target.modules
+    needs_engine = not modules or record.visible_to is not None
+    if record.group is not None and any(group.fallen for group in record.group.lineage()):
+        needs_engine = True
+    elif modules and modules[0] == "__main__" and record.verb not in ("on_import", "dummy"):
+        record.state, modules = "skipped", ()  # until the launcher runs its program
+        record.is_for_main = settings.has_main_patches = True
+    _hook.install()
+    with lock:
+        record.serial = settings.last_serial = settings.last_serial + 1
+        _registry.records[record] = None
+        if modules:
+            _registry.roots.add(modules[0])
+        for name in modules:
+            if name in watchers:
+                watchers[name][record] = None
+            else:
+                watchers[name] = {record: None}
+            # In this order: an import that has ended by the first test has filled sys.modules.
+            if name in _being_imported or name in sys.modules:
+                needs_engine = True
+        if modules and record.verb == "replace":
+            rivals = replacements.get(record.target.path, ())
+            replacements[record.target.path] = (*rivals, record)
+            needs_engine = needs_engine or bool(rivals)
+        if record.verb == "dummy" or record.missing == "dummy":
+            _registry.dummy_makers[record] = None
+    return needs_engine
 
-    def __init__(self, state: "GroupState") -> None:
-        self._state = state
-        self._batch: Batch | None = None
 
-    def __enter__(self) -> Group:
-        if self._batch is not None:
-            raise RuntimeError(f"group {self._state.name!r} has been entered before")
-        state = self._state
-        state.parent = current_group()
-        state.inside_import = _cpython.innermost_import(sys._getframe())
-        self._outer, _registry.thread.group = _registry.thread.group, state
-        self._batch = Batch()
-        self._batch.__enter__()
-        return Group(state)
+def _user_of(frame: "FrameType") -> "tuple[FrameType, str | None]":
+    """The frame to name as origin, and the registrar, when our own code makes the call.
 
-    def __exit__(self, error_type: object, *exc_info: object) -> None:
-        assert self._batch is not None
-        _registry.thread.group = self._outer
-        self._state.inside_import = None
-        try:
-            if error_type is not None:
-                undo(self._state.records[:])
-        finally:
-            self._batch.__exit__()
+    For a patch set that ships with lazypatch, the origin lies in that set.
+    """
+    first = frame
+    while frame.f_back and str(frame.f_globals.get("__name__")).partition(".")[0] == "lazypatch":
+        frame = frame.f_back
+    if frame.f_code.co_filename.startswith("<frozen importlib"):
+        frame = first
+    # A recipe never calls its user's copy of the original, so that copy is patched too.
+    is_recipe = first.f_globals["__name__"].startswith("lazypatch.recipes.")
+    return frame, (first if is_recipe else frame).f_globals.get("__name__")
 
 
-def current_group() -> "GroupState | None":
-    """The group whose block is running, unless an import lies between it and the caller."""
-    group = _registry.thread.group
-    if group is None or group.inside_import is not _cpython.innermost_import(sys._getframe()):
-        return None
-    return group
+def undo(records: "Sequence[Record]") -> None:
+    if records:
+        with lock:
+            from lazypatch import _events
+        _events.undo(records)
+
+
+def begin_batch() -> bool:
+    """Patches registered from here on share one search for their copies. False if one has begun."""
+    if thread.batch is not None:
+        return False
+    thread.batch = {}
+    return True
+
+
+def end_batch(is_outermost: bool) -> None:
+    if is_outermost:
+        stacks, thread.batch = thread.batch, None
+        if stacks:
+            with lock:
+                from lazypatch import _events
+            _events.spread(stacks)

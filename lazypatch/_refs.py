@@ -2,12 +2,12 @@
 
 import sys
 
-from lazypatch import _cpython, _registry
-from lazypatch._cpython import lock, namespace
+from lazypatch import _cpython, _registry, _watching
+from lazypatch._cpython import namespace
 from lazypatch._errors import PatchError
 from lazypatch._locate import ImportingWalk
 from lazypatch._messages import Refusal, describe
-from lazypatch._registry import Record
+from lazypatch._registry import Record, lock
 from lazypatch._target import Ref, Target
 
 
@@ -20,7 +20,7 @@ class NotYet(Exception):
 
 def needs_import(record: Record) -> bool:
     payload = record.payload
-    return isinstance(payload, Ref) and payload._target.modules()[-1] not in sys.modules
+    return isinstance(payload, Ref) and payload._target.modules[-1] not in sys.modules
 
 
 def resolve(record: Record) -> object:
@@ -41,7 +41,7 @@ def resolve(record: Record) -> object:
             raise NotYet(awaited) from None
         raise Refusal(f"{ref!r} cannot be imported: {describe(error)}") from error
     # Even a name that is there already may be bound again before its module ends.
-    if _registry.is_running(walk.module_name, walk.module) and not record.early:
+    if _watching.is_running(walk.module_name, walk.module) and not record.early:
         raise NotYet(walk.module_name)
     if walk.status != "found":
         raise Refusal(f"{ref!r} is not there: {walk.problem()}")
@@ -78,12 +78,12 @@ def _unfinished_cause(error: BaseException, record: Record) -> "str | None":
     if isinstance(error, (ModuleNotFoundError, SyntaxError)):
         return None
     # A half-filled registry can raise anything, so the target's packages get to finish first.
-    return next(filter(_is_running, reversed(record.target.modules())), None)
+    return next(filter(_is_running, reversed(record.target.modules)), None)
 
 
 def _is_running(name: object) -> bool:
     return (
-        type(name) is str and name in sys.modules and _registry.is_running(name, sys.modules[name])
+        type(name) is str and name in sys.modules and _watching.is_running(name, sys.modules[name])
     )
 
 

@@ -1,16 +1,17 @@
 """The process's state: which patches exist, which modules they wait for, and who registers."""
 
+import _imp
 import _thread
-
-from lazypatch._cpython import is_executing, lock
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
-    from types import FrameType
+    from types import CodeType
     from typing import Any, Literal
 
     from lazypatch._errors import PatchError
+    from lazypatch._group import GroupState
+    from lazypatch._sets import SetLoad
     from lazypatch._target import Target
 
     State = Literal["pending", "applied", "skipped", "failed", "undone"]
@@ -35,8 +36,12 @@ class Record:
     visible_to: "tuple[str, ...] | None" = None
     version: "str | None" = None
 
+    is_for_main = False
+
     # Who asked.
-    origin = ""
+    caller: "CodeType"
+    offset: int  # in the caller's bytecode; finding the line is slow, and seldom needed
+    stated_origin: "str | None" = None
     registrar: "str | None" = None  # the module, which keeps its copies of the original
     folder: "str | None" = None  # where its patch set lies, and so may the modules of its refs
     group: "GroupState | None" = None
@@ -72,50 +77,15 @@ class Record:
         self.payload = payload
 
     @property
+    def origin(self) -> str:
+        if self.stated_origin is not None:
+            return self.stated_origin
+        lines = (line for _, end, line in self.caller.co_lines() if self.offset < end)
+        return f"{self.caller.co_filename}:{next(lines, None)}"
+
+    @property
     def is_due(self) -> bool:
         return self.settled_round != self.round and self.state not in ("failed", "undone")
-
-    @property
-    def is_for_main(self) -> bool:
-        is_attribute = self.target.owner is None and self.verb not in ("on_import", "dummy")
-        return is_attribute and self.target.text.startswith(("__main__:", "__main__."))
-
-    @property
-    def makes_dummies(self) -> bool:
-        return self.verb == "dummy" or self.missing == "dummy"
-
-
-class GroupState:
-    """Patches that stand or fall together. Its public face is ``Group``."""
-
-    def __init__(
-        self,
-        name: str,
-        on_failure: "Callable[[PatchError], object] | None",
-        options: "dict[str, Any]",
-    ) -> None:
-        self.name = name
-        self.on_failure = on_failure
-        self.options = options
-        self.records: list[Record] = []
-        self.parent: GroupState | None = None
-        self.fallen = False
-        self.is_notified = False
-        self.inside_import: FrameType | None = None
-
-    def lineage(self) -> "list[GroupState]":
-        return [self, *(self.parent.lineage() if self.parent else ())]
-
-
-class SetLoad:
-    """A patch set while it loads."""
-
-    def __init__(self, folder: "str | None", missing: "str | None") -> None:
-        self.folder = folder
-        self.missing = missing
-        self.module_name = ""
-        self.modules_before: set[str] = set()
-        self.records: list[Record] = []
 
 
 class _ThreadState(_thread._local):
@@ -139,6 +109,17 @@ class _Settings:
         self.installed_sets: dict[str, Any] = {}  # what children=True passes on
 
 
+class _ImportLock:
+    __enter__ = staticmethod(_imp.acquire_lock)
+
+    def __exit__(self, *exc_info: object) -> None:
+        _imp.release_lock()
+
+
+# The interpreter's import lock guards our tables too: it is re-entrant, fork() takes it, and a
+# second lock could be taken in the other order. Our own late imports also happen under it, so that
+# no fork leaves one of them half done. User code never runs under it.
+lock = _ImportLock()
 thread = _ThreadState()
 settings = _Settings()
 
@@ -153,87 +134,3 @@ orphans: "dict[str, dict[str, object]]" = {}  # submodules that outlived their p
 loaded_sets: "dict[str, SetLoad]" = {}  # by real path or module name
 set_files: "dict[str, str]" = {}  # the module names of sets that are files, by their files' stems
 probes: "list[None]" = []  # one item for each thread that forbids imports
-
-
-def add(record: Record, modules: "list[str]") -> None:
-    with lock:
-        record.serial = settings.last_serial = settings.last_serial + 1
-        records[record] = None
-        for name in modules:
-            watchers.setdefault(name, {})[record] = None
-        if modules:
-            roots.add(modules[0])
-            if record.verb == "replace":
-                path = record.target.path
-                replacements[path] = (*replacements.get(path, ()), record)
-        if record.makes_dummies:
-            dummy_makers[record] = None
-        if record.group is not None:
-            for group in record.group.lineage():
-                group.records.append(record)
-    if thread.loading is not None:
-        thread.loading.records.append(record)
-
-
-def watch(record: Record, name: str) -> None:
-    with lock:
-        if record in records and record not in watchers.get(name, ()) and name != "__main__":
-            watchers.setdefault(name, {})[record] = None
-            roots.add(name.partition(".")[0])
-            record.discovered += (name,)
-
-
-def unwatch(record: Record, name: str) -> None:
-    with lock:
-        watching = watchers.get(name)
-        if watching is not None:
-            watching.pop(record, None)
-            if not watching:
-                del watchers[name]
-        if name in record.discovered:
-            record.discovered = tuple(other for other in record.discovered if other != name)
-
-
-def remove(record: Record) -> None:
-    with lock:
-        records.pop(record, None)
-        retire(record)
-
-
-def retire(record: Record) -> None:
-    """Keep a patch listed, and out of every later import."""
-    with lock:
-        dummy_makers.pop(record, None)
-        routed.pop(record, None)
-        for name in (*record.target.modules(), *record.discovered):
-            unwatch(record, name)
-        path = record.target.path
-        rivals = tuple(other for other in replacements.pop(path, ()) if other is not record)
-        if rivals:
-            replacements[path] = rivals
-
-
-def is_watched(name: str) -> bool:
-    if name in watchers:
-        return True
-    while "." in name:
-        name = name.rpartition(".")[0]
-        if name + ".*" in watchers:
-            return True
-    return False
-
-
-def watching(name: str) -> "list[Record]":
-    """The patches that care about an execution of this module, in order of registration."""
-    with lock:
-        found = dict(watchers.get(name, {}))
-        while "." in name:
-            name = name.rpartition(".")[0]
-            found.update(watchers.get(name + ".*", {}))
-    return sorted(found, key=lambda record: record.serial)
-
-
-def is_running(name: str, module: object) -> bool:
-    """Whether the module's body has yet to finish."""
-    running = executing.get(name)
-    return is_executing(name, module) if running is None else running

@@ -11,6 +11,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable
 
+    from lazypatch._registry import Record
+
 LOADING = "_LAZYPATCH_LOADING"  # sets that an ancestor process is in the middle of loading
 _PREFIX = "lazypatch_set_"
 
@@ -27,6 +29,17 @@ class PatchSet:
         self.is_file = os.path.isabs(name)
         self.key = os.path.realpath(name) if self.is_file else name
         self.label = f"patch set {name}" + (f" (named in {named_in})" if named_in else "")
+
+
+class SetLoad:
+    """A patch set while it loads."""
+
+    def __init__(self, folder: "str | None", missing: "str | None") -> None:
+        self.folder = folder
+        self.missing = missing
+        self.module_name = ""
+        self.modules_before: set[str] = set()
+        self.records: list[Record] = []
 
 
 def find(
@@ -63,12 +76,12 @@ def find(
 def load_all(patch_sets: "Iterable[PatchSet]") -> None:
     """All of them or none."""
     unfinished = set(os.environ.get(LOADING, "").split())
-    loads: list[tuple[PatchSet, _registry.SetLoad]] = []
+    loads: list[tuple[PatchSet, SetLoad]] = []
     before = set(sys.modules)
     try:
         for patch_set in patch_sets:
             if patch_set.key not in _registry.loaded_sets and _token(patch_set) not in unfinished:
-                loads.append((patch_set, _registry.SetLoad(patch_set.folder, patch_set.missing)))
+                loads.append((patch_set, SetLoad(patch_set.folder, patch_set.missing)))
                 _load(*loads[-1])
     except BaseException:
         _patch.undo([record for _, load in loads for record in load.records])
@@ -83,7 +96,7 @@ def forget_all() -> None:
         _forget(load, load.modules_before)
 
 
-def _load(patch_set: PatchSet, load: _registry.SetLoad) -> None:
+def _load(patch_set: PatchSet, load: SetLoad) -> None:
     thread, folder, unfinished = _registry.thread, patch_set.folder, os.environ.get(LOADING)
     if _registry.loaded_sets.setdefault(patch_set.key, load) is not load:
         return
@@ -93,8 +106,11 @@ def _load(patch_set: PatchSet, load: _registry.SetLoad) -> None:
     if folder is not None:
         sys.path.insert(0, folder)
     try:
-        with _patch.Batch():
+        owns_batch = _patch.begin_batch()
+        try:
             _execute(patch_set, load)
+        finally:
+            _patch.end_batch(owns_batch)
     except PatchError:
         raise
     except (Exception, SystemExit) as error:
@@ -109,7 +125,7 @@ def _load(patch_set: PatchSet, load: _registry.SetLoad) -> None:
             os.environ[LOADING] = unfinished
 
 
-def _execute(patch_set: PatchSet, load: _registry.SetLoad) -> None:
+def _execute(patch_set: PatchSet, load: SetLoad) -> None:
     if not patch_set.is_file:
         load.module_name = patch_set.name
         __import__(patch_set.name)
@@ -134,12 +150,12 @@ def _execute(patch_set: PatchSet, load: _registry.SetLoad) -> None:
     _cpython.load(_cpython.file_spec(name, patch_set.name))
 
 
-def _forget(load: _registry.SetLoad, spared: "set[str]") -> None:
+def _forget(load: SetLoad, spared: "set[str]") -> None:
     """Drop the modules that registered the set's patches, so that they register them again."""
-    for other, known in list(_registry.loaded_sets.items()):
+    for other, known in _registry.loaded_sets.copy().items():
         if known is load:
             del _registry.loaded_sets[other]
-    for stem, name in list(_registry.set_files.items()):
+    for stem, name in _registry.set_files.copy().items():
         if name == load.module_name:
             del _registry.set_files[stem]
             if stem in sys.modules and sys.modules[stem] is sys.modules.get(name):
@@ -151,7 +167,7 @@ def _forget(load: _registry.SetLoad, spared: "set[str]") -> None:
 
 
 def _failure(patch_set: PatchSet, error: BaseException) -> PatchError:
-    with _cpython.lock:
+    with _registry.lock:
         from lazypatch._messages import describe, without_machinery
     error.__traceback__ = place = without_machinery(error.__traceback__)
     line = "" if place is None else f" at {place.tb_frame.f_code.co_filename}:{place.tb_lineno}"

@@ -1,12 +1,12 @@
 """One attribute of one module, class or instance, read and written without running its code."""
 
 from lazypatch._cpython import class_dict, class_mro, is_module, namespace
+from lazypatch._live import hold_weakly
 from lazypatch._messages import Refusal
-from lazypatch._target import hold_weakly
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Mapping
+    from types import MappingProxyType
     from typing import Any
 
 ABSENT: "Any" = type("Absent", (), {"__repr__": lambda _: "<absent>"})()
@@ -26,10 +26,10 @@ def mro(cls: object) -> "tuple[type, ...]":
     return bases
 
 
-def members(owner: object) -> "Mapping[str, Any]":
+def members(owner: object) -> "MappingProxyType[str, Any] | dict[str, Any]":
     """What the owner itself holds."""
     if is_class(owner):
-        held: Mapping[str, Any] = class_dict(owner)
+        held: MappingProxyType[str, Any] = class_dict(owner)
         return held
     return namespace(owner)
 

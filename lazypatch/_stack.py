@@ -2,11 +2,11 @@
 
 import _weakref
 
-from lazypatch._cpython import lock
 from lazypatch._layer import Layer, bind, forward_to_base
+from lazypatch._live import hold_weakly
 from lazypatch._messages import Conflict, LayerFailure
+from lazypatch._registry import lock
 from lazypatch._slot import ABSENT, Slot
-from lazypatch._target import hold_weakly
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -112,7 +112,9 @@ class Stack:
         self.layers = layers
         self.revision += 1
         live = set(layers)
-        self._products = {key: held for key, held in list(self._products.items()) if live >= {*key}}
+        self._products = {
+            key: held for key, held in self._products.copy().items() if live >= {*key}
+        }
         if not layers:
             self._delist()
 

@@ -4,9 +4,9 @@ import os
 import sys
 
 from lazypatch import _cpython, _hook, _plan, _registry, _sets
-from lazypatch._cpython import lock
 from lazypatch._errors import PatchError
 from lazypatch._plan import Plan
+from lazypatch._registry import lock
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -78,7 +78,7 @@ def _import_targets() -> None:
 
 def _import_target(record: Record, broken: dict[str, BaseException]) -> None:
     """``broken`` spares the patches on one module from running its failing import again."""
-    modules = record.target.modules()
+    modules = record.target.modules
     error = broken.get(modules[-1])
     if error is None:
         try:

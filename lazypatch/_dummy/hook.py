@@ -4,8 +4,7 @@ import builtins
 import sys
 
 from lazypatch import _cpython
-from lazypatch._cpython import lock
-from lazypatch._registry import Record
+from lazypatch._registry import Record, lock
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -22,7 +21,7 @@ def add(record: Record) -> None:
             return
         record.release = _remove
         _scoped[record] = {}
-        _parents.update(record.target.modules()[:-1])
+        _parents.update(record.target.modules[:-1])
         if not _ours or builtins.__import__ is _ours[0][1]:
             _ours[:] = [(_wrap(builtins.__import__), builtins.__import__)]
             builtins.__import__ = _ours[0][0]

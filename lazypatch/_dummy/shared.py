@@ -2,7 +2,7 @@
 
 import sys
 
-from lazypatch import _registry
+from lazypatch import _registry, _watching
 from lazypatch._dummy.module import DummyModule, is_dummy, is_wanted, mark_served, new_spec
 from lazypatch._outcome import evict
 from lazypatch._registry import Record
@@ -36,9 +36,9 @@ def _covering(name: str) -> "list[Record]":
     has_dummy_parent = is_dummy(sys.modules.get(name.rpartition(".")[0]))
     return [
         record
-        for record in _registry.watching(name.partition(".")[0])
+        for record in _watching.watching(name.partition(".")[0])
         if record in _registry.dummy_makers and record.visible_to is None
-        if name in record.target.modules()
+        if name in record.target.modules
         or (has_dummy_parent and record.verb == "dummy" and is_within(name, record.target.text))
     ]
 

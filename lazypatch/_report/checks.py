@@ -2,7 +2,7 @@
 
 import sys
 
-from lazypatch import _registry
+from lazypatch import _registry, _watching
 from lazypatch._cpython import is_module, namespace
 from lazypatch._layer import defining_module
 from lazypatch._locate import PassiveWalk, Walk
@@ -52,7 +52,7 @@ def _examine_pending(record: Record) -> "tuple[str, str]":
     if record.is_for_main:
         return "pending", "the program has not defined this name; check the spelling"
     if record.awaited is not None:
-        if _registry.is_running(record.awaited, sys.modules.get(record.awaited)):
+        if _watching.is_running(record.awaited, sys.modules.get(record.awaited)):
             return "pending", f"its ref waits for {record.awaited}; verify after that import ends"
         return "missed", f"its ref needs {record.awaited}, whose import failed; mend that import"
     walk = PassiveWalk(record.target, ends_at_module=record.verb == "on_import")

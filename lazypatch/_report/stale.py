@@ -96,7 +96,7 @@ class _Search:
         if names.get("__name__") != module and module != "__main__":
             return  # a second name of a module
         self._module = module
-        for name, value in list(names.items()):
+        for name, value in names.copy().items():
             if id(type(value)) in _LEAVES or type(name) is not str or name.startswith("__"):
                 continue
             for stack in self._wanted.get(id(value), ()):
@@ -145,7 +145,7 @@ class _Search:
     def _open_class(self, cls: object, name: str, depth: int) -> None:
         if is_immutable(cls):  # that is where a builtin is defined, and nobody can change it
             return
-        for attribute, member in list(members(cls).items()):
+        for attribute, member in members(cls).copy().items():
             kind = type(member)
             if id(kind) in _LEAVES:
                 continue
@@ -199,7 +199,9 @@ class _Search:
 def _contents(value: "Any", shape: str) -> "list[Any]":
     if shape == "object":
         held = namespace(value)
-        return [item for key, item in list(held.items()) if key != "__wrapped__"] if held else []
+        return (
+            [item for key, item in dict.copy(held).items() if key != "__wrapped__"] if held else []
+        )
     if shape == "dict":
         return [*dict.values(value), *dict.keys(value)]
     if shape == "method":

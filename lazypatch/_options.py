@@ -1,0 +1,78 @@
+"""Checking the options of the verbs."""
+
+from lazypatch._target import parse_module
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+_GUARDS = ("requires", "when", "reason", "origin")
+_COMMON = (*_GUARDS, "missing", "aliases", "early", "expect")
+OPTIONS = {
+    "replace": (*_COMMON, "override"),
+    "wrap": (*_COMMON, "order"),
+    "around": (*_COMMON, "order"),
+    "group": _COMMON,
+    "on_import": (*_GUARDS, "missing"),
+    "dummy": (*_GUARDS, "visible_to", "version"),
+}
+_MISSING = ("error", "skip", "add", "dummy")
+_TYPES: "dict[str, tuple[tuple[type, ...], str]]" = {
+    "aliases": ((bool, type(None)), "True, False or None"),
+    "early": ((bool,), "True or False"),
+    "override": ((bool,), "True or False"),
+    "order": ((int, float), "a number"),
+    "reason": ((str, type(None)), "a string"),
+    "origin": ((str,), "a string such as 'file.py:12'"),
+    "requires": ((str, type(None)), "a string such as 'pkg>=1.2'"),
+    "version": ((str, type(None)), "a string"),
+    "expect": ((str, tuple, list, set, frozenset, type(None)), "a fingerprint or several"),
+    "missing": ((str,), "a string"),
+}
+
+
+def check_option(name: str, value: "Any") -> "Any":
+    """Return the value as it is stored."""
+    if name == "when":
+        if value is not None and not callable(value):
+            raise TypeError(f"when= takes a callable without arguments, not {value!r}")
+        return value
+    if name == "visible_to":
+        return None if value is None else _packages(value)
+    types, expected = _TYPES[name]
+    if not issubclass(type(value), types):
+        raise TypeError(f"{name}= takes {expected}, not {value!r}")
+    if name == "missing" and value not in _MISSING:
+        raise ValueError(f"missing= takes {', '.join(map(repr, _MISSING))}, not {value!r}")
+    if name == "order" and value != value:
+        raise ValueError("order= takes a number, not nan")
+    if name == "requires" and value is not None and not value.strip()[:1].isalnum():
+        raise ValueError(f"requires= starts with a name, as in 'pkg>=1.2', not {value!r}")
+    if name == "expect" and value is not None:
+        value = (value,) if isinstance(value, str) else tuple(value)
+        if not all(isinstance(item, str) for item in value):
+            raise TypeError(f"expect= takes {expected}, not {value!r}")
+        if not value:
+            raise ValueError("expect= takes at least one fingerprint")
+    return value
+
+
+def check_options(verb: str, options: "dict[str, Any]") -> "dict[str, Any]":
+    for name, value in options.items():
+        if name not in OPTIONS[verb]:
+            raise TypeError(f"{verb}() has no option {name!r}; it takes {', '.join(OPTIONS[verb])}")
+        options[name] = check_option(name, value)
+    if verb == "on_import" and options.get("missing") == "add":
+        raise ValueError("on_import() has no attribute to add; missing='dummy' makes a module")
+    return options
+
+
+def _packages(value: "Any") -> "tuple[str, ...]":
+    if not hasattr(value, "__iter__"):
+        raise TypeError(f"visible_to= takes a package name or several, not {value!r}")
+    names = tuple(
+        parse_module(name).text for name in ([value] if isinstance(value, str) else value)
+    )
+    if not names:
+        raise ValueError("visible_to= takes at least one package name")
+    return names
