@@ -369,6 +369,31 @@ def test_copy_beside_the_wrapper_is_rebound(project, remove):
     assert feature.f is feature.old
 
 
+def test_the_scripts_own_copy_follows_every_change(project):
+    project.write({"m.py": M})
+    program = """
+        from lazypatch.mindspeed import MindSpeedPatchesManager as manager, apply_patch
+        def ten_wrapper(fn): return lambda: fn() + 10
+
+        manager.register_patch("m.f", lambda: 2)
+        manager.apply_patches()
+        from m import f
+        manager.register_patch("m.f", ten_wrapper)
+        manager.apply_patches()
+        print(f())
+        manager.remove_patches()
+        print(f())
+
+        del f
+        manager.register_patch("m.f", lambda: 2)
+        manager.apply_patches()
+        from m import f
+        apply_patch("m.f", lambda: 3)
+        print(f())
+    """
+    assert project.code(program) == "12\n1\n3\n"
+
+
 def test_replacement_keeps_the_copy_that_it_calls(project):
     project.write({"m.py": M, "feature.py": "from m import f\ndef new(): return f() + 10"})
     import feature
@@ -593,6 +618,20 @@ def test_failing_wrapper_names_its_registration(write):
     assert importlib.import_module("m").f() == "a(1)"
 
 
+def test_failed_apply_keeps_what_was_in_force(project):
+    project.write({"m.py": M + "\nclass C: pass", "u.py": "from m import f"})
+    import u
+
+    register("m.f", two)
+    register("m.f", a_wrapper)
+    apply()
+    register("m.f", three, force_patch=True)
+    register("m.C.typo", two)
+    with pytest.raises(RuntimeError):
+        apply()
+    assert u.f() == "a(2)"
+
+
 def test_reports_name_each_registration(project):
     project.write({"m.py": M})
     first = next_line()
@@ -672,7 +711,8 @@ def test_any_history_gives_what_is_registered(project, seed):
         elif step == "unwrap" and name in manager.patches_info:
             manager.remove_wrappers(name, choose(["a_wrapper", "b_decorator"]), False)
         elif step == "import":
-            importlib.import_module(f"u{choose(range(8))}")
+            module = importlib.import_module(f"u{choose(range(8))}")
+            globals()[homes[name]] = getattr(module, homes[name])  # beside the wrappers
         elif step == "remove":
             manager.remove_patches()
             in_force = dict.fromkeys(homes, 1)
@@ -681,7 +721,9 @@ def test_any_history_gives_what_is_registered(project, seed):
             for name, patch in manager.patches_info.items():
                 value = patch.patch_func or (lambda: 1)
                 in_force[name] = functools.reduce(lambda f, w: w(f), patch.wrappers, value)()
-        for module in filter(None, (sys.modules.get(file[:-3]) for file in files)):
+        for module in filter(
+            None, map(sys.modules.get, [__name__, *(file[:-3] for file in files)])
+        ):
             for name, last in homes.items():
                 if last in vars(module):
                     expected = 1 if module.__name__ == "lib" else in_force[name]
@@ -843,6 +885,14 @@ def test_built_on_the_public_api():
                 used.add(ast.unparse(node))
     names = {name.split(".")[1] for name in used if name.startswith("lazypatch.")}
     assert {"group"} <= names <= {*lazypatch.__all__, "mindspeed"}
+
+
+def test_migration_page_names_everything():
+    page = (pathlib.Path(__file__).parent.parent / "docs" / "mindspeed.md").read_text()
+    table = page.partition("## The native verbs")[2].partition("\n## ")[0]
+    names = [*mindspeed.__all__, *dir(manager), *dir(Patch("m.f", two, False))]
+    public = {name for name in names if name[0] != "_"} - {manager.__name__}
+    assert {name for name in public if name not in table} == set()
 
 
 def test_bystanders_are_not_woken(project):

@@ -4,7 +4,6 @@ import inspect
 from collections.abc import Iterable
 from typing import Any, ClassVar
 
-from lazypatch import Group
 from lazypatch.mindspeed import _native, _paths
 from lazypatch.mindspeed._layers import Layer, Modules, Origin, Replacement, Wrapper
 from lazypatch.mindspeed._paths import dummy_function_wrapper
@@ -82,7 +81,7 @@ class Patch:
 
     def remove_patch(self) -> None:
         """Restore the original and forget the replacement. The wrappers stay registered."""
-        self._target.remove()
+        _native.remove([self._target])
         self.patch_func = None
         self.is_applied = False
 
@@ -157,7 +156,7 @@ class MindSpeedPatchesManager:
     @staticmethod
     def apply_patches() -> None:
         """Put in force what has changed: now on loaded targets, on the others when imported."""
-        _batches.extend(_apply(list(MindSpeedPatchesManager.patches_info.values())))
+        _apply(list(MindSpeedPatchesManager.patches_info.values()))
 
     @staticmethod
     def remove_wrappers(
@@ -179,14 +178,12 @@ class MindSpeedPatchesManager:
     def remove_patches() -> None:
         """Restore the originals, and forget all replacements and wrappers."""
         patches = [*MindSpeedPatchesManager.patches_info.values(), *_replaced_now.values()]
-        _native.remove_all([patch._target for patch in patches], _batches)
+        _native.remove([patch._target for patch in patches])
         for patch in patches:
             patch.patch_func, patch.wrappers, patch.is_applied = None, [], False
         _replaced_now.clear()
-        _batches.clear()
 
 
-_batches: list[Group] = []
 _replaced_now: dict[str, Patch] = {}  # by apply_patch(), which leaves patches_info alone
 
 
@@ -227,12 +224,11 @@ def clear_wrapper_v2(original_func_name: str, target_func: Any) -> None:
     apply_patch(original_func_name, unwrapped)
 
 
-def _apply(patches: list[Patch]) -> list[Group]:
+def _apply(patches: list[Patch]) -> None:
     caller = Origin.of_caller()
-    batches = _native.apply({patch._target: patch._wanted(caller) for patch in patches})
+    _native.apply({patch._target: patch._wanted(caller) for patch in patches})
     for patch in patches:
         patch.is_applied = True
-    return batches
 
 
 def _name_of(value: object) -> str:

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable
 from importlib.machinery import ModuleSpec
 from importlib.util import module_from_spec
-from types import FunctionType, ModuleType
+from types import ModuleType
 from typing import Any, NamedTuple
 
 import lazypatch
@@ -19,23 +19,16 @@ class MissingModuleError(lazypatch.PatchError, ModuleNotFoundError):
 class Origin(NamedTuple):
     """The user's line that asked for a layer."""
 
-    file: str
-    line: int
-    module: object
+    place: str
+    module: str
 
     @classmethod
     def of_caller(cls) -> "Origin":
         frame = sys._getframe(1)
         while frame.f_back is not None and frame.f_globals.get("__package__") == __package__:
             frame = frame.f_back
-        return cls(frame.f_code.co_filename, frame.f_lineno, frame.f_globals.get("__name__"))
-
-    def call(self, verb: Callable[..., Any], *args: object, **options: object) -> lazypatch.Patch:
-        """Call a verb as if from this line: lazypatch takes a patch's origin from its caller."""
-        code = (lambda verb, args, options: verb(*args, **options)).__code__
-        code = code.replace(co_filename=self.file, co_firstlineno=self.line)
-        patch: lazypatch.Patch = FunctionType(code, {"__name__": self.module})(verb, args, options)
-        return patch
+        place = f"{frame.f_code.co_filename}:{frame.f_lineno}"
+        return cls(place, frame.f_globals.get("__name__", ""))
 
 
 class Layer:
@@ -50,6 +43,7 @@ class Layer:
         self.create_dummy = create_dummy
         self.origin = origin
         self.patches: list[lazypatch.Patch] = []
+        self.keepers: set[str] = set()  # the modules whose copies lazypatch leaves as they are
 
     def stands_for(self, other: "Layer") -> bool:
         is_on = all(patch.state != "undone" for patch in self.patches)
@@ -64,7 +58,7 @@ class Layer:
             self.patches.pop().undo()
 
     def _register(self, verb: Callable[..., Any], *args: object, **options: object) -> None:
-        self.patches.append(self.origin.call(verb, *args, **options))
+        self.patches.append(verb(*args, origin=self.origin.place, **options))
 
 
 class Modules(Layer):
@@ -117,6 +111,7 @@ class Value(Layer):
     def __init__(self, target: str, payload: object, create_dummy: bool, origin: Origin) -> None:
         super().__init__(target, create_dummy, origin)
         self.payload = payload
+        self.keepers = {Origin.of_caller().module, _defining_module(payload)}
         self._has_substitute = self._is_looking = False
 
     def add(self) -> None:
@@ -124,8 +119,6 @@ class Value(Layer):
         try:
             self._put(aliases=True, when=self._is_ordinary)
         except lazypatch.PatchError as error:
-            if isinstance(error.__cause__, _paths.MissingMemberError):
-                raise _paths.MissingMemberError(*error.args) from None
             if error.__cause__ is None and _paths.loaded_owner(self.path) is None:
                 raise MissingModuleError(*error.args) from None
             raise
@@ -187,6 +180,12 @@ class Wrapper(Value):
         self._replace(_paths.dummy_function_wrapper(self.target), aliases=True)
         self._put(aliases=True)
         return True
+
+
+def _defining_module(value: object) -> str:
+    if inspect.isfunction(value):  # functools.wraps changes __module__
+        return str(value.__globals__.get("__name__"))
+    return str(getattr(value, "__module__", None))
 
 
 def _is_borrowed_under_new_name(owner: object, name: str) -> bool:

@@ -25,10 +25,18 @@ class Target:
             if not layer.stands_for(other):
                 break
             count += 1
-        if count < len(wanted) and any(layer.is_local for layer in self.layers):
-            # Its copies get no new layer, unless they go back to the original first.
-            return min(count, sum(isinstance(layer, Modules) for layer in self.layers))
         return count
+
+    def has_frozen_copy(self, keepers: set[str]) -> bool:
+        """Whether a copy of the patched value may exist that lazypatch gives no new layer."""
+        if any(layer.is_local for layer in self.layers):
+            return True
+        names = _paths.namespace(_paths.loaded_owner(self.path))
+        keepers = keepers.union(*(layer.keepers for layer in self.layers))
+        return self.last in names and any(
+            _paths.namespace(sys.modules.get(keeper)).get(self.last) is names[self.last]
+            for keeper in keepers
+        )
 
     def keep(self, count: int) -> None:
         while len(self.layers) > count:
@@ -38,10 +46,6 @@ class Target:
         for layer in wanted[len(self.layers) :]:
             self.layers.append(layer)
             layer.add()
-
-    def remove(self) -> None:
-        with _changing([self]):
-            self.keep(0)
 
     def remove_wrappers(self) -> None:
         with _changing([self]):
@@ -56,48 +60,67 @@ class Target:
             yield _copies.Rebinding(self.last, original, names[self.last], *new)
 
 
-_in_force: dict[str | None, dict[Target, None]] = {}  # by last name
+_in_force: dict[str | None, dict[Target, None]] = {}  # by last name, in the order of change
 
 
-def apply(wanted: dict[Target, list[Layer]]) -> list[lazypatch.Group]:
-    """Give each target these layers. Returns the group, if any, of those that applied at once."""
+def apply(wanted: dict[Target, list[Layer]]) -> None:
+    """Give each target these layers. If that fails, all keep the layers they had."""
     changed = {
         target: layers
         for target, layers in wanted.items()
         if not target.count_lasting(layers) == len(layers) == len(target.layers)
     }
-    if not changed:
-        return []
     _check_packages([layer for layers in changed.values() for layer in layers])
     with _changing(changed):
-        kept = {target: target.count_lasting(layers) for target, layers in changed.items()}
-        for target, count in kept.items():
-            target.keep(count)
+        lasting = {target: target.count_lasting(layers) for target, layers in changed.items()}
+        # A frozen copy does follow an undo, and from the original it is rebound.
+        anew = _with_frozen_copies(changed)
+        for target in anew:
+            modules = sum(isinstance(layer, Modules) for layer in target.layers)
+            lasting[target] = min(modules, lasting.get(target, modules))
+        plan = {target: target.layers[:] for target in anew if target not in changed} | changed
+        before = {target: target.layers[:] for target in plan}
+        _cut(lasting)
         try:
-            batch = _add(changed)
+            _add(plan)
         except BaseException:
-            for target, count in kept.items():
-                target.keep(count)
+            _cut(lasting)
+            _add(before)
             raise
     for target in changed:
         target.has_been_applied = True
-    return [batch]
 
 
-def remove_all(targets: list[Target], batches: list[lazypatch.Group]) -> None:
+def remove(targets: list[Target]) -> None:
     with _changing(targets):
-        for batch in reversed(batches):
-            batch.undo()  # one search for copies, instead of one for each patch
-        for target in targets:
-            target.keep(0)
+        _cut(dict.fromkeys(targets, 0))
 
 
-def _add(changed: dict[Target, list[Layer]]) -> lazypatch.Group:
+def _with_frozen_copies(changed: dict[Target, list[Layer]]) -> list[Target]:
+    """Among the targets that may be other spellings of the changed ones, and those themselves."""
+    keepers: dict[str | None, set[str]] = {}
+    for target, layers in changed.items():
+        keepers.setdefault(target.last, set()).update(*(layer.keepers for layer in layers))
+    return [
+        target
+        for name in keepers
+        for target in _in_force.get(name, ())
+        if target.has_frozen_copy(keepers[name])
+    ]
+
+
+def _cut(lasting: dict[Target, int]) -> None:
+    with lazypatch.group("mindspeed"):  # one search for copies, instead of one for each patch
+        for target, count in lasting.items():
+            target.keep(count)
+
+
+def _add(changed: dict[Target, list[Layer]]) -> None:
     """Patches that apply at once form a group, which shares one search for copies.
 
     A group also falls together, so those that wait for an import, and may yet fail, stay out.
     """
-    with lazypatch.group("mindspeed") as batch:
+    with lazypatch.group("mindspeed"):
         for target, layers in changed.items():
             count = len(target.layers)
             if _paths.loaded_owner(target.path) is not None:
@@ -108,7 +131,6 @@ def _add(changed: dict[Target, list[Layer]]) -> lazypatch.Group:
     # A patch without create_dummy may need the dummy that another one makes.
     for target in sorted(changed, key=lambda target: not _makes_dummies(changed[target])):
         target.extend_to(changed[target])
-    return batch
 
 
 def _makes_dummies(layers: list[Layer]) -> bool:
@@ -124,7 +146,7 @@ def _check_packages(layers: list[Layer]) -> None:
             if sys.modules.get(top) is None and (top in sys.modules or not _paths.find_spec(top)):
                 raise ModuleNotFoundError(
                     f"No module named {top!r}, which the patch of {layer.target} "
-                    f"(from {layer.origin.file}:{layer.origin.line}) needs; "
+                    f"(from {layer.origin.place}) needs; "
                     "create_dummy=True stands in for it",
                     name=top,
                 )
@@ -142,10 +164,9 @@ def _changing(targets: Collection[Target]) -> Iterator[None]:
     finally:
         for target in targets:
             namesakes = _in_force.setdefault(target.last, {})
+            namesakes.pop(target, None)
             if target.layers:
                 namesakes[target] = None
-            else:
-                namesakes.pop(target, None)
         _copies.rebind(
             each for name in names for target in _in_force[name] for each in target.rebinding()
         )
