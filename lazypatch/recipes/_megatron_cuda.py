@@ -21,6 +21,11 @@ def current_device() -> int:
     return 0
 
 
+class device(contextlib.nullcontext[None]):
+    def __init__(self, device: object) -> None:
+        super().__init__()
+
+
 def memory_stats(device: object = None) -> dict[str, int]:
     return collections.defaultdict(int)
 

@@ -7,6 +7,8 @@ from typing import Any
 
 import torch
 
+from lazypatch.recipes._megatron_factories import FACTORIES
+
 Call = Callable[..., Any]
 Args = tuple[Any, ...]
 Kwargs = dict[str, Any]
@@ -28,24 +30,14 @@ def make_on_cpu(wrapped: Call, instance: object, args: Args, kwargs: Kwargs) -> 
     return wrapped(*args, **kwargs)
 
 
-def with_originals(factories: Callable[[], set[Call]]) -> Callable[[], set[Call]]:
-    """torch lists the wrappers, but is called back with the builtins under them."""
-    return functools.lru_cache(1)(lambda: {*factories(), *map(inspect.unwrap, factories())})
-
-
 def move_to_cpu(wrapped: Call, instance: object, args: Args, kwargs: Kwargs) -> Any:
     if args and is_gpu(args[0]):
         args = ("cpu", *args[1:])
     return make_on_cpu(wrapped, instance, args, kwargs)
 
 
-def cuda(
-    self: Any,
-    device: object = None,
-    non_blocking: bool = False,
-    memory_format: object = torch.preserve_format,
-) -> Any:
-    return self.to("cpu", memory_format=memory_format)
+def cuda(self: Any, device: object = None, non_blocking: bool = False, **options: object) -> Any:
+    return self.to("cpu", **options)
 
 
 def module_cuda(self: Any, device: object = None) -> Any:
@@ -72,3 +64,34 @@ def _cpu_type(kind: Any) -> object:
     if isinstance(kind, str):
         return kind.replace("torch.cuda.", "torch.")
     return kind.dtype if getattr(kind, "is_cuda", False) else kind
+
+
+def heed_as_numpy(wrapped: Call, instance: object, args: Args, kwargs: Kwargs) -> Any:
+    result = wrapped(*args, **kwargs)
+    as_numpy = args[1] if len(args) > 1 else kwargs.get("as_numpy")
+    return result.numpy() if as_numpy and torch.is_tensor(result) else result
+
+
+# Where torch knows its factories by identity
+
+
+def with_originals(factories: Callable[[], set[Call]]) -> Callable[[], set[Call]]:
+    """torch lists the wrappers, but is called back with the builtins under them."""
+    return functools.lru_cache(1)(lambda: {*factories(), *map(inspect.unwrap, factories())})
+
+
+def find_original(wrapped: Call, instance: object, args: Args, kwargs: Kwargs) -> Any:
+    (function,) = args
+    found = wrapped(function)
+    if found is None and any(function is factory for factory in _wrapped_factories()):
+        return wrapped(inspect.unwrap(function))
+    return found
+
+
+def allow_originals_in_graph(dynamo: Any) -> None:
+    for factory in _wrapped_factories():
+        dynamo.allow_in_graph(inspect.unwrap(factory))
+
+
+def _wrapped_factories() -> list[Call]:
+    return [getattr(torch, name) for name in FACTORIES]

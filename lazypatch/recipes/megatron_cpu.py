@@ -9,6 +9,7 @@ only names its replacements: they are imported with torch.
 import sys
 
 from lazypatch import around, dummy, on_import, ref, replace, wrap
+from lazypatch.recipes._megatron_factories import FACTORIES
 
 __all__: list[str] = []
 
@@ -16,68 +17,80 @@ _TENSORS = "lazypatch.recipes._megatron_tensors:"
 _CUDA = "lazypatch.recipes._megatron_cuda:"
 _SETUP = "lazypatch.recipes._megatron_setup:"
 
+_METHOD = "torch._tensor:Tensor."
+
 
 def _skip_call(wrapped: object, instance: object, args: object, kwargs: object) -> None:
     """For ``around``, which gives each target a function of its own, as torch._dynamo demands."""
 
 
-def _has_training() -> bool:
-    """Ask the path, not the metadata: beside the 0.16.1 wheel, only a checkout supplies it."""
+def _replace_in_cuda(*names: str, reason: str) -> None:
+    for name in names:
+        replace(f"torch.cuda:{name}", ref(_CUDA + name), reason=reason)
+
+
+def _exists(module: str) -> bool:
+    """Ask the path, not the metadata: a checkout of Megatron-LM has none."""
     from importlib.util import find_spec
 
-    return "megatron.training" in sys.modules or find_spec("megatron.training") is not None
+    return module in sys.modules or find_spec(module) is not None
 
 
-# Tensors
+def _has_training() -> bool:
+    return _exists("megatron.training")  # the 0.16.1 wheel lacks it
 
-for _name in (
-    *("tensor", "as_tensor", "asarray", "scalar_tensor", "empty_strided", "eye"),
-    *("empty", "zeros", "ones", "full", "rand", "randn", "randint"),
-    *("empty_like", "zeros_like", "ones_like", "full_like"),
-    *("rand_like", "randn_like", "randint_like"),
-    *("arange", "linspace", "logspace", "randperm", "normal", "tril_indices", "triu_indices"),
-    *("Tensor.new_tensor", "Tensor.new_empty", "Tensor.new_zeros", "Tensor.new_ones"),
-    "Tensor.new_full",
+
+# Tensors. Methods are patched in torch._tensor, before the rest of torch lists them by identity.
+
+for _target in (
+    *(f"torch:{name}" for name in FACTORIES),
+    *(f"{_METHOD}new_{name}" for name in ("tensor", "empty", "zeros", "ones", "full")),
 ):
-    around(
-        f"torch:{_name}",
-        ref(_TENSORS + "make_on_cpu"),
-        reason="device= names a GPU, and pin_memory= needs one",
-    )
-wrap(
-    "torch.utils._device:_device_constructors",
-    ref(_TENSORS + "with_originals"),
-    reason='`with torch.device("meta")` knows the factories by identity',
-)
-for _name in ("torch:Tensor.to", "torch.nn:Module.to"):
-    around(_name, ref(_TENSORS + "move_to_cpu"), reason="the destination is a GPU")
-replace("torch:Tensor.cuda", ref(_TENSORS + "cuda"), reason="the destination is a GPU")
+    around(_target, ref(_TENSORS + "make_on_cpu"), reason="device= and pin_memory= need a GPU")
+for _target in (_METHOD + "to", "torch.nn:Module.to"):
+    around(_target, ref(_TENSORS + "move_to_cpu"), reason="the destination is a GPU")
+replace(_METHOD + "cuda", ref(_TENSORS + "cuda"), reason="the destination is a GPU")
 replace("torch.nn:Module.cuda", ref(_TENSORS + "module_cuda"), reason="the destination is a GPU")
-replace("torch:Tensor.pin_memory", ref(_TENSORS + "pin_memory"), reason="pinning needs a GPU")
+replace(_METHOD + "pin_memory", ref(_TENSORS + "pin_memory"), reason="pinning needs a GPU")
+around(_METHOD + "record_stream", _skip_call, reason="there are no streams")
 around(
-    "torch:Tensor.type",
+    _METHOD + "type",
     ref(_TENSORS + "cuda_type_names"),
     reason="Megatron's optimizers accept only torch.cuda.* type names",
 )
 
+# Where torch knows its factories by identity
+
+wrap(
+    "torch.utils._device:_device_constructors",
+    ref(_TENSORS + "with_originals"),
+    reason='`with torch.device("meta")` would pass over the wrapped factories without a word',
+)
+around(
+    "torch.jit._builtins:_find_builtin",
+    ref(_TENSORS + "find_original"),
+    reason="torch.jit.script would refuse a function that calls a wrapped factory",
+)
+on_import(
+    "torch._dynamo",
+    ref(_TENSORS + "allow_originals_in_graph"),
+    reason="torch.compile would break its graph at each wrapped factory",
+)
+
 # torch.cuda. is_available() stays false, so that torch and other libraries keep to the CPU.
 
-for _reason, _names in {
-    "Megatron sets up parallel groups only if it finds a device": (
-        "device_count",
-        "current_device",
-    ),
-    "on a CPU, work is done by the time its call returns": (
-        *("Stream", "Event", "stream", "current_stream", "default_stream"),
-        "is_current_stream_capturing",
-    ),
-    "dropout now draws from the CPU's generator": (
-        *("manual_seed", "initial_seed", "get_rng_state", "set_rng_state"),
-    ),
-    "Megatron logs the GPU's memory": ("memory_stats", "device_memory_used"),
-}.items():
-    for _name in _names:
-        replace(f"torch.cuda:{_name}", ref(_CUDA + _name), reason=_reason)
+_replace_in_cuda("device_count", reason="with no device, Megatron sets up no parallel groups")
+_replace_in_cuda("current_device", "device", reason="Megatron names a GPU by its index")
+_replace_in_cuda("memory_stats", "device_memory_used", reason="Megatron logs the GPU's memory")
+_replace_in_cuda(
+    *("Stream", "Event", "stream", "current_stream", "default_stream"),
+    "is_current_stream_capturing",
+    reason="on a CPU, work is done by the time its call returns",
+)
+_replace_in_cuda(
+    *("manual_seed", "initial_seed", "get_rng_state", "set_rng_state"),
+    reason="dropout now draws from the CPU's generator",
+)
 for _name in (
     *("set_device", "set_stream", "synchronize", "reset_peak_memory_stats"),
     *("nvtx.range_push", "nvtx.range_pop"),
@@ -98,10 +111,10 @@ dummy(
     version="3.5.0",
     reason="Megatron imports triton for kernels that a CPU run never calls",
 )
-replace(
-    "megatron.core.jit:jit_fuser",
-    lambda function: function,
-    reason="torch.compile would need a C++ compiler, and hides the code from a debugger",
+on_import(
+    "megatron.core.jit",
+    lambda jit: jit.disable_jit_fuser(),
+    reason="jit_fuser is torch.compile, which needs a C++ compiler and hides code from debuggers",
 )
 replace(
     "megatron.core.tensor_parallel.random:_set_cuda_rng_state",
@@ -112,6 +125,11 @@ on_import(
     "megatron.core.tensor_parallel.random",
     ref(_SETUP + "allow_cpu_draws"),
     reason="Megatron warns at each draw from the CPU's generator, which is now the only one",
+)
+around(
+    "megatron.core.transformer.moe.moe_utils:maybe_move_tensor_to_cpu",
+    ref(_TENSORS + "heed_as_numpy"),
+    reason="it ignores as_numpy= for a tensor that is on the CPU already",
 )
 
 # megatron.training
@@ -143,7 +161,6 @@ replace(
 around(
     "megatron.training.kernel_warmup:warmup_training_kernels",
     _skip_call,
-    when=_has_training,
-    missing="skip",  # 0.16.1 has no such module
+    when=lambda: _has_training() and _exists("megatron.training.kernel_warmup"),
     reason="there are no kernels to warm up",
 )
