@@ -8,6 +8,7 @@ import resource
 import shutil
 import subprocess
 import sys
+import time
 import venv
 from pathlib import Path
 
@@ -41,11 +42,11 @@ class Bench:
         self.run([*pip, str(ROOT), *PEERS])
         self._shared = folder / "shared"
         (packages,) = (folder / "venv" / "lib").glob("*/site-packages")
-        for name in ("lazypatch", *PEERS):
+        for name in ("lazypatch", "importhook"):  # wrapt is compiled for one interpreter
             shutil.copytree(packages / name, self._shared / name)
 
     def on(self, python: str) -> "Bench":
-        """The same bench for another interpreter, which gets these installs through PYTHONPATH."""
+        """The same bench for an interpreter that has lazypatch's dependencies."""
         other = copy.copy(self)
         other.python = os.path.abspath(shutil.which(python) or python)
         other.environment = {**self.environment, "PYTHONPATH": str(self._shared)}
@@ -86,3 +87,16 @@ class Bench:
         self.output(*arguments, env=env)
         after = resource.getrusage(resource.RUSAGE_CHILDREN)
         return after.ru_utime - before.ru_utime + after.ru_stime - before.ru_stime
+
+    def time_until(self, text: str, *arguments: object, env: dict[str, str] | None = None) -> float:
+        """Wall-clock seconds until the program prints this text. It then runs to its end."""
+        command = [self.python, *map(str, arguments)]
+        environment = self.environment | (env or {}) | {"PYTHONUNBUFFERED": "1"}
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+        start = time.perf_counter()
+        with subprocess.Popen(command, cwd=self.work, env=environment, **pipes) as process:
+            lines = [(line, time.perf_counter() - start) for line in process.stdout]
+        moments = [moment for line, moment in lines if text in line]
+        if process.returncode or not moments:
+            raise Failure(f"{' '.join(command)} failed:\n{''.join(line for line, _ in lines)}")
+        return moments[0]

@@ -3,7 +3,8 @@
     python benchmarks/run.py [ROW...] [--heavy PYTHON] [--megatron PYTHON] [--quick]
 
 Everything runs in child processes, from a regular install in a new venv, with bytecode cached. A
-ratio is the median over rounds in which the contenders take turns. Times are CPU time.
+ratio is the median over rounds in which the contenders take turns. Times are CPU time, except
+in the Megatron rows.
 """
 
 import argparse
@@ -15,6 +16,7 @@ from pathlib import Path
 import chart
 import heavy_rows
 import light_rows
+import megatron_rows
 import table
 from bench import ROOT, Bench
 
@@ -29,6 +31,8 @@ ROWS = {
     "batch-large": (light_rows.batch_large, None),
     "memory": (light_rows.memory, None),
     "verify": (heavy_rows.verify, "heavy"),
+    "megatron-help": (megatron_rows.to_help, "megatron"),
+    "megatron-step": (megatron_rows.to_first_step, "megatron"),
 }
 
 
