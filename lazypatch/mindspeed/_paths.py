@@ -130,7 +130,8 @@ def is_installed(name: str) -> bool:
         return sys.modules[name] is not None and not is_dummy(sys.modules[name])
     try:
         spec = find_spec(name)
-    except KeyError:  # a namespace package was found, and its path wants the parent loaded
+    except (KeyError, ModuleNotFoundError):
+        # A namespace package was found, and its path wants the parent loaded.
         return True
     return spec is not None and spec.origin != _DUMMY_ORIGIN
 
