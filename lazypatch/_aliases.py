@@ -7,15 +7,16 @@ from lazypatch import _cpython
 from lazypatch._cpython import is_module, namespace
 from lazypatch._layer import defining_module
 from lazypatch._registry import lock
-from lazypatch._slot import ABSENT, Slot, class_attribute, is_class, members
+from lazypatch._slot import ABSENT, Slot, class_attribute, is_class
 from lazypatch._stack import Copy, Layers, Stack, Version, by_value, effective, stack_at
+from lazypatch._types import FunctionType
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Collection, Iterator
 
-_SHAREABLE = (int, float, complex, str, bytes, tuple, frozenset, range, type(sys))
 _SINGLETONS = (type(None), type(...), type(NotImplemented), type(ABSENT))
+_SHAREABLE = (int, float, complex, str, bytes, tuple, frozenset, range, type(sys), *_SINGLETONS)
 
 # Modules that have left sys.modules can still be in use: transformers replaces itself there.
 _seen_modules: "dict[int, _weakref.ref[object]]" = {}
@@ -31,11 +32,15 @@ def remember(module: object) -> None:
 def is_shareable(value: object) -> bool:
     """Whether unrelated names may hold this very object by chance."""
     kind = type(value)
-    return issubclass(kind, _SHAREABLE + _SINGLETONS) or "_member_map_" in members(kind)
+    if kind is FunctionType:
+        return False
+    return issubclass(kind, _SHAREABLE) or "_member_map_" in _cpython.class_dict(kind)
 
 
 def own_name(value: object) -> "str | None":
     """``value.__name__``, unless that would run Python code."""
+    if type(value) is FunctionType:
+        return value.__name__
     if is_class(value):
         return str(vars(type)["__name__"].__get__(value))
     getter = class_attribute(type(value), "__name__")
@@ -61,11 +66,14 @@ def survey(stacks: "Collection[Stack]", fresh: "str | None" = None) -> None:
     if not wanted:
         return
     misses, chosen = wanted.isdisjoint, set(stacks)
+    installed = {stack.slot.key: stack.installed() for stack in stacks if stack.layers}
     for position, module in _modules(versions, fresh):
         names = namespace(module)
-        if not misses(map(id, list(names.values()))):
-            for name, value in names.copy().items():
-                if id(value) in wanted and type(name) is str:
+        if misses(map(id, [*names.values()])) or str(names.get("__name__"))[:11] == "lazypatch._":
+            continue
+        for name, value in names.copy().items():
+            if id(value) in wanted and type(name) is str:
+                if installed.get((id(module), name), ABSENT) is not value:
                     _consider(Slot(module, name), value, position, chosen)
     for key in wanted:  # a copy may lie under patches of its own
         for stack in list(by_value.get(key, ())):
@@ -76,11 +84,13 @@ def survey(stacks: "Collection[Stack]", fresh: "str | None" = None) -> None:
 
 
 def reaching(layers: Layers) -> Layers:
-    return tuple(layer for layer in layers if layer.reaches_copies)
+    return tuple([layer for layer in layers if layer.reaches_copies])
 
 
 def layers_for(stack: Stack, copy: Copy) -> Layers:
     """The layers that a copy should have: those it came with, and those that reach it."""
+    if not stack.layers:
+        return ()
     module = namespace(copy.slot.owner()).get("__name__")
     is_keeper = not copy.is_target and any(module in layer.keepers for layer in stack.layers)
     if is_keeper:
@@ -124,8 +134,6 @@ def source_of(slot: Slot, value: object, position: "int | None" = None) -> "Stac
 def _consider(
     slot: Slot, value: object, position: int, chosen: "set[Stack]", under: "Stack | None" = None
 ) -> None:
-    if str(namespace(slot.owner()).get("__name__")).startswith("lazypatch._"):
-        return
     with lock:
         is_patched_itself = under is None and stack_at(slot) is not None
         source = None if is_patched_itself else source_of(slot, value, position)

@@ -68,7 +68,10 @@ class Run(Outcome):
         change = self.change
         while True:
             self.fail_casualties()
-            self._follow_new_owners()
+            if _registry.routed:
+                self._follow_new_owners()
+            else:
+                change.superseded.clear()
             if not self._defers_copies:
                 change.spread(self.fresh)
             if not (change.casualties or change.superseded):
@@ -88,10 +91,10 @@ class Run(Outcome):
 
     def _advance_together(self, records: "list[Record]") -> None:
         if len(records) > 1:
-            records = sorted(records, key=_precedence)
-        # What is missing may be added by a patch that comes later.
-        missing = [record for record in records if not self._attempt(record, len(records) == 1)]
-        for record in missing:
+            # What is missing may be added by a patch that comes later.
+            ordered = sorted(records, key=_precedence)
+            records = [record for record in ordered if not self._attempt(record, False)]
+        for record in records:
             self._attempt(record, is_last_chance=True)
 
     def _attempt(self, record: Record, is_last_chance: bool) -> bool:

@@ -55,6 +55,7 @@ class Around:
             nonlocal wrapper
             wrapper = _pass_through
 
+        self.wrapper = wrapper
         self._function, self._method, self._relay, self.retire = function, method, relay, retire
 
     def stand_in(

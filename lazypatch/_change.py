@@ -72,8 +72,6 @@ class Change:
                 for layer in set(before) - set(layers):
                     record = layer.record
                     record.stacks = tuple(other for other in record.stacks if other is not stack)
-                    if layer.around is not None:
-                        layer.around.retire()
                 break
         self._pass_on(stack)
 
@@ -125,6 +123,8 @@ class Change:
             revision, layers = stack.revision, _aliases.layers_for(stack, copy)
         try:
             value = stack.build(layers) if layers else stack.base
+            if value is copy.version.value and layers == copy.version.layers:
+                return True
         except LayerFailure as failure:
             self.casualties.append(failure)
             self.remove(stack, [failure.record])

@@ -18,7 +18,7 @@ else:
     ModuleType = type(sys)
 
 _bootstrap: "Any" = _frozen_importlib
-_module_dict = vars(ModuleType)["__dict__"].__get__
+module_dict = vars(ModuleType)["__dict__"].__get__
 _dict_offset = vars(type)["__dictoffset__"].__get__
 _DICT_GETTERS = (type(vars(type)["__dict__"]), type(vars(ModuleType)["__dict__"]))
 # These two go past any metaclass.
@@ -35,10 +35,11 @@ def is_module(value: object) -> bool:
 def namespace(owner: object) -> "dict[str, Any]":
     """The dict behind a module or instance, reached without running any of its code."""
     kind = type(owner)
-    found = None
     if issubclass(kind, ModuleType):
-        found = _module_dict(owner)
-    elif _dict_offset(kind):
+        names: dict[str, Any] | None = module_dict(owner)
+        return {} if names is None else names
+    found = None
+    if _dict_offset(kind):
         for base in class_mro(kind):
             members = class_dict(base)
             if type(members.get("__dict__")) in _DICT_GETTERS:

@@ -13,8 +13,9 @@ from lazypatch._slot import ABSENT
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterable
+    from collections.abc import Iterable
 
+    from lazypatch._early import EarlyPatches
     from lazypatch._stack import Stack
 
 
@@ -31,7 +32,7 @@ def complete(run: Run, records: "Iterable[Record]" = ()) -> None:
 
 
 def undo(records: "Iterable[Record]") -> None:
-    run = new_run()
+    run = new_run(batch=_registry.thread.batch)
     try:
         run.undo(records)
     finally:
@@ -54,10 +55,8 @@ class Execution:
         self._loader = loader
         self._is_public = sys.modules.get(name) is module
         self._is_reload = self._is_public and _cpython.is_reloading(name)
-        self._token = object()
-        self._early: dict[str, list[Record]] = {}
+        self._early: EarlyPatches | None = None
         self._runs: list[Run] = []
-        self._restore_loader: Callable[[], None] | None = None
 
     def __enter__(self) -> None:
         records = _watching.watching(self.name)
@@ -65,20 +64,23 @@ class Execution:
             if record.state == "failed" and self.name in (record.anchor, record.failed_in):
                 raise repeat_failure(record)
         # Copies of the old values can be told from the new ones only now.
-        _aliases.survey(
-            [stack for record in records if self._renews(record) for stack in record.stacks]
-        )
+        stacks = [stack for record in records if self._renews(record) for stack in record.stacks]
+        _aliases.survey(stacks)
+        for stack in stacks:
+            stack.drop_if_unreachable()
         for child, module in _registry.orphans.pop(self.name, {}).items():
             if sys.modules.get(f"{self.name}.{child}") is module:
                 namespace(self.module).setdefault(child, module)
-        self._prepare_early(records)
+        early = [record for record in records if record.early]
+        if early:
+            self.expect_early(early).prepare(self._loader)
         if self._is_public:
             executing[self.name] = True
 
     def __exit__(self, error_type: object, error: "BaseException | None", _: object) -> None:
         try:
-            if self._restore_loader is not None:
-                self._restore_loader()
+            if self._early is not None:
+                self._early.restore_loader()
             if error is None:
                 self.finish()
             else:
@@ -104,7 +106,7 @@ class Execution:
                 executing[name] = False
             records = [record for record in _watching.watching(name) if self._concerns(record)]
             for record in records:
-                if self._renews(record) and not self._is_done_early(record):
+                if self._renews(record) and not (self._early and self._early.is_done(record)):
                     record.round += 1
         run.redefined = [record for record in records if self._redefines(record)]
         with _BoundInPackage(name, module if self._is_public else None):
@@ -129,54 +131,13 @@ class Execution:
                     run.errors.clear()  # the import's own error is on its way
                     complete(run)
 
-    def patch_early(self, name: str) -> None:
-        """The module's body has just bound this name."""
-        records = [record for record in self._early[name] if not self._is_done_early(record)]
-        if records and name in namespace(self.module):
-            self.apply_early(records)
-
-    def apply_early(self, records: "list[Record]") -> None:
-        for record in records:
-            record.round += 1
-            record.early_in = self._token
-        complete(self._new_run(self.module), records)
-
-    def expect_early(self, records: "Iterable[Record]") -> "list[str]":
-        """Note the patches for which calls are inserted, and return the names they wait for."""
-        depth = self.name.count(".") + 1
-        for record in records:
-            record.early_obstacle = None
-            self._early.setdefault(record.target.parts[depth], []).append(record)
-        return list(self._early)
-
-    def _prepare_early(self, records: "list[Record]") -> None:
-        early = [record for record in records if record.early and self._may_hold(record)]
-        if early:
-            with lock:
-                from lazypatch import _early
-            names = self.expect_early(early)
-            try:
-                self._restore_loader = _early.substitute_code(
-                    self._loader, self.name, names, self.patch_early
-                )
-            except Refusal as refusal:
-                for record in early:
-                    record.early_obstacle = str(refusal)
-
-    def _may_hold(self, record: Record) -> bool:
-        """Whether the path leaves modules for attributes here."""
-        modules = record.target.modules
-        if self.name not in modules or self.name == modules[-1]:
-            return self.name in modules
-        path = namespace(self.module).get("__path__")
-        child = modules[modules.index(self.name) + 1]
-        is_exact = record.target.split is not None
-        return not is_exact and (path is None or _cpython.find_spec(child, path) is None)
-
-    def _is_done_early(self, record: Record) -> bool:
-        if record.early_in is not self._token:
-            return False
-        return record.state != "applied" or any(stack.is_in_force for stack in record.stacks[-1:])
+    def expect_early(self, records: "list[Record]") -> "EarlyPatches":
+        with lock:
+            from lazypatch._early import EarlyPatches
+        self._early = EarlyPatches(
+            self.name, self.module, records, lambda due: complete(self._new_run(self.module), due)
+        )
+        return self._early
 
     def _renews(self, record: Record) -> bool:
         return record.anchor == self.name or self._redefines(record)

@@ -27,7 +27,7 @@ class Layer:
         self.record = record
         self.payload = payload
         self.reaches_copies = reaches_copies
-        self.around = Around(payload) if record.verb == "around" else None
+        self.around = _around_of(record, payload) if record.verb == "around" else None
         self.keepers = {record.registrar, defining_module(payload)} - {None}
 
     def repeats(self, other: "Layer") -> bool:
@@ -64,6 +64,14 @@ class Layer:
         if slot.kind == "instance" and issubclass(type(new), (staticmethod, classmethod)):
             return bind(new, slot.owner())
         return _named(new, slot)
+
+
+def _around_of(record: Record, wrapper: "Any") -> Around:
+    """All of a patch's stand-ins share one, so that undo reaches those of forgotten stacks too."""
+    if not record.arounds or record.arounds[-1].wrapper is not wrapper:
+        record.arounds += (Around(wrapper),)
+    around: Around = record.arounds[-1]
+    return around
 
 
 def defining_module(value: object) -> "str | None":

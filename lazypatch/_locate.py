@@ -84,6 +84,7 @@ class Walk:
         self.name = name
         must_be_module = split is not None and index < split
         in_package = self.owner is self.module and "__path__" in namespace(self.module)
+        in_package = in_package and name != "__init__"  # finders take that file for a submodule
         child = f"{self.module_name}.{name}"
         if self.owner is self.module and (
             split is None or must_be_module or name not in namespace(self.module)

@@ -3,7 +3,7 @@
 import os
 import sys
 
-from lazypatch import _cpython, _early, _events, _registry
+from lazypatch import _cpython, _events, _instrument, _registry
 from lazypatch._messages import Refusal, suggest
 from lazypatch._plan import Plan
 from lazypatch._registry import Record
@@ -18,21 +18,22 @@ def prepare(code: "CodeType", source: "str | bytes | None", module: object) -> "
     """The code to run in ``module`` in place of this."""
     records = [record for record in list(_registry.records) if record.is_for_main]
     records = [record for record in records if record.state == "skipped"]
-    execution = _events.Execution("__main__", module)
     for record in records:
         record.state, record.early = "pending", True
-    names = execution.expect_early(records)
+    early = _events.Execution("__main__", module).expect_early(records)
     if source is None:
-        unbound = names
+        unbound = list(early.by_name)
         for record in records:
             record.early_obstacle = "the program has no source"
     else:
-        code, unbound = _early.instrument(source, code.co_filename, names, execution.patch_early)
+        code, unbound = _instrument.instrument(
+            source, code.co_filename, early.by_name, early.on_bound
+        )
     # A misspelt name must not wait for the end of the program.
     hopeless = [record for record in records if record.target.parts[1] in unbound]
     for record in hopeless:
         _explain_absence(record, source, code)
-    execution.apply_early([record for record in hopeless if record.state == "pending"])
+    early.apply([record for record in hopeless if record.state == "pending"])
     return code
 
 

@@ -12,7 +12,7 @@ from lazypatch._stack import Stack
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable
+    from collections.abc import Collection, Iterable
 
     from lazypatch._group import GroupState
     from lazypatch._registry import State
@@ -45,14 +45,18 @@ class Outcome:
                 if record.release is not None:
                     record.release(record)
 
-    def withdraw(self, records: "Iterable[Record]") -> None:
-        """Take these patches' layers off."""
+    def withdraw(self, records: "Collection[Record]") -> None:
+        """Take these patches' layers off, and disarm the wrappers that someone may still hold."""
         by_stack: dict[Stack, list[Record]] = {}
         for record in records:
             for stack in record.stacks:
                 by_stack.setdefault(stack, []).append(record)
         for stack in reversed(by_stack):
             self.change.remove(stack, by_stack[stack])
+        for record in records:
+            for around in record.arounds:
+                around.retire()
+            record.arounds = ()
 
     def fail(self, record: Record, cause: Exception) -> None:
         error = failure(record, cause)

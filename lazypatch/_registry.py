@@ -54,6 +54,7 @@ class Record:
     problem = ""  # the error's message, less the target and the origin
     module: "Callable[[], object] | None" = None  # the anchor as it was when the patch applied
     stacks: "tuple[Any, ...]" = ()  # one for each execution of the target that it was applied to
+    arounds: "tuple[Any, ...]" = ()
     anchor: "str | None" = None  # the module in which the target was found
     definition: "Target | None" = None  # where a re-exported target is defined
     awaited: "str | None" = None  # the module that its ref is waiting for
@@ -63,7 +64,6 @@ class Record:
     via: "tuple[int, ...]" = ()  # the ids of the classes and objects on its path
     discovered: "tuple[str, ...]" = ()  # modules it watches that the target does not spell out
     early_obstacle: "str | None" = "the module is already loaded"  # None once its code is prepared
-    early_in: object = None  # the execution during which it was last tried early
     release: "Callable[[Record], None] | None" = None  # what else there is to do on undo
     # Each execution of the anchor starts a round. A patch is due once in each round.
     round = 0

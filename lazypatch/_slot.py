@@ -1,6 +1,6 @@
 """One attribute of one module, class or instance, read and written without running its code."""
 
-from lazypatch._cpython import class_dict, class_mro, is_module, namespace
+from lazypatch._cpython import class_dict, class_mro, is_module, module_dict, namespace
 from lazypatch._live import hold_weakly
 from lazypatch._messages import Refusal
 
@@ -11,6 +11,7 @@ if TYPE_CHECKING:
 
 ABSENT: "Any" = type("Absent", (), {"__repr__": lambda _: "<absent>"})()
 _IMMUTABLE_TYPE = 1 << 8
+_DICT_OF = {"module": module_dict, "class": class_dict, "instance": namespace}
 
 
 def is_class(value: object) -> bool:
@@ -73,8 +74,10 @@ class Slot:
 
     def read(self) -> "Any":
         owner = self.owner()
-        if self._member is None or owner is None:
-            return members(owner).get(self.name, ABSENT)
+        if owner is None:
+            return ABSENT
+        if self._member is None:
+            return _DICT_OF[self.kind](owner).get(self.name, ABSENT)
         try:
             return self._member.__get__(owner)
         except AttributeError:

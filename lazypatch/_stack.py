@@ -47,6 +47,11 @@ class Copy:
         self.version = version
         self.is_target = is_target  # a patch names it, so it follows whoever holds it
 
+    def held(self) -> object:
+        """What the name holds, under any patches of its own."""
+        above = stack_at(self.slot)
+        return self.slot.read() if above is None else above.original
+
 
 class Stack:
     """The original, at most one replacement, then wrappers from the inside out."""
@@ -104,10 +109,10 @@ class Stack:
 
     def commit(self, layers: Layers, value: object) -> None:
         """Take these layers, and store their value unless other code has overwritten ours."""
-        if not self.layers or self.is_in_force:
+        if (layers and not self.layers) or self.is_in_force:
             self.slot.write(value)
             self.installed = self._hold(value)
-        if not self.layers:
+        if layers and not self.layers:
             self._enlist()
         self.layers = layers
         self.revision += 1
@@ -135,6 +140,22 @@ class Stack:
             if key not in held or not self.layers:
                 del self.versions[key]
                 _discard(by_value, key, self)
+
+    def drop_if_unreachable(self) -> None:
+        """Let go of a module's earlier execution once undo has no name left to restore in it."""
+        with lock:
+            self.drop_lost_copies()
+            if self.slot.kind == "module" and not self.copies and not self.is_in_force:
+                for layer in self.layers:
+                    record = layer.record
+                    record.stacks = tuple(other for other in record.stacks if other is not self)
+                self.commit((), self.original)
+                self.forget_versions()
+
+    def drop_lost_copies(self) -> None:
+        for key, copy in self.copies.copy().items():
+            if copy.held() is not copy.version.value:
+                del self.copies[key]
 
     def _bottom(self, base: object) -> object:
         if self.original is not ABSENT or base is self.served:

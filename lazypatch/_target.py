@@ -6,7 +6,7 @@ if TYPE_CHECKING:
 
 MAX_LENGTH = 1000
 MAX_DEPTH = 50
-_MAX_REMEMBERED = 4096
+_MAX_REMEMBERED = 32
 
 _known: "dict[str, tuple[str, ...]]" = {}  # patches on one module share the list of its packages
 

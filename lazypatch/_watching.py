@@ -6,10 +6,12 @@ from lazypatch._registry import (
     dummy_makers,
     executing,
     lock,
+    orphans,
     records,
     replacements,
     roots,
     routed,
+    set_files,
     watchers,
 )
 
@@ -29,8 +31,15 @@ def unwatch(record: Record, name: str) -> None:
             watching.pop(record, None)
             if not watching:
                 del watchers[name]
+                _release_root(name)
         if name in record.discovered:
             record.discovered = tuple(other for other in record.discovered if other != name)
+
+
+def _release_root(name: str) -> None:
+    if name in roots and name not in set_files and not orphans:
+        if not any(other.startswith(name + ".") for other in watchers):
+            roots.discard(name)
 
 
 def remove(record: Record) -> None:
@@ -44,7 +53,7 @@ def retire(record: Record) -> None:
     with lock:
         dummy_makers.pop(record, None)
         routed.pop(record, None)
-        for name in (*record.target.modules, *record.discovered):
+        for name in (*record.discovered, *reversed(record.target.modules)):
             unwatch(record, name)
         path = record.target.path
         rivals = tuple(other for other in replacements.pop(path, ()) if other is not record)

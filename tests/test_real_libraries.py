@@ -43,11 +43,12 @@ def test_auto_model_builds_the_replacement(project, first):
             vocab_size=8, hidden_size=8, intermediate_size=8, num_hidden_layers=1,
             num_attention_heads=2,
         )
-        built = type(AutoModelForCausalLM.from_config(config))
-        print(built, transformers.LlamaForCausalLM, sys.modules["transformers"].LlamaForCausalLM)
+        model = AutoModelForCausalLM.from_config(config)
+        print(type(model), end=" ")
+        print(transformers.LlamaForCausalLM, sys.modules["transformers"].LlamaForCausalLM)
         print(lazypatch.verify().ok)
         lazypatch.uninstall()
-        print(transformers.LlamaForCausalLM is built.__base__)
+        print(transformers.LlamaForCausalLM is type(model).__base__)
     """)
     assert output.splitlines() == ["[]", " ".join(["<class 'ours.Llama'>"] * 3), "True", "True"]
 

@@ -38,7 +38,7 @@ def verify() -> Report:
 
 def _examine(record: Record) -> "tuple[str, str] | None":
     if record.state == "failed":
-        return "failed", f"{record.problem}; mend the patch, or guard it with requires= or when="
+        return "failed", f"{record.problem}\nmend the patch, or guard it with requires= or when="
     if record.state == "pending":
         return _examine_pending(record)
     if record.state == "applied" and record.stacks:

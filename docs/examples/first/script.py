@@ -1,0 +1,3 @@
+from statistics import mean
+
+print(mean([1, 2, 6]))

@@ -1,0 +1,3 @@
+import lazypatch
+
+lazypatch.replace("transformers:LlamaForCausalLM", lazypatch.ref("counting:CountingLlama"))

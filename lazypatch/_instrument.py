@@ -1,0 +1,131 @@
+"""Compiling a module with a call inserted right after the statement that binds a name."""
+
+import _ast
+import _frozen_importlib_external as _external
+import sys
+
+from lazypatch import _source
+from lazypatch._cpython import namespace
+from lazypatch._messages import Refusal
+from lazypatch._slot import class_attribute
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterable
+    from types import CodeType
+    from typing import Any
+
+_MARK = "\0lazypatch"
+
+
+def instrument(
+    source: "str | bytes", file: str, names: "Iterable[str]", on_bound: "Callable[[str], None]"
+) -> "tuple[CodeType, list[str]]":
+    """The code, and the names that no statement can bind.
+
+    The callback goes into the code's constants, so the module gains no name.
+    """
+    tree = _source.parse(source, file)
+    unbound = []
+    for name in names:
+        if not _insert_after_last_binding(tree.body, name):
+            # A star import, a `global` statement or globals() may still bind it.
+            tree.body = _with_call_after_each(tree.body, name)
+            if not _may_bind_indirectly(tree, name):
+                unbound.append(name)
+    code: CodeType = compile(tree, file, "exec", dont_inherit=True)
+    constants = [
+        on_bound if type(item) is str and item == _MARK else item for item in code.co_consts
+    ]
+    return code.replace(co_consts=tuple(constants)), unbound
+
+
+def substitute_code(
+    loader: "Any", name: str, names: "Iterable[str]", on_bound: "Callable[[str], None]"
+) -> "Callable[[], None]":
+    """Make the loader run instrumented code once, past its cache. Returns how to call that off."""
+    while not _runs_own_source(loader):
+        inner = getattr(loader, "loader", None)  # how import hooks hold the loader they wrap
+        if inner is None or inner is loader:
+            raise Refusal(f"its loader, {_kind(loader)}, does not simply run a source file")
+        loader = inner
+    file = loader.get_filename(name)
+    source = loader.get_data(file) if file.endswith(".py") else None
+    if source is None:
+        raise Refusal("the module has no source")
+    try:
+        code, _ = instrument(source, file, names, on_bound)
+    except SyntaxError:
+        return lambda: None  # the loader is about to say so itself
+    shadowed, usual = namespace(loader).get("get_code"), loader.get_code
+
+    def restore() -> None:
+        if namespace(loader).get("get_code") is get_code:
+            del loader.get_code
+            if shadowed is not None:
+                loader.get_code = shadowed
+
+    def get_code(fullname: str) -> object:
+        if fullname != name:
+            return usual(fullname)
+        restore()
+        return code
+
+    loader.get_code = get_code
+    return restore
+
+
+def _runs_own_source(loader: object) -> bool:
+    kind, standard = type(loader), _external.SourceFileLoader
+    if kind is namespace(sys.modules.get("zipimport")).get("zipimporter"):
+        return True
+    return issubclass(kind, standard) and all(
+        class_attribute(kind, method) is class_attribute(standard, method)
+        for method in ("get_code", "source_to_code")
+    )
+
+
+def _kind(loader: object) -> str:
+    return (loader if isinstance(loader, type) else type(loader)).__name__
+
+
+def _insert_after_last_binding(body: "list[Any]", name: str) -> bool:
+    for index in reversed(range(len(body))):
+        statement = body[index]
+        if _source.binds(statement, name):
+            body.insert(index + 1, _call(name, statement))
+            # The rest of the block may use the name, as under `if __name__ == "__main__":`.
+            if isinstance(statement, (_ast.If, _ast.With)):
+                _insert_after_last_binding(statement.body, name)
+                _insert_after_last_binding(getattr(statement, "orelse", []), name)
+            return True
+    return False
+
+
+def _with_call_after_each(body: "list[Any]", name: str) -> "list[Any]":
+    statements = []
+    for statement in body:
+        statements.append(statement)
+        is_future = isinstance(statement, _ast.ImportFrom) and statement.module == "__future__"
+        is_text = isinstance(statement, _ast.Expr) and isinstance(statement.value, _ast.Constant)
+        if not (is_future or is_text or hasattr(statement, "is_inserted")):
+            statements.append(_call(name, statement))
+    return statements
+
+
+def _may_bind_indirectly(tree: "Any", name: str) -> bool:
+    return any(
+        (isinstance(node, _ast.Global) and name in node.names)
+        or (isinstance(node, _ast.alias) and node.name == "*")
+        or (isinstance(node, _ast.Name) and node.id in ("globals", "exec"))
+        for node in _source.descendants(tree)
+    )
+
+
+def _call(name: str, after: "Any") -> "Any":
+    statement = _source.parse(f"{_MARK!r}.__call__({name!r})", "").body[0]
+    for node in _source.descendants(statement):
+        for field in node._attributes:
+            setattr(node, field, getattr(after, field))
+    statement.is_inserted = True
+    return statement

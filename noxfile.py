@@ -1,0 +1,63 @@
+"""The project's checks. Each Python that a session names must be on PATH."""
+
+from pathlib import Path
+
+import nox
+
+nox.options.download_python = "never"
+nox.options.error_on_missing_interpreters = True
+
+ROOT = Path(__file__).parent.resolve()
+
+
+@nox.session(python=["3.10", "3.11", "3.13", "3.14t", "3.15"])
+def tests(session):
+    """The suite, less the tests on heavy libraries."""
+    session.install("-e", ".[test]")
+    session.run("pytest", "-n", "auto", *session.posargs)
+
+
+@nox.session(python="3.11")
+def heavy(session):
+    """The tests on torch, transformers and megatron-core 0.16.1."""
+    session.install("torch==2.13.0")
+    session.install("-e", ".[test,heavy]")
+    session.run("pytest", "-n", "2", "-m", "heavy", *session.posargs)
+
+
+@nox.session(python="3.12", venv_backend="micromamba")
+def megatron(session):
+    """Training on megatron-core 0.21, with conda-forge's CPU build of torch and no triton."""
+    session.conda_install("pytorch-cpu=2.13", channel="conda-forge")
+    session.install("megatron-core==0.21.0", "pyyaml", "-e", ".[test]")
+    session.run("pytest", "-m", "megatron", *session.posargs)
+
+
+@nox.session
+def lint(session):
+    """ruff on all code, and strict mypy on the source."""
+    session.install("-e", ".[test]", "ruff", "mypy")
+    session.run("ruff", "check", ".")
+    session.run("ruff", "format", "--check", ".")
+    session.run("mypy")
+
+
+@nox.session
+def install(session):
+    """The README's example, away from the checkout: from a wheel, then from a git URL."""
+    folder, example = Path(session.create_tmp()).resolve(), ROOT / "docs/examples/first"
+    session.run("pip", "wheel", "--no-deps", "--wheel-dir", folder, ".", silent=True)
+    session.chdir(folder)
+    for source in (*folder.glob("lazypatch-*.whl"), f"git+{ROOT.as_uri()}"):
+        session.install("--force-reinstall", str(source))
+        command = ("lazypatch", "--strict", "-p", example / "patches.py", example / "script.py")
+        output = session.run(*command, silent=True)
+        if output != "mean of [1, 2, 6]\n3\n":
+            session.error(f"installed from {source}, the example printed {output!r}")
+
+
+@nox.session
+def invisibility(session):
+    """CPython's own import tests, with and without the hook. Needs its `test` package."""
+    session.install("-e", ".")
+    session.run("python", "tests/invisibility.py", *session.posargs)

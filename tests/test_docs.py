@@ -1,0 +1,76 @@
+"""Runs the examples in the README and in docs/, in one folder for each section.
+
+A block whose first line is ``# name.py`` or ``# name.toml`` is that file. Any other Python block is
+a program. In a console block, ``$`` starts a command, and ``...`` in its output matches anything.
+``<!-- file: path -->`` marks an excerpt of a file, and ``<!-- heavy -->`` a section for that marker.
+"""
+
+import os
+import re
+import sys
+import textwrap
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+BLOCK = re.compile(r"(?:<!-- file: (\S+) -->\n+)?^```(\w+)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+
+
+def sections():
+    for page in PAGES:
+        for section in re.split(r"^(?=## )", page.read_text(encoding="utf-8"), flags=re.MULTILINE):
+            blocks = [block for block in BLOCK.findall(section) if block[1] not in ("sh", "text")]
+            if blocks:
+                marks = [pytest.mark.heavy] if "<!-- heavy -->" in section else []
+                title = section.partition("\n")[0].lstrip("# ")
+                yield pytest.param(blocks, marks=marks, id=f"{page.stem}: {title}")
+
+
+@pytest.mark.parametrize("blocks", list(sections()))
+def test_examples(project, blocks):
+    (project.root / "docs").symlink_to(ROOT / "docs")
+    for file, language, text in blocks:
+        name = re.match(r"# (\S+\.(?:py|toml))\n", text)
+        if file:
+            assert_is_excerpt(text, (ROOT / file).read_text(encoding="utf-8"))
+        elif name:
+            project.write({name[1]: text})
+        elif language == "console":
+            run_session(project, text)
+        else:
+            assert language == "python"
+            project.code(text)
+
+
+def assert_is_excerpt(excerpt, whole):
+    def flat(text):
+        return "\n".join(line.strip() for line in textwrap.dedent(text).strip().splitlines())
+
+    assert flat(excerpt) in flat(whole)
+
+
+def run_session(project, text):
+    env = {"PATH": os.path.dirname(sys.executable) + os.pathsep + os.environ["PATH"]}
+    for step in re.split(r"^\$ ", text, flags=re.MULTILINE)[1:]:
+        command, _, expected = step.partition("\n")
+        output = project.run("sh", "-c", f"exec 2>&1; {command}", env=env, status=None).stdout
+        pattern = ".*".join(map(re.escape, expected.strip().split("...")))
+        assert re.fullmatch(pattern, output.strip(), re.DOTALL), f"$ {command}\n{output}"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_links_lead_somewhere(page):
+    text = re.sub(r"```.*?```|`.*?`", "", page.read_text(encoding="utf-8"), flags=re.DOTALL)
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            titles = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", t).lower().replace(" ", "-") for t in titles]
+
+
+def test_readme_lists_every_page():
+    readme = PAGES[0].read_text(encoding="utf-8")
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
