@@ -25,7 +25,7 @@ EXPLAINED = {}
 def watch_every_module():
     """Returns the list to which the name of each module is added that runs under the hook."""
     import lazypatch
-    from lazypatch import _events, _find, _registry  # noqa: F401
+    from lazypatch import _events, _find, _registry, _watching  # noqa: F401
 
     class Everything(type(_registry.roots)):
         def __contains__(self, name):
@@ -42,7 +42,7 @@ def watch_every_module():
     for name, module in sys.modules.items():
         if name.startswith("lazypatch.") and vars(module).get("roots") is roots:
             module.roots = everything
-    _registry.is_watched = lambda name: True
+    _watching.is_watched = lambda name: True
     _events.Execution.finish = note_and_finish
     lazypatch.install()
     return executed

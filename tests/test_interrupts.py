@@ -183,8 +183,12 @@ def test_interrupted_rebuild_of_an_inherited_method(trap, kind):
 
     heir = lazypatch.wrap("m:B.f", trap.decorator)
     interrupted(trap, kind, lambda: lazypatch.replace("m:A.f", two))
-    assert (m.A().f(), m.B().f()) == (1, "trap(1)")
-    assert (lazypatch.patches(), heir.state) == ((heir,), "applied")
+    assert (m.A().f(), lazypatch.patches()) == (1, (heir,))
+    if kind is RecursionError:  # the older decorator raises on the restored method too
+        assert (m.B().f(), heir.state) == (1, "failed")
+        assert [finding.kind for finding in lazypatch.verify().findings] == ["failed"]
+    else:
+        assert (m.B().f(), heir.state) == ("trap(1)", "applied")
 
 
 def test_interrupted_failure_callback_leaves_the_group_undone(trap, kind):

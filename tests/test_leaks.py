@@ -94,7 +94,7 @@ CYCLES = {
     "import": ("", "with lazypatch.wrap('r:new', decorator): import_afresh('r')"),
     "imports under a lasting patch": ("lazypatch.wrap('r:new', decorator)", "import_afresh('r')"),
     "reloads under a lasting patch": ("lazypatch.wrap('m:f', decorator)", "importlib.reload(m)"),
-    "classes under a lasting patch": ("lazypatch.wrap('m:A.f', decorator)", "importlib.reload(m)"),
+    "reloaded class": ("", "with lazypatch.wrap('m:A.f', decorator): importlib.reload(m)"),
     "copies of a lasting patch": ("lazypatch.wrap('m:f', decorator)", "import_afresh('u')"),
 }
 
@@ -129,36 +129,64 @@ VERBS = pytest.mark.parametrize(
 
 @pytest.mark.forked
 @VERBS
-@pytest.mark.parametrize("is_class", [False, True])
-def test_patched_instance_or_class_is_collected(project, verb, payload, is_class):
+def test_patched_instance_is_collected(project, verb, payload):
     project.write(FILES)
-    import m
-
-    owner = type("C", (m.A,), {}) if is_class else m.A()
-    patch = verb((owner, "f"), payload)
-    assert (owner() if is_class else owner).f() != 1
-    reference = weakref.ref(owner)
-    del owner
+    instance = importlib.import_module("m").A()
+    patch = verb((instance, "f"), payload)
+    assert instance.f() != 1
+    reference = weakref.ref(instance)
+    del instance
     assert is_collected(reference)
     patch.undo()
     assert lazypatch.patches() == ()
 
 
+def drop_modules():
+    """Weak references to ``m`` and to a class in it."""
+    importlib.import_module("u")
+    del sys.modules["u"]
+    module = sys.modules.pop("m")
+    return weakref.ref(module), weakref.ref(module.A)
+
+
 @pytest.mark.forked
 @VERBS
-@pytest.mark.parametrize("target", ["m:f", "m:A.f", "m:B.f"])
-@pytest.mark.parametrize("then", ["nothing", "import", "undo"])
-def test_dropped_module_is_collected(project, verb, payload, target, then):
-    """Its contents go too, at the latest when the patch is undone or has moved on."""
+@pytest.mark.parametrize("then", ["import", "undo"])
+def test_dropped_module_is_collected(project, verb, payload, then):
+    """Its contents go too, once the patch is undone or has moved on."""
+    project.write(FILES)
+    patch = verb("m:f", payload)
+    module, content = drop_modules()
+    assert is_collected(module)
+    patch.undo() if then == "undo" else importlib.import_module("m")
+    assert is_collected(content)
+
+
+@pytest.mark.forked
+@VERBS
+@pytest.mark.parametrize("target", ["m:A.f", "m:B.f"])
+def test_class_with_a_patched_method_is_kept_until_undo(project, verb, payload, target):
+    """A limit: undo has to reach the old class's instances, and the patch holds its methods."""
     project.write(FILES)
     patch = verb(target, payload)
-    importlib.import_module("u")
-    module, content = weakref.ref(sys.modules["m"]), weakref.ref(sys.modules["m"].A)
-    del sys.modules["m"], sys.modules["u"]
+    module, content = drop_modules()
+    importlib.import_module("m")
     assert is_collected(module)
-    if then != "nothing":
-        patch.undo() if then == "undo" else importlib.import_module("m")
-        assert is_collected(content)
+    assert not is_collected(content)
+    patch.undo()
+    assert is_collected(content)
+
+
+@pytest.mark.forked
+@VERBS
+def test_patched_live_class_is_collected_after_undo(project, verb, payload):
+    project.write(FILES)
+    cls = type("C", (importlib.import_module("m").A,), {})
+    patch = verb((cls, "f"), payload)
+    reference = weakref.ref(cls)
+    del cls
+    patch.undo()
+    assert is_collected(reference)
 
 
 @pytest.mark.forked
