@@ -33,6 +33,13 @@ def megatron(session):
     session.run("pytest", "-m", "megatron", *session.posargs)
 
 
+@nox.session(python="3.11")
+def kfp(session):
+    """The integration example on kfp 1.8, which needs distutils and lib2to3."""
+    session.install("-e", ".[test]", "kfp==1.8.22")
+    session.run("pytest", "-m", "kfp", *session.posargs)
+
+
 @nox.session
 def lint(session):
     """ruff on all code, and strict mypy on the source."""

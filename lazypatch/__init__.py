@@ -90,10 +90,12 @@ def install(
 
 def uninstall() -> None:
     """Undo every patch and take the hook out. ``install()`` works again afterwards."""
+    records = list(_registry.records)
+    _registry.uninstalled.update(record.registrar for record in records)
     try:
-        _patch.undo(list(_registry.records))
+        _patch.undo(records)
     finally:
-        if _registry.loaded_sets:
+        if "lazypatch._start" in sys.modules:
             with lock:
                 from lazypatch import _start
             _start.uninstall()

@@ -133,4 +133,5 @@ executing: "dict[str, bool]" = {}  # name: whether the body still runs, or only 
 orphans: "dict[str, dict[str, object]]" = {}  # submodules that outlived their package's import
 loaded_sets: "dict[str, SetLoad]" = {}  # by real path or module name
 set_files: "dict[str, str]" = {}  # the module names of sets that are files, by their files' stems
+uninstalled: "set[str | None]" = set()  # modules whose patches uninstall() has undone
 probes: "list[None]" = []  # one item for each thread that forbids imports

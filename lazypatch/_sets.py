@@ -127,8 +127,7 @@ def _load(patch_set: PatchSet, load: SetLoad) -> None:
 
 def _execute(patch_set: PatchSet, load: SetLoad) -> None:
     if not patch_set.is_file:
-        load.module_name = patch_set.name
-        __import__(patch_set.name)
+        _import(patch_set.name, load)
         file = namespace(sys.modules.get(patch_set.name)).get("__file__")
         if isinstance(file, str):
             _registry.loaded_sets.setdefault(os.path.realpath(file), load)
@@ -136,10 +135,7 @@ def _execute(patch_set: PatchSet, load: SetLoad) -> None:
     stem = os.path.basename(patch_set.key).removesuffix(".py")
     file = namespace(sys.modules.get(stem)).get("__file__")
     if isinstance(file, str) and os.path.realpath(file) == patch_set.key:
-        load.module_name = stem  # the program has imported it by itself
-        if not any(record.registrar == stem for record in list(_registry.records)):
-            sys.modules.pop(stem)
-            __import__(stem)
+        _import(stem, load)  # the program has imported it by itself
         return
     name = _PREFIX + "".join(char if char.isalnum() else "_" for char in stem)
     if name in sys.modules:  # the order of loading may differ between processes; the path does not
@@ -148,6 +144,14 @@ def _execute(patch_set: PatchSet, load: SetLoad) -> None:
     _registry.set_files[stem] = name
     _registry.roots.add(stem)
     _cpython.load(_cpython.file_spec(name, patch_set.name))
+
+
+def _import(name: str, load: SetLoad) -> None:
+    load.module_name = name
+    if name in _registry.uninstalled:
+        _registry.uninstalled.discard(name)
+        sys.modules.pop(name, None)
+    __import__(name)
 
 
 def _forget(load: SetLoad, spared: "set[str]") -> None:
@@ -164,6 +168,7 @@ def _forget(load: SetLoad, spared: "set[str]") -> None:
     for name in (load.module_name, *registrars):
         if name != "__main__" and not _cpython.is_being_imported(name):
             sys.modules.pop(name, None)
+            _registry.uninstalled.discard(name)
 
 
 def _failure(patch_set: PatchSet, error: BaseException) -> PatchError:

@@ -2,7 +2,7 @@
 
 A block whose first line is ``# name.py`` or ``# name.toml`` is that file. Any other Python block is
 a program. In a console block, ``$`` starts a command, and ``...`` in its output matches anything.
-``<!-- file: path -->`` marks an excerpt of a file, and ``<!-- heavy -->`` a section for that marker.
+``<!-- file: path -->`` marks an excerpt of a file, and ``<!-- heavy -->`` a heavy section.
 """
 
 import os

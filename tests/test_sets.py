@@ -59,6 +59,20 @@ def test_a_set_loads_once_and_again_after_uninstall(project, name):
     assert output == "11 1 11\n"
 
 
+@pytest.mark.parametrize("name", ["ten", "ten.py"])
+def test_a_set_that_the_program_imported_itself(project, name):
+    output = project.code(f"""
+        import lazypatch, m, ten
+        for _ in range(2):
+            lazypatch.install({name!r})
+            print(m.f(), end=" ")
+            lazypatch.uninstall()
+    """)
+    assert output == "11 11 "
+    program = f"import lazypatch as l, m, ten; l.uninstall(); l.install({name!r}); print(m.f())"
+    assert project.code(program) == "11\n"
+
+
 def test_functions_of_a_set_pickle_and_its_refs_lie_beside_it(project):
     source = """
         import lazypatch
