@@ -1,7 +1,8 @@
 """Random registrations, undos and imports, with every name held against a model of the layers.
 
 Each callable returns its history: the original or a replacement, then each wrapper from the inside
-out. ``LONG_TESTS=1`` runs many more and longer sequences.
+out. ``LONG_TESTS=1`` runs many more and longer sequences, and spends minutes on shrinking one
+that fails.
 """
 
 import importlib
@@ -10,10 +11,11 @@ import sys
 from dataclasses import dataclass, field
 
 import pytest
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
     RuleBasedStateMachine,
+    initialize,
     invariant,
     precondition,
     rule,
@@ -25,7 +27,8 @@ from lazypatch import PatchConflict, PatchError, ref
 
 pytestmark = pytest.mark.forked
 
-EXAMPLES, STEPS = (5000, 50) if os.environ.get("LONG_TESTS") else (100, 30)
+IS_LONG = bool(os.environ.get("LONG_TESTS"))
+EXAMPLES, STEPS = (1000, 50) if IS_LONG else (30, 30)
 ABSENT = object()
 
 FILES = {
@@ -91,13 +94,15 @@ DEFINED = {
     "shared.method": "Child.method",
 }
 # Patches meet more often when one sequence keeps to one family of targets.
-FAMILIES = [
-    ["lib.core:f", "lib:f"],
-    ["lib.core:g", "borrower:g"],
-    ["lib.core:Base.method", "lib:Base.method", "lib.core:Child.method", "lib.core:shared.method"],
-    *([f"lib.core:Base.{name}", f"lib.core:Child.{name}"] for name in ("static", "create", "size")),
-]
-FAMILIES += [*FAMILIES[:2] * 2, [target for family in FAMILIES for target in family]]
+FAMILIES = {
+    "re-export": ["lib.core:f", "lib:f"],
+    "borrowed": ["lib.core:g", "borrower:g"],
+    "method": ["lib:Base.method", *(f"lib.core:{path}" for path in DEFINED if ".method" in path)],
+    "staticmethod": ["lib.core:Base.static", "lib.core:Child.static"],
+    "classmethod": ["lib.core:Base.create", "lib.core:Child.create"],
+    "property": ["lib.core:Base.size", "lib.core:Child.size"],
+}
+FAMILIES["all"] = [target for family in FAMILIES.values() for target in family]
 
 
 @dataclass(eq=False)
@@ -135,7 +140,7 @@ class Name:
     owner: object
     key: str
     attribute: str
-    original: object
+    originals: list  # the raw values that undo may put back
     definition: "Name" = None
     below: "Name" = None  # the name that it inherits from
     required: set = field(default_factory=set)
@@ -165,16 +170,17 @@ def histories(bottom, patches, required, seen):
 
 
 class Machine(RuleBasedStateMachine):
-    def __init__(self):
+    def __init__(self, targets):
         super().__init__()
         self.payloads = importlib.import_module("payloads")
         importlib.import_module("journal").ran = self.ran
-        self.targets = None
+        self.targets = st.sampled_from(targets)
         self.live = []
         self.count = 0
         self.failing = None
         self.loaded = {}  # module: {path: Name}
         self.left_behind = []  # names in classes and modules that an execution has superseded
+        self.originals = {}  # attribute: its raw value in each execution
         self.snapshots = {}
 
     def ran(self, module_name):
@@ -184,6 +190,7 @@ class Machine(RuleBasedStateMachine):
         module = sys.modules[module_name]
         reexport = self.loaded.get("lib", {}).get("f")
         follows_definition = self.is_current(reexport)
+        before = self.loaded.get(module_name, {})
         self.retire(module_name, overwritten=module)
         if module_name == "lib.core":
             self.loaded[module_name] = names = self.define(module)
@@ -192,9 +199,8 @@ class Machine(RuleBasedStateMachine):
             for owner in (module.Base, module.Child, module.shared):
                 self.snapshots[id(owner)] = owner, dict(vars(owner))
         else:
-            self.loaded[module_name] = names = self.copy(module)
-        originals = {name.key: name.original for name in names.values() if name.owner is module}
-        self.snapshots[id(module)] = module, {**vars(module), **originals}
+            self.loaded[module_name] = names = self.copy(module, before)
+        self.snapshots[id(module)] = module, dict(vars(module))
         for patch in self.live:
             if patch.module == module_name:
                 self.reach(patch)
@@ -204,19 +210,28 @@ class Machine(RuleBasedStateMachine):
         for path, inherits in DEFINED.items():
             holder, _, key = path.rpartition(".")
             owner = getattr(module, holder) if holder else module
-            name = Name(owner, key, path, vars(owner).get(key, ABSENT), below=names.get(inherits))
+            raw = vars(owner).get(key, ABSENT)
+            name = Name(owner, key, path, [raw], below=names.get(inherits))
             names[path] = name.definition = name
+            self.originals.setdefault(path, []).append(raw)
         return names
 
-    def copy(self, module):
+    def copy(self, module, before):
         names = {}
         for key, (source, path) in COPIES[module.__name__].items():
             if path == "Base":
                 names["Base.method"] = self.loaded[source]["Base.method"]
                 continue
             old = self.loaded[source][path]
-            names[key] = Name(module, key, path, old.original, old.definition)
-            names[key].required = set(old.required)
+            name = names[key] = Name(module, key, path, old.originals, old.definition)
+            name.required = set(old.required)
+            earlier = before.get(key)
+            is_rebound = earlier and earlier.owner is module and not self.is_current(earlier)
+            is_replaced = any(p.verb == "replace" and p.attribute == path for p in self.live)
+            if is_replaced and (is_rebound or not self.is_current(old)):
+                # A replacement is one object in every execution, so its copies look alike.
+                name.definition, name.originals = None, self.originals[path]
+                name.required &= earlier.required if is_rebound else name.required
         return names
 
     def retire(self, module_name, overwritten=None):
@@ -239,13 +254,8 @@ class Machine(RuleBasedStateMachine):
                 if name.definition is named.definition and name is not named:
                     (name.barred if patch.aliases is False else name.required).add(patch)
 
-    def choose(self, data):
-        if self.targets is None:
-            self.targets = data.draw(st.sampled_from(FAMILIES))
-        return data.draw(st.sampled_from(self.targets))
-
     def describe(self, data, verb, order=0):
-        target = self.choose(data)
+        target = data.draw(self.targets)
         aliases = data.draw(st.sampled_from([None, False])) if target == "lib.core:g" else None
         self.count += 1
         label = f"{verb}{self.count}"
@@ -262,6 +272,11 @@ class Machine(RuleBasedStateMachine):
         self.live.append(patch)
         if patch.module in self.loaded:
             self.reach(patch)
+
+    @initialize(is_loaded=st.booleans())
+    def start(self, is_loaded):
+        if is_loaded:
+            self.load_everything()
 
     @rule(data=st.data(), verb=st.sampled_from(["wrap", "around"]), order=st.integers(-1, 1))
     def add_wrapper(self, data, verb, order):
@@ -288,7 +303,7 @@ class Machine(RuleBasedStateMachine):
 
     @rule(data=st.data(), order=st.integers(-1, 1))
     def add_broken_decorator(self, data, order):
-        target = self.choose(data)
+        target = data.draw(self.targets)
         if target.partition(":")[0] in self.loaded:
             with pytest.raises(PatchError, match="ZeroDivisionError"):
                 lazypatch.wrap(target, lambda function: 1 / 0, order=order)
@@ -334,30 +349,37 @@ class Machine(RuleBasedStateMachine):
             del self.snapshots[id(module)]
 
     @invariant()
+    def check(self):
+        self.every_name_has_its_layers()
+        self.unpatched_names_hold_their_raw_originals()
+        self.patches_are_listed_with_their_states()
+
     def every_name_has_its_layers(self):
         for name in self.names():
             seen = name.call()
             assert seen in self.expected(name, seen), f"{name.owner!r}.{name.key}"
 
     def expected(self, name, seen):
-        bottoms = {(name.definition.key,)} if name.below is None else {name.below.call()}
+        bottoms = (
+            {(name.attribute.rpartition(".")[2],)} if name.below is None else {name.below.call()}
+        )
         is_borrowed = getattr(name.owner, "__name__", None) == "borrower"
         for attribute in (name.attribute, *["borrower:g"] * is_borrowed):
             patches = [p for p in self.live if p.attribute == attribute and p not in name.barred]
             bottoms = {h for b in bottoms for h in histories(b, patches, name.required, seen)}
         return bottoms
 
-    @invariant()
     def unpatched_names_hold_their_raw_originals(self):
         patched = {patch.path for patch in self.live}
         for name in self.names():
             raw = vars(name.owner).get(name.key, ABSENT)
             if name.attribute not in patched:
-                assert raw is name.original, f"{name.owner!r}.{name.key}"
-            elif isinstance(name.original, (staticmethod, classmethod, property)):
-                assert type(raw) is type(name.original)
+                assert any(raw is original for original in name.originals), (
+                    f"{name.owner!r}.{name.key}"
+                )
+            elif isinstance(name.originals[0], (staticmethod, classmethod, property)):
+                assert type(raw) is type(name.originals[0])
 
-    @invariant()
     def patches_are_listed_with_their_states(self):
         assert lazypatch.patches() == tuple(patch.patch for patch in self.live)
         for patch in self.live:
@@ -367,10 +389,14 @@ class Machine(RuleBasedStateMachine):
     def teardown(self):
         try:
             lazypatch.uninstall()
+            self.live.clear()
+            self.check()
             for owner, before in self.snapshots.values():
+                # Imports bind the first two, and the copies have just been checked.
+                others = {"core", "cyclic", *COPIES.get(getattr(owner, "__name__", ""), ())}
                 changed = {
                     key
-                    for key in {*before, *vars(owner)} - {"core", "cyclic"}  # bound by imports
+                    for key in {*before, *vars(owner)} - others
                     if vars(owner).get(key, ABSENT) is not before.get(key, ABSENT)
                 }
                 assert not changed, owner
@@ -379,15 +405,17 @@ class Machine(RuleBasedStateMachine):
                 sys.modules.pop(module, None)
 
 
-def test_every_name_follows_the_model(project):
+@pytest.mark.parametrize("family", FAMILIES)
+def test_every_name_follows_the_model(project, family):
     project.write(FILES)
     profile = settings(
         max_examples=EXAMPLES,
         stateful_step_count=STEPS,
         derandomize=True,
+        phases=[Phase.generate, Phase.shrink] if IS_LONG else [Phase.generate],
         database=None,
         deadline=None,
         report_multiple_bugs=False,
         suppress_health_check=list(HealthCheck),
     )
-    run_state_machine_as_test(Machine, settings=profile)
+    run_state_machine_as_test(lambda: Machine(FAMILIES[family]), settings=profile)
