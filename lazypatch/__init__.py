@@ -53,6 +53,7 @@ __all__ = [
     "Patch",
     "PatchConflict",
     "PatchError",
+    "Report",
     "around",
     "dummy",
     "fingerprint",
@@ -79,9 +80,7 @@ def install(
     A set is loaded once per process. ``missing`` is the default for the patches in these sets.
     With ``children=True``, Python child processes load the same sets.
     """
-    if missing is not None:
-        _checked("group", {"missing": missing})
-    if patch_sets or children or os.environ.get("LAZYPATCH"):
+    if patch_sets or children or missing is not None or os.environ.get("LAZYPATCH"):
         with lock:
             from lazypatch import _start
         _start.install(patch_sets, missing, children)
@@ -273,6 +272,10 @@ def _load_class(name: str) -> object:
             from lazypatch._group import Group
 
             return Group
+        if name == "Report":
+            from lazypatch._report.findings import Report
+
+            return Report
         if name in ("PatchConflict", "PatchError"):
             from lazypatch import _errors
 

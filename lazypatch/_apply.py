@@ -123,11 +123,11 @@ class Run(Outcome):
         self.before.setdefault(record, (record.state, record.stacks))
         if record.verb == "dummy":
             if walk.status == "found" and record.state == "pending":
-                settle(record, "skipped", in_round)
+                settle(record, in_round, skipped_because="the module is there")
             return True
         if record.cleared_round != in_round:
-            if not _guards.is_wanted(record):
-                settle(record, "skipped", in_round)
+            if objection := _guards.objection(record):
+                settle(record, in_round, skipped_because=objection)
                 return True
             record.cleared_round = in_round
         adds = (
@@ -138,7 +138,7 @@ class Run(Outcome):
                 return False
             if record.missing != "skip":
                 raise Refusal(walk.problem())
-            settle(record, "skipped", in_round)
+            settle(record, in_round, skipped_because=walk.problem())
         elif record.verb == "on_import":
             self._call_back(record, walk, in_round)
         else:
@@ -199,7 +199,7 @@ class Run(Outcome):
                 return
             record.called_round = in_round
         callback(walk.owner)
-        settle(record, "applied", in_round)
+        settle(record, in_round)
 
     def _add_layer(self, record: Record, walk: Walk, in_round: int) -> None:
         named = walk.slot
@@ -233,7 +233,7 @@ class Run(Outcome):
         record.via, record.module = walk.via, hold_weakly(walk.module)
         if walk.via:
             _registry.routed[record] = None
-        settle(record, "applied", in_round)
+        settle(record, in_round)
 
     def _has_moved(self, record: Record, walk: Walk) -> bool:
         again = self._walk(record)

@@ -1,12 +1,11 @@
 """Writing a file so that a reader sees the old one or the new one, never half of it."""
 
 import os
+import sys
 
 
 def write_atomically(path: str, text: str, newer_than: "float | None" = None) -> None:
-    if os.path.exists(path) and not os.path.isfile(path):  # /dev/stderr, or a pipe
-        with open(path, "w", encoding="utf-8") as stream:
-            stream.write(text)
+    if _write_to_stream(path, text):
         return
     path = os.path.realpath(path)
     draft = f"{path}.{os.getpid()}.tmp"
@@ -19,3 +18,27 @@ def write_atomically(path: str, text: str, newer_than: "float | None" = None) ->
     finally:
         if os.path.exists(draft):
             os.unlink(draft)
+
+
+def _write_to_stream(path: str, text: str) -> bool:
+    """A pipe cannot be replaced, and the log that /dev/stderr leads to must not be."""
+    if not os.path.exists(path):
+        return False
+    destination: str | int = path
+    for standard in (sys.__stdout__, sys.__stderr__):
+        if standard and not standard.closed and _is_same(path, standard.fileno()):
+            standard.flush()
+            destination = standard.fileno()
+    is_descriptor = path.startswith(("/dev/fd/", "/proc/"))
+    if destination == path and os.path.isfile(path) and not is_descriptor:
+        return False
+    with open(destination, "a", encoding="utf-8", closefd=destination == path) as stream:
+        stream.write(text)
+    return True
+
+
+def _is_same(path: str, descriptor: int) -> bool:
+    try:
+        return os.path.samestat(os.stat(path), os.fstat(descriptor))
+    except OSError:
+        return False

@@ -8,10 +8,12 @@ if TYPE_CHECKING:
     from lazypatch._locate import Walk
 
 
-def is_wanted(record: Record) -> bool:
-    if record.requires is not None and not _is_met(record.requires):
-        return False
-    return record.when is None or bool(record.when())
+def objection(record: Record) -> "str | None":
+    """Why the patch is to be skipped, if it is."""
+    unmet = None if record.requires is None else _unmet(record.requires)
+    if unmet is not None:
+        return f"it requires {record.requires}, and {unmet}"
+    return None if record.when is None or record.when() else "when= is false"
 
 
 def check_expectation(record: Record, walk: "Walk") -> None:
@@ -27,7 +29,7 @@ def check_expectation(record: Record, walk: "Walk") -> None:
         )
 
 
-def _is_met(text: str) -> bool:
+def _unmet(text: str) -> "str | None":
     from importlib import metadata
 
     from packaging.requirements import InvalidRequirement, Requirement
@@ -38,17 +40,17 @@ def _is_met(text: str) -> bool:
     except InvalidRequirement as error:
         raise Refusal(f"requires={text!r} is malformed: {str(error).splitlines()[0]}") from None
     if requirement.marker is not None and not requirement.marker.evaluate():
-        return False
+        return "that marker does not hold here"
     try:
         installed = metadata.version(requirement.name)
     except metadata.PackageNotFoundError:
-        return False
-    if not requirement.specifier:
-        return True
+        return f"{requirement.name} is not installed"
     try:
-        return requirement.specifier.contains(Version(installed), prereleases=True)
+        specifier = requirement.specifier
+        is_met = not specifier or specifier.contains(Version(installed), prereleases=True)
     except InvalidVersion:
         raise Refusal(
             f"{requirement.name} has the version {installed!r}, which requires= cannot compare; "
             "use when="
         ) from None
+    return None if is_met else f"{installed} is installed"

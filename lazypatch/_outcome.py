@@ -105,16 +105,23 @@ class Outcome:
         return None if group.on_failure is None else group
 
 
-def settle(record: Record, state: "State", in_round: int) -> None:
+def settle(record: Record, in_round: int, skipped_because: "str | None" = None) -> None:
+    state: State = "applied" if skipped_because is None else "skipped"
     with lock:
         if record.state in ("failed", "undone"):
             return
         is_news = record.settled_round != in_round or record.state != state
         record.state, record.settled_round = state, in_round
+        record.problem = skipped_because or ""
         stop_waiting(record)
-    if settings.verbose and is_news and sys.stderr is not None:
-        summary = f"{state} {record.verb} {record.target.text} (from {record.origin})"
-        sys.stderr.write(f"lazypatch: {summary}\n")
+    if settings.verbose and is_news:
+        announce(record)
+
+
+def announce(record: Record) -> None:
+    summary = f"{record.state} {record.verb} {record.target.text} (from {record.origin})"
+    if sys.stderr is not None:
+        sys.stderr.write(f"lazypatch: {summary}{record.problem and ': '}{record.problem}\n")
 
 
 def stop_waiting(record: Record) -> None:

@@ -92,7 +92,8 @@ def _enter(record: Record) -> bool:
     if record.group is not None and any(group.fallen for group in record.group.lineage()):
         needs_engine = True
     elif modules and modules[0] == "__main__" and record.verb not in ("on_import", "dummy"):
-        record.state, modules = "skipped", ()  # until the launcher runs its program
+        record.state, modules = "skipped", ()
+        record.problem = "the launcher does not run this program"  # until it does
         record.is_for_main = settings.has_main_patches = True
     _hook.install()
     with lock:

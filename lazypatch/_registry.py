@@ -51,9 +51,10 @@ class Record:
     # How far it has come.
     state: "State" = "pending"
     error: "PatchError | None" = None
-    problem = ""  # the error's message, less the target and the origin
+    problem = ""  # why it failed or was skipped
     module: "Callable[[], object] | None" = None  # the anchor as it was when the patch applied
     stacks: "tuple[Any, ...]" = ()  # one for each execution of the target that it was applied to
+    absence: "Any" = None  # shared by the dummies that it makes
     arounds: "tuple[Any, ...]" = ()
     anchor: "str | None" = None  # the module in which the target was found
     definition: "Target | None" = None  # where a re-exported target is defined

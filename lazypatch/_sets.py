@@ -10,6 +10,7 @@ from lazypatch._errors import PatchError
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable
+    from importlib.machinery import ModuleSpec
 
     from lazypatch._registry import Record
 
@@ -70,7 +71,7 @@ def find(
             f"patch set {text!r}{where} is not a module that can be imported; "
             "a file's name ends in .py"
         )
-    return PatchSet(text, _unshared_folder(top), missing, named_in)
+    return PatchSet(text, _unshared_folder(spec), missing, named_in)
 
 
 def load_all(patch_sets: "Iterable[PatchSet]") -> None:
@@ -179,15 +180,15 @@ def _failure(patch_set: PatchSet, error: BaseException) -> PatchError:
     return PatchError(f"{patch_set.label} failed{line}: {describe(error)}")
 
 
-def _unshared_folder(top: str) -> "str | None":
-    """The script's folder, if the module lies there: a child may not have it on its path."""
-    first = sys.path[0] if sys.path and not _cpython.is_starting() else None
-    try:
-        folder = None if first is None else os.path.abspath(first)
-    except OSError:  # the current folder has been deleted
+def _unshared_folder(spec: "ModuleSpec | None") -> "str | None":
+    """Where the module lies, unless it is installed: a child may not have that on its path."""
+    if spec is None or not spec.has_location or not spec.origin or spec.name == "lazypatch":
         return None
-    spec = None if folder is None else _cpython.spec_in_folder(top, folder)
-    return folder if spec is not None and spec.loader is not None and top != "lazypatch" else None
+    folder = os.path.dirname(os.path.abspath(spec.origin))
+    if spec.submodule_search_locations is not None:
+        folder = os.path.dirname(folder)
+    is_installed = folder.endswith("-packages") or folder == os.path.dirname(os.__file__)
+    return None if is_installed else folder
 
 
 def _token(patch_set: PatchSet) -> str:

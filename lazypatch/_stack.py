@@ -172,7 +172,7 @@ class Stack:
         by_slot.setdefault(self.slot.key, {})[self] = None
         if self.original is ABSENT and self.slot.kind != "module":
             inheriting.setdefault(self.slot.name, {})[self] = None
-        if self.slot.kind == "instance" and type(self.slot.owner) is _weakref.ref:
+        if self.slot.kind != "module" and type(self.slot.owner) is _weakref.ref:
             self._on_death = _weakref.ref(self.slot.owner(), lambda _: self._delist())
 
     def _delist(self) -> None:

@@ -35,12 +35,20 @@ def plan_from_environment(missing: "str | None", search: "str | None" = None) ->
 def install(
     given: "Iterable[str | os.PathLike[str]]", missing: "str | None", children: bool
 ) -> None:
-    if is_disabled():
-        return
     try:
+        if missing is not None:
+            with lock:
+                from lazypatch._options import check_option
+            check_option("missing", missing)
+        if is_disabled():
+            return
         plan = plan_from_environment(missing)
         plan.sets += [_sets.find(item, missing, "", None) for item in given]
         carry_out(plan)
+        ordered = _plan.inherited()
+        if ordered.sets and _cpython.is_starting():
+            if all(patch_set.key in _registry.loaded_sets for patch_set in ordered.sets):
+                carry_out(ordered)  # under -I, this is all that tells of --strict and --report
     except BaseException as error:
         if _cpython.is_starting():
             stop(error)
@@ -63,6 +71,11 @@ def install_in_child() -> None:
         carry_out(plan)
         if plan.main:
             reach_main(plan.main)
+        elif plan.verbose and has_main_patches():
+            from lazypatch._outcome import announce
+
+            for record in [record for record in _registry.records if record.is_for_main]:
+                announce(record)
     except BaseException as error:
         stop(error)
 
@@ -122,6 +135,8 @@ def stop(error: BaseException) -> "NoReturn":
     try:
         sys.stderr.write(explain(error))
         sys.stderr.write("lazypatch: set LAZYPATCH_DISABLE=1 to start Python without patches\n")
+        if "_lazypatch_site" in sys.modules:
+            sys.stderr.write("lazypatch: with that set, run 'lazypatch site status' or 'disable'\n")
         sys.stderr.flush()
         sys.stdout.flush()
     finally:

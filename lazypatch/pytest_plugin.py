@@ -4,13 +4,15 @@ import os
 import sys
 from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import pytest
 
 import lazypatch
 
 __all__ = ["Patcher"]
+
+_Verb = TypeVar("_Verb", bound=Callable[..., Any])
 
 
 class Patcher:
@@ -37,19 +39,21 @@ class Patcher:
         with lazypatch.group(name, **options) as group:
             yield self._cleanup.enter_context(group)
 
-    def _undone_later(self, verb: Callable[..., Any]) -> Callable[..., Any]:
+    def _undone_later(self, verb: _Verb) -> _Verb:
         def register(*args: Any, **options: Any) -> Any:
             result = verb(*args, **options)
             if isinstance(result, lazypatch.Patch):
                 return self._cleanup.enter_context(result)
 
             def decorate(function: object) -> object:
-                register(*args, function, **options)
+                named = dict(options)
+                target = args or [named.pop("target" if "target" in named else "module")]
+                register(*target, function, **named)
                 return function
 
             return decorate
 
-        return register
+        return cast(_Verb, register)
 
 
 @pytest.fixture(name="lazypatch")

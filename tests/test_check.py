@@ -10,9 +10,10 @@ import pytest
 from conftest import environment
 from support import M
 
+PARSES_ARGUMENTS = "import argparse\nargparse.ArgumentParser().parse_args()"
 FILES = {
     "lib/__init__.py": "import atexit, os\nos.write(1, b'noise')\natexit.register(print, 'noise')",
-    "lib/training.py": M + "\ndef train(): pass\ndef changed(): pass",
+    "lib/training.py": M + "\ndef train(): pass\ndef changed(): pass\n" + PARSES_ARGUMENTS,
     "space/present.py": "",
     "crashing.py": "raise OSError('no device')",
     "good.py": """
@@ -45,8 +46,10 @@ def files(project):
 
 
 def test_excused_patches_pass(project):
-    summary = project.lazypatch("check", "-p", "good.py").stdout.splitlines()[-1]
-    assert summary == "ok: 6 patches (2 applied, 3 skipped, 1 pending)"
+    text = project.lazypatch("check", "-p", "good.py").stdout
+    assert text.splitlines()[-1] == "ok: 6 patches (2 applied, 3 skipped, 1 pending)"
+    causes = ("there is no module 'absent'", "absent is not installed", "when= is false")
+    assert [cause for cause in causes if cause not in text] == []
 
 
 def test_every_broken_patch_is_listed(project):
@@ -74,9 +77,14 @@ def test_every_broken_patch_is_listed(project):
 
 def test_set_that_cannot_load_is_a_problem_among_the_others(project):
     project.write({"raising.py": "1 / 0"})
-    result = project.lazypatch("check", "--json", "-p", "raising", "-p", "good", status=1)
+    result = project.lazypatch("check", "--json", "-praising", "-pgone.py", "-pgood", status=1)
     report = json.loads(result.stdout)
-    assert ("ZeroDivisionError" in report["errors"][0], len(report["patches"])) == (True, 6)
+    absent, raising = report["errors"]
+    assert ("gone.py" in absent, "ZeroDivision" in raising, len(report["patches"])) == (
+        True,
+        True,
+        6,
+    )
 
 
 def test_table_fits_80_columns(project):

@@ -239,3 +239,54 @@ def test_exec_passes_signals_and_status(project, options):
         job.stdout.readline()
         os.kill(job.pid, signal.SIGTERM)
         assert job.wait(60) == 9
+
+
+def test_report_to_a_redirected_stream_spares_the_log(project):
+    script = (
+        '(echo before; "$0" -m lazypatch --report /dev/stderr -c "print(1)"; echo after) >log 2>&1'
+    )
+    project.run("sh", "-c", script, sys.executable)
+    first, second, *report, last = (project.root / "log").read_text().splitlines()
+    assert (first, second, json.loads("".join(report))["ok"], last) == (
+        "before",
+        "1",
+        True,
+        "after",
+    )
+
+
+def test_report_does_not_go_through_the_patches(project):
+    project.write({"fast.py": "import lazypatch\nlazypatch.replace('json:dumps', str)"})
+    project.lazypatch("--report", "r.json", "-p", "fast", "-c", "import json")
+    assert json.loads((project.root / "r.json").read_text())["ok"]
+
+
+def test_bad_argument_in_sitecustomize_stops_the_start(project, env):
+    (env.packages / "sitecustomize.py").write_text(
+        "import lazypatch; lazypatch.install(missing='x')"
+    )
+    assert "missing= takes" in project.run(env.python, "-c", "", status=1).stderr
+
+
+def test_site_takes_a_successor_and_satisfies_exec_strict(project, env):
+    text = "import lazypatch\nlazypatch.replace('os:getlogin', lambda: __name__)"
+    project.write({"v1.py": text, "v2.py": text})
+    command = (env.python, "-m", "lazypatch")
+    for name in ("v1.py", "v2.py"):
+        project.run(*command, "site", "enable", name)
+    program = (env.python, "-I", "-c", "import os; print(os.getlogin())")
+    result = project.run(*command, "exec", "--strict", "-p", "v2.py", *program)
+    assert result.stdout == "lazypatch_set_v2\n"
+    (project.root / "v2.py").unlink()
+    assert "lazypatch site" in project.run(*program, status=1).stderr
+
+
+def test_children_find_a_set_that_only_the_parent_has_on_its_path(project):
+    project.write({"src/pkg/__init__.py": "", "src/pkg/patches.py": FILES[SET]})
+    program = """
+        import lazypatch, subprocess, sys
+        sys.path.append("src")
+        lazypatch.install("pkg.patches", children=True)
+        subprocess.run([sys.executable, "job.py", "leaf"], cwd="app")
+    """
+    assert project.code(program) == "11\n"

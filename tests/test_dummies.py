@@ -202,3 +202,17 @@ def test_decorated_function_fakes_no_work_during_an_import_either(project):
     lazypatch.dummy("gone")
     with pytest.raises(PatchError, match="gone is not installed"):
         importlib.import_module("user")
+
+
+def test_placeholders_in_unions_and_arithmetic(project):
+    project.write({"user.py": "import gone\nSIZE = 2 * gone.N + 1\ngone.REGISTRY['a'] = SIZE"})
+    lazypatch.dummy("gone")
+    from gone import sub
+    from user import gone
+
+    assert sub.A is importlib.import_module("gone.sub").A
+    assert isinstance(1, gone.T | int) and isinstance(None, str | gone.T | gone.U | None)
+    assert issubclass(bool, int | gone.T) and not isinstance("", gone.T | int)
+    for work in (lambda: gone.N * 2, lambda: int(gone.N)):
+        with pytest.raises(PatchError, match="gone is not installed"):
+            work()

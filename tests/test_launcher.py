@@ -80,6 +80,10 @@ def test_interpreter_flags(compare, flag):
     assert compare("sub/probe.py", "pass", flags=[flag]).returncode == 0
 
 
+def test_flag_joined_to_m(compare):
+    compare("sub/probe.py", "pass", flags=["-O"], launcher=[sys.executable, "-Om", "lazypatch"])
+
+
 def test_signal(compare):
     ending = "import os; os.kill(os.getpid(), 15)"
     assert compare("sub/probe.py", ending).returncode == -signal.SIGTERM
@@ -124,6 +128,10 @@ def test_scripts_as_people_write_them(project, compare, content):
 )
 def test_usage_errors(project, arguments, message):
     assert message in project.lazypatch(*arguments, status=2).stderr
+
+
+def test_forgotten_exec(project):
+    assert "lazypatch exec" in project.lazypatch("sh", status=2).stderr
 
 
 def test_help_and_version(project):

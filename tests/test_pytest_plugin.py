@@ -18,7 +18,7 @@ def test_fixture_undoes_its_patches(project):
         def test_patching(lazypatch):
             patch = lazypatch.replace("m:f", lambda: 2)
             assert patch.origin.startswith(__file__)
-            @lazypatch.around("m:f")
+            @lazypatch.around(target="m:f")
             def wrapper(wrapped, *_): return wrapped() + 10
             with lazypatch.group("g"):
                 library.replace("never_imported:f", 1)

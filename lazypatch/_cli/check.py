@@ -1,6 +1,5 @@
 """``lazypatch check``: import every target, and report on all patches at once."""
 
-import json
 import os
 import sys
 
@@ -14,30 +13,32 @@ from lazypatch._messages import Refusal, describe
 from lazypatch._outcome import settle
 from lazypatch._plan import Plan
 from lazypatch._registry import Record
-from lazypatch._report import checks, table
+from lazypatch._report import checks, findings, table
 
 
 def main(command: Command) -> int:
-    plan = config.plan_for(command)
+    errors: list[str] = []
+    plan = config.plan_for(command, errors)
     if _start.is_disabled():
         raise UsageError("LAZYPATCH_DISABLE is set, so there is nothing to check")
-    if not plan.sets and not _registry.loaded_sets:
+    if not (plan.sets or errors or _registry.loaded_sets):
         raise UsageError("no patch set to check: give -p, set LAZYPATCH, or add [tool.lazypatch]")
     # Whatever the targets print, now or at exit, goes to stderr.
     sys.stdout.flush()
     with open(os.dup(1), "w", encoding=sys.stdout.encoding, errors="backslashreplace") as output:
         os.dup2(2, 1)
-        errors = _load(plan)
+        del sys.argv[1:]  # a target may parse them
+        errors += _load(plan)
         _import_targets()
         document = checks.verify().to_dict()
         if errors:
             document.update(ok=False, errors=errors)
-        text = json.dumps(document, indent=2) + "\n"
+        text = findings.to_json(document)
         if plan.report:
             write_atomically(plan.report.replace("{pid}", str(os.getpid())), text)
         if not command.json:
             is_coloured = output.isatty() and not os.environ.get("NO_COLOR")
-            text = table.render(document, is_coloured) + "\n"
+            text = table.render(document, is_coloured, lists_skipped=True) + "\n"
         sys.stdout.flush()
         output.write(text)
     return 0 if document["ok"] else 1
@@ -97,12 +98,15 @@ def _import_target(record: Record, broken: dict[str, BaseException]) -> None:
         broken[modules[-1]] = error
     run = _events.new_run()
     try:
-        if (is_absent and record.missing == "skip") or not _guards.is_wanted(record):
-            settle(record, "skipped", record.round)
-        elif is_absent:
-            run.fail(record, Refusal(_absence(str(getattr(error, "name", "")))))
+        if is_absent:
+            problem = _absence(str(getattr(error, "name", "")))
         else:
-            run.fail(record, Refusal(f"its module cannot be imported: {describe(error)}"))
+            problem = f"its module cannot be imported: {describe(error)}"
+        objection = _guards.objection(record)
+        if objection or (is_absent and record.missing == "skip"):
+            settle(record, record.round, skipped_because=objection or problem)
+        else:
+            run.fail(record, Refusal(problem))
     except Exception as cause:
         run.fail(record, cause)
     _events.complete(run)

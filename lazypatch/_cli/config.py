@@ -11,7 +11,8 @@ from lazypatch._plan import Plan
 MAX_PYPROJECT_BYTES = 1 << 20
 
 
-def plan_for(command: Command) -> Plan:
+def plan_for(command: Command, errors: "list[str] | None" = None) -> Plan:
+    """With ``errors``, a set that is not there is noted in that list instead of raised."""
     plan = Plan()
     if not _start.is_disabled():
         folder = current_folder()
@@ -20,7 +21,13 @@ def plan_for(command: Command) -> Plan:
         if not names and not plan.resolved and folder is not None:
             named_in = os.path.join(folder, "pyproject.toml")
             names = read_pyproject(named_in)
-        plan.sets += [_sets.find(name, command.missing, named_in, folder) for name in names]
+        for name in names:
+            try:
+                plan.sets.append(_sets.find(name, command.missing, named_in, folder))
+            except PatchError as error:
+                if errors is None:
+                    raise
+                errors.append(str(error))
     plan.strict = "1" * command.strict
     plan.verbose = "1" * command.verbose
     if command.report:

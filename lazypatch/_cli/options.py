@@ -91,6 +91,8 @@ def _take_option(command: Command, word: str, rest: "list[str]") -> None:
 
         if word.startswith("--"):
             raise UsageError(f"unknown option {option}{suggest(option, [*_WITH_VALUE, *_FLAGS])}")
+        if command.name == "exec":
+            raise UsageError(f"unknown option {word}; exec runs a command, such as 'python {word}'")
         raise UsageError(f"unknown option {word}; Python's own options go before '-m lazypatch'")
     if not has_value:
         value = rest.pop(0) if rest and not rest[0].startswith("-") else ""

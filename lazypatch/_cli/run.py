@@ -26,8 +26,9 @@ def prepare(command: Command) -> "Callable[[], object]":
     own_length = len(sys.argv)
     by_module = _cpython.namespace(_launcher_main).get("__spec__") is not None
     interpreter = sys.orig_argv[:-own_length]
-    if by_module and interpreter[-1:] == ["-m"]:
-        del interpreter[-1]
+    if by_module and len(interpreter) > 1 and interpreter[-1].endswith("m"):
+        flags = interpreter.pop()[:-1]  # -m, or -Om
+        interpreter += [flags] if flags != "-" else []
     sys.orig_argv = [*interpreter, *command.operands]
     main = sys.modules["__main__"] = _new_main()
     first, *rest = command.operands
@@ -125,6 +126,8 @@ def _script(path: str, main: "Any", plan: "Plan") -> "Callable[[], object]":
     except OSError as error:
         problem = f"[Errno {error.errno}] {error.strerror}"
         sys.stderr.write(f"{sys.orig_argv[0]}: can't open file {file!r}: {problem}\n")
+        if any(os.path.isfile(os.path.join(folder, path)) for folder in os.get_exec_path()):
+            sys.stderr.write(f"lazypatch: for a command, write 'lazypatch exec [options] {path}'\n")
         sys.exit(2)
     plan.main = file
     _put_on_path(os.path.dirname(os.path.realpath(file)))

@@ -6,6 +6,7 @@ import sys
 import sysconfig
 from pathlib import Path
 
+import lazypatch
 from lazypatch import _sets, _start
 from lazypatch._cli import config
 from lazypatch._cli.options import Command
@@ -64,6 +65,7 @@ def main(command: Command) -> int:
 def _enable(folder: Path, names: list[str], missing: str | None) -> None:
     here = config.current_folder()
     stored = [_lasting_name(_sets.find(name, missing, "", here)) for name in names]
+    lazypatch.uninstall()  # the sets that these replace are in force in this process
     # A set that cannot load would stop every start of this Python.
     _sets.load_all([_sets.find(name, missing, "", None) for name in stored])
     module = folder / f"{STEM}.py"
@@ -85,7 +87,7 @@ def _lasting_name(patch_set: _sets.PatchSet) -> str:
     """What names the set from any folder."""
     if patch_set.is_file or patch_set.folder is None:
         return patch_set.name
-    is_installed = any(os.path.abspath(folder) == patch_set.folder for folder in sys.path[1:])
+    is_installed = patch_set.folder != config.current_folder() or patch_set.folder in sys.path
     file = os.path.join(patch_set.folder, patch_set.name + ".py")
     if is_installed:
         return patch_set.name

@@ -4,7 +4,7 @@ import sys
 from _frozen_importlib import ModuleSpec
 
 from lazypatch import _events, _guards, _registry
-from lazypatch._dummy.placeholder import Placeholder, is_dunder
+from lazypatch._dummy.placeholder import Absence, is_dunder
 from lazypatch._outcome import repeat_failure, settle
 from lazypatch._registry import Record
 from lazypatch._types import ModuleType
@@ -13,15 +13,17 @@ ORIGIN = "lazypatch dummy"
 
 
 class DummyModule(ModuleType):
-    __slots__ = ("_lazypatch_absence", "_lazypatch_known")
+    __slots__ = ("_lazypatch_absence",)
 
     def __init__(self, name: str, makers: "list[Record]") -> None:
         super().__init__(name)
-        self._lazypatch_known: dict[str, Placeholder] = {}
-        absent = makers[0].target.text if makers[0].verb == "dummy" else name
-        self._lazypatch_absence = (
-            f"{absent} is not installed, and the dummy from {makers[0].origin} stands in for it"
-        )
+        first = makers[0]
+        if first.absence is None:
+            absent = first.target.text if first.verb == "dummy" else name
+            first.absence = Absence(
+                f"{absent} is not installed, and the dummy from {first.origin} stands in for it"
+            )
+        self._lazypatch_absence: Absence = first.absence
         self.__path__ = []
         self.__package__ = name
         for maker in makers:
@@ -38,7 +40,7 @@ class DummyModule(ModuleType):
                 return sys.modules[path]
             except ModuleNotFoundError:
                 pass
-        return self._lazypatch_known.setdefault(name, Placeholder(path, self._lazypatch_absence))
+        return self._lazypatch_absence.placeholder(path)
 
 
 def is_dummy(module: object) -> bool:
@@ -58,15 +60,15 @@ def is_wanted(record: Record) -> bool:
     if not record.is_due and record.verb != "dummy":
         return False
     try:
-        wanted = _guards.is_wanted(record)
+        objection = _guards.objection(record)
     except Exception as error:
         cause = error
     else:
-        if wanted:
+        if objection is None:
             record.cleared_round = record.round
         else:
-            settle(record, "skipped", record.round)
-        return wanted
+            settle(record, record.round, skipped_because=objection)
+        return objection is None
     run = _events.new_run()
     run.fail(record, cause)
     _events.complete(run)
@@ -76,4 +78,4 @@ def is_wanted(record: Record) -> bool:
 def mark_served(makers: "list[Record]") -> None:
     for record in makers:
         if record.verb == "dummy":
-            settle(record, "applied", record.round)
+            settle(record, record.round)

@@ -15,32 +15,47 @@ def is_dunder(name: str) -> bool:
     return name.startswith("__") and name.endswith("__")
 
 
-class Placeholder:
-    """``absence`` says which module is missing and where its dummy was registered."""
+class Absence:
+    """What the modules and placeholders of one dummy share."""
 
+    def __init__(self, explanation: str) -> None:
+        self.explanation = explanation
+        self._known: dict[str, Placeholder] = {}
+
+    def placeholder(self, path: str) -> "Placeholder":
+        """The same one for a path, through whichever import it is reached."""
+        return self._known.setdefault(path, Placeholder(path, self))
+
+    def __reduce__(self) -> "tuple[object, ...]":
+        return Absence, (self.explanation,)
+
+
+class Placeholder:
     __slots__ = (
         "__absence",
         "__base",
         "__dict__",
         "__is_product",
-        "__known",
         "__path",
+        "__union",
         "__weakref__",
     )
 
-    def __init__(self, path: str, absence: str, is_product: bool = False) -> None:
+    def __init__(self, path: str, absence: Absence, is_product: bool = False) -> None:
         self.__path = path
         self.__absence = absence
         self.__is_product = is_product  # it stands where a decorated function or class would be
         self.__base: type | None = None
-        self.__known: dict[str, Placeholder] = {}
+        self.__union: tuple[Any, ...] = ()  # what it was joined with by `|`
         module, _, name = path.rpartition(".")
         vars(self).update(__name__=name, __qualname__=name, __module__=module, __doc__=None)
 
     def __getattr__(self, name: str) -> "Placeholder":
         if is_dunder(name):
             raise AttributeError(f"{self!r} has no attribute {name!r}")
-        return self.__known.setdefault(name, self.__derive("." + name))
+        if self.__is_product:
+            return self.__derive("." + name)
+        return self.__absence.placeholder(f"{self.__path}.{name}")
 
     def __call__(self, /, *args: "Any", **kwargs: object) -> "Placeholder":
         self.__refuse_work("call")
@@ -71,14 +86,30 @@ class Placeholder:
         return self.__derive("[...]")
 
     def __or__(self, other: object) -> "Placeholder":
-        return self.__derive("|...")
+        joined = self.__derive("|...")
+        joined.__union = (*self.__union, type(None) if other is None else other)
+        return joined
 
     __ror__ = __or__
 
     def __instancecheck__(self, other: object) -> bool:
-        return False
+        return isinstance(other, self.__union)
 
-    __subclasscheck__ = __instancecheck__
+    def __subclasscheck__(self, other: type) -> bool:
+        return issubclass(other, self.__union)
+
+    def __add__(self, other: object = None) -> "Placeholder":
+        self.__refuse_work("compute with")
+        return self.__derive("+...")
+
+    __sub__ = __mul__ = __truediv__ = __floordiv__ = __mod__ = __pow__ = __and__ = __add__
+    __radd__ = __rsub__ = __rmul__ = __rtruediv__ = __rfloordiv__ = __rand__ = __neg__ = __add__
+
+    def __setitem__(self, key: object, value: object) -> None:
+        self.__refuse_work("store into")
+
+    def __index__(self) -> int:
+        raise PatchError(f"cannot make a number of {self.__path}: {self.__absence.explanation}")
 
     def __bool__(self) -> bool:
         return False
@@ -111,7 +142,7 @@ class Placeholder:
 
     def __refuse_work(self, action: str) -> None:
         if self.__is_product or innermost_import(sys._getframe()) is None:
-            raise PatchError(f"cannot {action} {self.__path}: {self.__absence}")
+            raise PatchError(f"cannot {action} {self.__path}: {self.__absence.explanation}")
 
 
 def _is_definition(value: object) -> bool:

@@ -29,6 +29,8 @@ class Finding:
 class Report:
     """The findings at one moment, the gravest first."""
 
+    __module__ = "lazypatch"
+
     def __init__(self, findings: "Iterable[Finding]", patches: "Iterable[Patch]") -> None:
         self.findings = tuple(sorted(findings, key=lambda finding: KINDS.index(finding.kind)))
         self._patches = {patch: _describe(patch) for patch in patches}
@@ -59,6 +61,12 @@ class Report:
         return f"<Report, {'ok' if self.ok else 'not ok'}, {len(self.findings)} findings>"
 
 
+def to_json(document: object) -> str:
+    from json.encoder import JSONEncoder  # json.dumps is a likely target
+
+    return JSONEncoder(indent=2).encode(document) + "\n"
+
+
 def _describe(patch: Patch) -> "dict[str, Any]":
     return {
         "target": patch.target,
@@ -66,4 +74,5 @@ def _describe(patch: Patch) -> "dict[str, Any]":
         "state": patch.state,
         "origin": patch.origin,
         "reason": patch.reason,
+        "skipped_because": patch._record.problem if patch.state == "skipped" else None,
     }

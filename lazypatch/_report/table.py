@@ -9,17 +9,22 @@ if TYPE_CHECKING:
 WIDTH = 80
 _INDENT = 11
 _RED, _GREEN, _YELLOW, _FAINT = "31", "32", "33", "2"
-_COLOURS = {"stale": _YELLOW, "pending": _FAINT}
+_COLOURS = {"stale": _YELLOW, "pending": _FAINT, "skipped": _FAINT}
 
 
-def render(report: "dict[str, Any]", is_coloured: bool = False) -> str:
+def render(report: "dict[str, Any]", is_coloured: bool = False, lists_skipped: bool = False) -> str:
     """``report`` is in the JSON format."""
 
     def paint(text: str, colour: str) -> str:
         return f"\x1b[{colour}m{text}\x1b[0m" if is_coloured else text
 
     rows = [("error", [error]) for error in report.get("errors", ())]
-    for finding in report["findings"]:
+    skipped = [
+        {"kind": "skipped", "patch": patch, "detail": patch["skipped_because"]}
+        for patch in report["patches"]
+        if lists_skipped and patch["state"] == "skipped"
+    ]
+    for finding in (*report["findings"], *skipped):
         patch = finding["patch"]
         cells = [patch["target"], f"from {_shorten(patch['origin'])}", finding["detail"]]
         rows.append(
