@@ -30,15 +30,17 @@ class Figure:
         return statistics.median(self.samples[name])
 
     @property
-    def quartiles(self) -> tuple[float, float]:
+    def interval(self) -> tuple[float, float]:
+        """Where our median ratio lies, at about 95%: within the root of n ranks of the middle."""
         ratios = self.ratios(OURS)
-        return ratios[len(ratios) // 4], ratios[-1 - len(ratios) // 4]
+        rank = max(0, int(len(ratios) / 2 - len(ratios) ** 0.5))
+        return ratios[rank], ratios[-1 - rank]
 
     @property
     def verdict(self) -> str:
         if self.limit is None:
             return ""
-        low, high = self.quartiles
+        low, high = self.interval
         if low <= self.limit < high:
             return "at the limit"
         return "met" if high <= self.limit else "MISSED"

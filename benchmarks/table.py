@@ -3,7 +3,7 @@
 from figure import BASE, OURS, Figure
 
 HEADER = (
-    "| work | relative to | lazypatch (quartiles) | at most | verdict | peers |\n"
+    "| work | relative to | lazypatch (95% interval) | at most | verdict | peers |\n"
     "|---|---|---|---|---|---|"
 )
 TIMES = "\N{MULTIPLICATION SIGN}"
@@ -15,7 +15,7 @@ SCALES = {
 
 
 def line(figure: Figure, quick: bool) -> str:
-    low, high = figure.quartiles
+    low, high = figure.interval
     ours = f"{times(figure.ratio(OURS))}, {amount(figure, OURS)}"
     peers = [f"{name} {times(figure.ratio(name))}" for name in figure.contenders[1:]]
     cells = [

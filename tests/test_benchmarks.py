@@ -26,9 +26,10 @@ def test_row_that_cannot_run_is_a_usage_error(project, row, complaint):
 
 
 @pytest.mark.forked
-@pytest.mark.parametrize(("limit", "verdict"), [(4, "met"), (3, "at the limit"), (1.9, "MISSED")])
+@pytest.mark.parametrize(("limit", "verdict"), [(19, "met"), (13, "at the limit"), (7, "MISSED")])
 def test_verdict_comes_from_paired_ratios(monkeypatch, limit, verdict):
     monkeypatch.syspath_prepend(BENCHMARKS)
-    samples = {"base": [1, 10, 100, 2, 1], "lazypatch": [1, 20, 300, 8, 50]}
+    base = [1, 10, 100, 2, 1] * 5
+    samples = {"base": base, "lazypatch": [cost * n for n, cost in enumerate(base, 1)]}
     figure = importlib.import_module("figure").Figure("work", "base", limit, samples)
-    assert (figure.ratio("lazypatch"), figure.verdict) == (3, verdict)
+    assert (figure.ratio("lazypatch"), figure.verdict) == (13, verdict)
