@@ -8,7 +8,7 @@ from lazypatch._cpython import is_module, namespace
 from lazypatch._layer import defining_module
 from lazypatch._registry import lock
 from lazypatch._slot import ABSENT, Slot, class_attribute, is_class
-from lazypatch._stack import Copy, Layers, Stack, Version, by_value, effective, stack_at
+from lazypatch._stack import Copy, Layers, Stack, Version, by_slot, by_value, effective, stack_at
 from lazypatch._types import FunctionType
 
 TYPE_CHECKING = False
@@ -77,8 +77,8 @@ def survey(stacks: "Collection[Stack]", fresh: "str | None" = None) -> None:
                     _consider(Slot(module, name), value, position, chosen)
     for key in wanted:  # a copy may lie under patches of its own
         for stack in list(by_value.get(key, ())):
-            if id(stack.original) == key and len(by_value.get(key, ())) > 1 and stack.is_in_force:
-                _consider(stack.slot, stack.original, len(sys.modules), chosen, stack)
+            if id(stack.base) == key and len(by_value.get(key, ())) > 1 and stack.is_in_force:
+                _consider(stack.slot, stack.base, len(sys.modules), chosen, stack)
     for _, version in versions:
         version.unsurveyed_below = None
 
@@ -97,16 +97,15 @@ def layers_for(stack: Stack, copy: Copy) -> Layers:
         for layer in effective(stack.layers)[:1]:
             # A replacement that calls the copy would run the wrappers a second time.
             is_new = layer not in copy.version.layers
-            if (
-                is_new
-                and layer.record.verb == "replace"
-                and defining_module(layer.payload) == module
-            ):
+            if is_new and layer.record.verb == "replace" and module in layer.homes:
                 return ()
+    above = stack_at(copy.slot)
+    present = () if above is None else [layer.record for layer in above.layers]
     return tuple(
         layer
         for layer in stack.layers
-        if layer in copy.version.layers or (layer.reaches_copies and not is_keeper)
+        if layer in copy.version.layers
+        or (layer.reaches_copies and not is_keeper and layer.record not in present)
     )
 
 
@@ -162,10 +161,38 @@ def _may_be_copy(slot: Slot, stack: Stack, version: Version, position: "int | No
         return True
     if slot.key in stack.bystanders:
         return False
+    is_at_home = namespace(slot.owner()).get("__name__") == defining_module(version.value)
+    code = version.value.__code__ if type(version.value) is FunctionType else None
+    has_own_name = slot.name in (own_name(version.value), code and code.co_name)
+    if is_at_home and has_own_name:
+        return False
+    verdict = _leads_to(stack, slot, version.value)
+    if verdict is not None:
+        return verdict
     if version.unsurveyed_below is not None and (position or 0) < version.unsurveyed_below:
         return False
-    is_at_home = namespace(slot.owner()).get("__name__") == defining_module(version.value)
-    return slot.name != own_name(version.value) or (slot.name == stack.slot.name and not is_at_home)
+    return slot.name == stack.slot.name or not has_own_name
+
+
+def _leads_to(stack: Stack, slot: Slot, value: object, hops: int = 20) -> "bool | None":
+    """Whether the source shows that the name took the value from this stack. None if it is silent.
+
+    Identity cannot tell that for a replacement, which others may have from its own module.
+    """
+    with lock:
+        from lazypatch._provenance import sources
+    found = sources(slot.owner(), slot.name) if hops else None
+    if found == [] or slot.owner() is sys.modules["builtins"]:
+        return False
+    for module, name in found or ():
+        source = Slot(module, name)
+        if source.key == stack.slot.key or source.key in stack.copies:
+            return True
+        if source.key in by_slot:  # another patch with the same replacement
+            return False
+        if source.read() is value:
+            return _leads_to(stack, source, value, hops - 1)
+    return None
 
 
 def _module_name(stack: Stack) -> object:

@@ -12,12 +12,13 @@ from lazypatch._outcome import Outcome, settle
 from lazypatch._registry import Record, lock
 from lazypatch._slot import ABSENT, Slot
 from lazypatch._stack import Stack
-from lazypatch._target import parse_path
+from lazypatch._target import is_within, parse_path
 from lazypatch._types import FunctionType
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Collection, Iterable
+    from typing import Any
 
     from lazypatch._registry import State
 
@@ -105,6 +106,7 @@ class Run(Outcome):
                 try:
                     return self._apply(record, is_last_chance)
                 except _refs.NotYet as delay:
+                    self.undo(delay.leftovers)
                     if self._await(record, delay.module):
                         return True
                 except _Overtaken:
@@ -127,6 +129,9 @@ class Run(Outcome):
             return True
         if record.cleared_round != in_round:
             if objection := _guards.objection(record):
+                for stack in record.stacks:  # what a reload has left in place
+                    if stack.slot.owner() is walk.owner and stack.is_in_force:
+                        self.change.remove(stack, [record])
                 settle(record, in_round, skipped_because=objection)
                 return True
             record.cleared_round = in_round
@@ -168,8 +173,8 @@ class Run(Outcome):
             raise _not_early(record)
         record.lazy_name = walk.name
         _lazy.arm(walk.owner, walk.name, record, self._on_reach)
-        if "__path__" in namespace(walk.owner):
-            _watching.watch(record, walk.module_name + ".*")
+        for name in _lazy.awaited_modules(walk.owner, walk.module_name, walk.name):
+            _watching.watch(record, name)
         return None
 
     def _walk(self, record: Record) -> Walk:
@@ -206,7 +211,11 @@ class Run(Outcome):
         try:
             if record.early and record.early_obstacle is not None:
                 raise _not_early(record)
-            _guards.check_expectation(record, walk)
+            if record.expect is not None:
+                upstream = Walk(
+                    record.target, ready=self.ready, reached=self.reached, unpatched=True
+                )
+                _guards.check_expectation(record, upstream if upstream.status == "found" else walk)
             has_imported = _refs.needs_import(record)
             payload = self._resolve(record)
             if record.round != in_round or (has_imported and self._has_moved(record, walk)):
@@ -218,12 +227,13 @@ class Run(Outcome):
                 named, walk.module_name, walk.served, record.aliases
             )
             served = walk.served if slot is named else ABSENT
-            self.change.add(Layer(record, payload, reaches_copies), slot, named, served)
-            if slot.key != named.key:
-                self._follow_definition(record, slot)
-                if named.read() is ABSENT and _lazy.fetch(walk.owner, walk.name) is walk.served:
-                    # The module serves it from a table of its own.
+            stack = self.change.add(Layer(record, payload, reaches_copies), slot, named, served)
+            self._follow_definition(record, slot)
+            if stack is not None and slot.key != named.key and named.read() is ABSENT:
+                if _lazy.fetch(walk.owner, walk.name) is walk.served:  # from a table of its own
                     self.change.add(Layer(record, payload, False), named, named, walk.served)
+                else:
+                    stack.pin(named)  # the module may have cached it
         except (_refs.NotYet, _Overtaken):
             raise
         except BaseException:
@@ -240,9 +250,20 @@ class Run(Outcome):
         return again.status == "found" and again.owner is not walk.owner
 
     def _follow_definition(self, record: Record, slot: Slot) -> None:
-        module = namespace(slot.owner()).get("__name__")
-        if type(module) is str and module != record.anchor and module in sys.modules:
-            record.definition = parse_path(f"{module}:{slot.name}", "target")
+        """Watch the module that defines a re-exported name, or the class that holds it."""
+        owner: Any = slot.owner()
+        if record.anchor is None or slot.kind == "instance":
+            return
+        if slot.kind == "module":
+            module, path = str(namespace(owner).get("__name__")), slot.name
+        else:
+            module, path = (
+                str(_ownership.declared_module(owner)),
+                f"{owner.__qualname__}.{slot.name}",
+            )
+        is_owned = slot.kind == "module" or is_within(module, record.anchor)
+        if is_owned and module != record.anchor and module in sys.modules and "<" not in path:
+            record.definition = parse_path(f"{module}:{path}", "target")
             _watching.watch(record, module)
 
     def _follow_new_owners(self) -> None:

@@ -117,12 +117,25 @@ def function_like(model: "Any", call: "Call", address: "tuple[str, str] | None")
     if address is not None:
         function.__module__, function.__qualname__ = address
     vars(function).update(getattr(model, "__dict__", {}), __wrapped__=model)
+    _give_signature(function)
     # torch.compile and profilers tell functions apart by their code objects.
     code = function.__code__
     function.__code__ = code.replace(
         co_name=function.__name__, co_flags=code.co_flags | flags & _ITERABLE_COROUTINE
     )
     return function
+
+
+def _give_signature(function: "Any") -> None:
+    """For ``getfullargspec``, which does not follow ``__wrapped__``."""
+    try:
+        signature = sys.modules["inspect"].signature(function)
+    except Exception:  # inspect is not in use, or a builtin has no signature
+        return
+    annotations = [signature.return_annotation]
+    annotations += (parameter.annotation for parameter in signature.parameters.values())
+    if not any(type(each) is str for each in annotations):  # else eval_str=True would stop working
+        function.__signature__ = signature
 
 
 def _of_kind(flags: int, call: "Call") -> "Call":

@@ -46,7 +46,7 @@ class Change:
                     self._commit(stack, (*layers, layer), value)
                     record.stacks = (*filter(_is_alive, record.stacks), stack)
                     if named.key != slot.key:
-                        _pin(stack, named)
+                        stack.pin(named)
                     break
         self._pass_on(stack)
         return stack
@@ -133,26 +133,17 @@ class Change:
             if stack.revision != revision:
                 return False
             above = stack_at(copy.slot)
-            held = copy.slot.read() if above is None else above.original
+            held = copy.slot.read() if above is None else above.base
             if held is not copy.version.value or value is ABSENT:
                 return True
             copy.version = self._note(stack, value, layers)
             if above is None:
                 copy.slot.write(value)
             else:
-                above.original = value
-                above.revision += 1
+                above.rebase(value)
         if above is not None and above.is_outdated:
             self.remove(above, ())
         return True
-
-
-def _pin(stack: Stack, named: Slot) -> None:
-    """Make the name that a patch spelt follow the stack of its definition."""
-    above = stack_at(named)
-    version = stack.versions.get(id(named.read() if above is None else above.original))
-    if version is not None:
-        stack.copies[named.key] = Copy(named, version, is_target=True)
 
 
 def _is_alive(stack: Stack) -> bool:

@@ -4,6 +4,7 @@ from lazypatch import _cpython, _instrument
 from lazypatch._cpython import namespace
 from lazypatch._messages import Refusal
 from lazypatch._registry import Record
+from lazypatch._slot import ABSENT
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -29,15 +30,20 @@ class EarlyPatches:
             self.by_name.setdefault(record.target.parts[name.count(".") + 1], []).append(record)
 
     def prepare(self, loader: object) -> None:
+        if not self.by_name:
+            return
         try:
-            if self.by_name:
-                self.restore_loader = _instrument.substitute_code(
-                    loader, self._name, self.by_name, self.on_bound
-                )
+            self.restore_loader, unbound = _instrument.substitute_code(
+                loader, self._name, self.by_name, self.on_bound
+            )
         except Refusal as refusal:
             for records in self.by_name.values():
                 for record in records:
                     record.early_obstacle = str(refusal)
+        else:  # a name that the body lacks is there before it starts
+            added = [record for name in unbound for record in self.by_name[name]]
+            if any(record.missing == "add" for record in added):
+                self.apply([record for record in added if record.missing == "add"])
 
     def on_bound(self, name: str) -> None:
         """The module's body calls this after a statement that may have bound the name."""
@@ -55,7 +61,9 @@ class EarlyPatches:
         """False again if the body has bound the name anew."""
         if record not in self._tried:
             return False
-        return record.state != "applied" or any(stack.is_in_force for stack in record.stacks[-1:])
+        return record.state != "applied" or any(
+            stack.is_in_force or stack.slot.read() is ABSENT for stack in record.stacks[-1:]
+        )
 
     def _ends_here(self, record: Record) -> bool:
         """Whether the path leaves modules for attributes in this module."""

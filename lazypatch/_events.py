@@ -233,10 +233,10 @@ class _LateExecution(Execution):
 
 def _reach(module: object, name: str, value: object) -> object:
     """Patch a lazy name on its first use, and return what the user gets."""
+    was_cached = _lazy.forget(module, name, value)  # other threads must meet the trap meanwhile
     records = _lazy.waiting_for(module, name)
     for record in records:
         if record.state == "failed":
-            _lazy.forget(module, name, value)
             raise repeat_failure(record)
     run = new_run()
     run.reached = (module, name, value)
@@ -247,6 +247,10 @@ def _reach(module: object, name: str, value: object) -> object:
         run.roll_back()
         _lazy.forget(module, name, value)
         raise
+    if not records and name not in namespace(module):  # another thread has been quicker
+        return _lazy.fetch(module, name)
+    if was_cached and not any(record.is_due or record.stacks for record in records):
+        namespace(module).setdefault(name, value)
     held = namespace(module).get(name, ABSENT)
     if held is not ABSENT and not _cpython.is_lazy_import(held):
         return held

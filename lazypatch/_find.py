@@ -48,7 +48,7 @@ def _search(
     try:
         spec = _cpython.find_spec(name, path, target)
         if spec is not None and thread.forbid_imports and not name.startswith("lazypatch."):
-            raise ImportForbidden(name)
+            raise ImportForbidden(spec.origin)
         if spec is None and may_be_dummy:
             with lock:
                 from lazypatch._dummy import shared

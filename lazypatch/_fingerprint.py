@@ -12,7 +12,7 @@ from lazypatch._locate import Walk
 from lazypatch._messages import Refusal
 from lazypatch._ownership import declared_module, under_patches
 from lazypatch._slot import ABSENT, Slot, is_class, members, mro
-from lazypatch._stack import stack_at
+from lazypatch._stack import under_own_patches
 from lazypatch._types import FunctionType, MethodType
 
 TYPE_CHECKING = False
@@ -40,17 +40,21 @@ def _statements(walk: Walk) -> "list[Any]":
         bindings = _find(_globals_of(owner), [*owner.__qualname__.split("."), walk.name])
     else:
         bindings = _find(namespace(owner), [walk.name])
-    if any(isinstance(node, _source.DEFINITIONS) for node in bindings):
-        return bindings
     value = _innermost(value)
+    assignments = [
+        node for node in bindings if not isinstance(node, (_ast.Import, _ast.ImportFrom))
+    ]
+    # Beside an import, a definition may be a fallback that is not in use.
+    is_imported = assignments != bindings and declared_module(value) != namespace(owner).get(
+        "__name__"
+    )
+    if not is_imported and any(isinstance(node, _source.DEFINITIONS) for node in bindings):
+        return assignments
     if is_class(value) or type(value) is FunctionType:
         definitions = _find(_globals_of(value), value.__qualname__.split("."))
         if definitions:
             return definitions
-    assignments = [
-        node for node in bindings if not isinstance(node, (_ast.Import, _ast.ImportFrom))
-    ]
-    if not assignments:
+    if is_imported or not assignments:
         raise Refusal("its Python source cannot be found")
     return assignments
 
@@ -59,9 +63,7 @@ def _holder(slot: Slot) -> "Any":
     """The module, class or object that had the attribute before any patch."""
     owner = slot.owner()
     for candidate in mro(owner) if is_class(owner) else (owner, *mro(type(owner))):
-        here = Slot(candidate, slot.name)
-        stack = stack_at(here)
-        if (here.read() if stack is None else stack.original) is not ABSENT:
+        if under_own_patches(Slot(candidate, slot.name)) is not ABSENT:
             return candidate
     return owner
 
@@ -94,26 +96,7 @@ def _globals_of(value: "Any") -> "dict[str, Any]":
 
 
 def _find(names: "dict[str, Any]", path: "list[str]") -> "list[Any]":
-    """Every statement that binds the path: overloads, setters and each branch of an ``if``."""
-    tree = _source.tree_of(names) if names else None
-    found = [] if tree is None else [tree]
-    for name in path:
-        if name != "<locals>":
-            found = [
-                node
-                for scope in found
-                for statement in getattr(scope, "body", ())
-                for node in _source.in_scope(statement)
-                if _is_simple_or_definition(node) and _source.binds(node, name)
-            ]
-    return found
-
-
-def _is_simple_or_definition(node: object) -> bool:
-    is_compound = hasattr(node, "body") or isinstance(node, _ast.Match)
-    return isinstance(node, _source.DEFINITIONS) or (
-        isinstance(node, _ast.stmt) and not is_compound
-    )
+    return _source.definitions(_source.tree_of(names), path)
 
 
 def _describe(node: "Any") -> str:

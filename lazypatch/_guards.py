@@ -17,8 +17,7 @@ def objection(record: Record) -> "str | None":
 
 
 def check_expectation(record: Record, walk: "Walk") -> None:
-    if record.expect is None:
-        return
+    assert record.expect is not None
     with lock:
         from lazypatch._fingerprint import fingerprint
     found = fingerprint(walk)

@@ -28,7 +28,13 @@ def instrument(
     tree = _source.parse(source, file)
     unbound = []
     for name in names:
-        if not _insert_after_last_binding(tree.body, name):
+        if _insert_after_last_binding(tree.body, name):
+            if _is_declared_global(tree, name):  # a function may bind it again
+                last = max(
+                    n for n, node in enumerate(tree.body) if getattr(node, "waits_for", "") == name
+                )
+                tree.body[last:] = _with_call_after_each(tree.body[last:], name)
+        else:
             # A star import, a `global` statement or globals() may still bind it.
             tree.body = _with_call_after_each(tree.body, name)
             if not _may_bind_indirectly(tree, name):
@@ -42,8 +48,11 @@ def instrument(
 
 def substitute_code(
     loader: "Any", name: str, names: "Iterable[str]", on_bound: "Callable[[str], None]"
-) -> "Callable[[], None]":
-    """Make the loader run instrumented code once, past its cache. Returns how to call that off."""
+) -> "tuple[Callable[[], None], list[str]]":
+    """Make the loader run instrumented code once, past its cache.
+
+    Returns how to call that off, and the names that no statement can bind.
+    """
     while not _runs_own_source(loader):
         inner = getattr(loader, "loader", None)  # how import hooks hold the loader they wrap
         if inner is None or inner is loader:
@@ -54,9 +63,9 @@ def substitute_code(
     if source is None:
         raise Refusal("the module has no source")
     try:
-        code, _ = instrument(source, file, names, on_bound)
+        code, unbound = instrument(source, file, names, on_bound)
     except SyntaxError:
-        return lambda: None  # the loader is about to say so itself
+        return lambda: None, []  # the loader is about to say so itself
     shadowed, usual = namespace(loader).get("get_code"), loader.get_code
 
     def restore() -> None:
@@ -72,7 +81,7 @@ def substitute_code(
         return code
 
     loader.get_code = get_code
-    return restore
+    return restore, unbound
 
 
 def _runs_own_source(loader: object) -> bool:
@@ -108,15 +117,19 @@ def _with_call_after_each(body: "list[Any]", name: str) -> "list[Any]":
         statements.append(statement)
         is_future = isinstance(statement, _ast.ImportFrom) and statement.module == "__future__"
         is_text = isinstance(statement, _ast.Expr) and isinstance(statement.value, _ast.Constant)
-        if not (is_future or is_text or hasattr(statement, "is_inserted")):
+        if not (is_future or is_text or hasattr(statement, "waits_for")):
             statements.append(_call(name, statement))
     return statements
 
 
+def _is_declared_global(tree: "Any", name: str) -> bool:
+    nodes = _source.descendants(tree)
+    return any(isinstance(node, _ast.Global) and name in node.names for node in nodes)
+
+
 def _may_bind_indirectly(tree: "Any", name: str) -> bool:
-    return any(
-        (isinstance(node, _ast.Global) and name in node.names)
-        or (isinstance(node, _ast.alias) and node.name == "*")
+    return _is_declared_global(tree, name) or any(
+        (isinstance(node, _ast.alias) and node.name == "*")
         or (isinstance(node, _ast.Name) and node.id in ("globals", "exec"))
         for node in _source.descendants(tree)
     )
@@ -127,5 +140,5 @@ def _call(name: str, after: "Any") -> "Any":
     for node in _source.descendants(statement):
         for field in node._attributes:
             setattr(node, field, getattr(after, field))
-    statement.is_inserted = True
+    statement.waits_for = name
     return statement

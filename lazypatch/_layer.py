@@ -6,7 +6,8 @@ from lazypatch._around import C_METHOD_TYPES, Around, function_like
 from lazypatch._cpython import namespace
 from lazypatch._messages import Refusal
 from lazypatch._registry import Record
-from lazypatch._slot import ABSENT, Slot, class_attribute, is_class
+from lazypatch._slot import ABSENT, Slot, class_attribute, is_class, members
+from lazypatch._target import Ref
 from lazypatch._types import FunctionType, MethodType
 
 TYPE_CHECKING = False
@@ -21,14 +22,15 @@ _NESTED = 0x10
 class Layer:
     """A patch with its ref resolved, as it lies in one stack."""
 
-    __slots__ = ("around", "keepers", "payload", "reaches_copies", "record")
+    __slots__ = ("around", "homes", "keepers", "payload", "reaches_copies", "record")
 
     def __init__(self, record: Record, payload: "Any", reaches_copies: bool) -> None:
         self.record = record
         self.payload = payload
         self.reaches_copies = reaches_copies
         self.around = _around_of(record, payload) if record.verb == "around" else None
-        self.keepers = {record.registrar, defining_module(payload)} - {None}
+        self.homes = _homes(record, payload)
+        self.keepers = {record.registrar, *self.homes} - {None}
 
     def repeats(self, other: "Layer") -> bool:
         mine, theirs = self.payload, other.payload
@@ -72,6 +74,20 @@ def _around_of(record: Record, wrapper: "Any") -> Around:
         record.arounds += (Around(wrapper),)
     around: Around = record.arounds[-1]
     return around
+
+
+def _homes(record: Record, payload: "Any") -> "set[str | None]":
+    """The modules whose code the payload runs. Under a decorator, there are several."""
+    homes = {defining_module(payload)}
+    for _ in range(20):
+        is_partial = type(payload) is namespace(sys.modules.get("_functools")).get("partial")
+        payload = payload.func if is_partial else members(payload).get("__wrapped__", ABSENT)
+        if payload is ABSENT:
+            break
+        homes.add(defining_module(payload))
+    if isinstance(record.payload, Ref):
+        homes |= set(record.payload._target.modules[-1:]) - set(record.target.modules)
+    return homes - {None}
 
 
 def defining_module(value: object) -> "str | None":
@@ -120,6 +136,8 @@ def _open(raw: "Any", slot: Slot) -> "tuple[Any, Callable[[Any], object], bool]"
             return raw.__func__, lambda new: MethodType(new, raw.__self__), True
     if slot.kind != "class":
         return raw, _unchanged, False
+    if raw is ABSENT and slot.name in ("__class_getitem__", "__init_subclass__"):
+        return raw, classmethod, True  # as a class body would
     if issubclass(kind, (staticmethod, classmethod)):
         return raw.__func__, kind, issubclass(kind, classmethod)
     if kind is _CLASS_METHOD_IN_C:

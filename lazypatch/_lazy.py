@@ -16,10 +16,14 @@ if TYPE_CHECKING:
     OnReach = Callable[[object, str, object], object]
 
 ASLEEP: "Any" = object()
+_TABLES = {id(kind) for kind in (dict, list, tuple, set, frozenset)}
 
 
 class ImportForbidden(BaseException):
     """Stops a look-up that was about to import. No ``except Exception`` gets in its way."""
+
+    def __init__(self, file: "str | None") -> None:
+        self.file = file
 
 
 def is_lazy(module: object, name: str) -> bool:
@@ -33,20 +37,39 @@ def peek(module: object, module_name: str, name: str) -> object:
     """The value if it can be had without waking anything, ABSENT if there is none, else ASLEEP."""
     if _is_being_reached(module, name):
         return ASLEEP
-    is_expected = name in namespace(module) or _is_mentioned(module, name)
+    if name in namespace(module):
+        return fetch(module, name) if _has_arrived(module, name) else ASLEEP
+    vocabulary = _vocabulary(module)
     try:
-        if _is_held_below(module_name, name):
-            return fetch(module, name)
-        if is_expected:
+        if is_dummy(module):
+            value = fetch(module, name)
+        elif _is_held_below(module_name, name):
+            value = _fetch_unless_defined_elsewhere(module, name)
+        elif vocabulary and name not in vocabulary:
+            # A module that lists other names most likely lacks this one, and a typo must not wait.
+            value = _fetch_without_imports(module, name)
+        else:
             return ASLEEP
-        # A module that never mentions the name most likely lacks it, and a typo must not wait.
-        return _fetch_without_imports(module, name)
     except PatchError:
         raise
     except AttributeError:
-        return ASLEEP if is_expected else ABSENT
+        return ASLEEP if name in vocabulary else ABSENT
     except (Exception, ImportForbidden):
         return ASLEEP  # whoever reaches the name will see this error
+    forget(module, name, value)  # or other threads would find it unpatched
+    return value
+
+
+def is_dummy(module: object) -> bool:
+    return bool(class_attribute(type(module), "__module__") == "lazypatch._dummy.module")
+
+
+def awaited_modules(module: object, module_name: str, name: str) -> "list[str]":
+    """The modules in which a lazy name may turn out to be defined."""
+    if name in namespace(module):
+        path = _import_path(module, name)
+        return [each for each in (path, path.rpartition(".")[0]) if each not in ("", module_name)]
+    return [module_name + ".*"] if "__path__" in namespace(module) else []
 
 
 def fetch(module: object, name: str) -> object:
@@ -64,11 +87,14 @@ def fetch(module: object, name: str) -> object:
     return getter(name)
 
 
-def forget(module: object, name: str, value: object) -> None:
+def forget(module: object, name: str, value: object) -> bool:
     """Take a served value out of the module's cache, so that the next use meets the trap again."""
     names = namespace(module)
-    if names.get(name, ABSENT) is value and name in names and _getter(module) is not None:
-        del names[name]
+    with lock:
+        is_cached = name in names and names[name] is value and _getter(module) is not None
+        if is_cached:
+            del names[name]
+    return is_cached
 
 
 def arm(module: object, name: str, record: _registry.Record, on_reach: "OnReach") -> None:
@@ -228,22 +254,38 @@ def _getter(module: object) -> "Any":
     return getter
 
 
-def _is_mentioned(module: object, name: str) -> bool:
-    """Whether the name stands in ``__all__``, in another table, or in the getter's code."""
+def _vocabulary(module: object) -> "set[str]":
+    """The names that stand in ``__all__``, in another table, or in the getter's code."""
     code = getattr(_getter(module), "__code__", None)
     pending = [*(code.co_consts if code else ())]
     for key, value in namespace(module).copy().items():
         if type(value) is not str and key != "__builtins__":
             pending.append(value)
+    words: set[str] = set()
     for _ in range(3):
-        if any(type(item) is str and item == name for item in pending):
-            return True
-        tables = [item for item in pending if type(item) in (dict, list, tuple, set, frozenset)]
+        words.update(item for item in pending if type(item) is str)
+        tables = [item for item in pending if id(type(item)) in _TABLES]
         pending = [item for table in tables for item in list(table)]
         pending += (
             item for table in tables if type(table) is dict for item in list(table.values())
         )
-    return False
+    return {word for word in words if word.isidentifier() and word.strip("_")}
+
+
+def _import_path(module: object, name: str) -> str:
+    """What a ``lazy import`` names. Only its repr tells."""
+    trap = _import_traps.get((id(module), name))
+    return repr(namespace(module)[name] if trap is None else trap.real).split("'")[1]
+
+
+def _has_arrived(module: object, name: str) -> bool:
+    """Whether resolving a ``lazy import`` would import nothing more."""
+    source = _import_path(module, name)
+    if source not in sys.modules:
+        source, _, attribute = source.rpartition(".")
+        if not holds(sys.modules.get(source), attribute):
+            return False
+    return not _watching.is_running(source, sys.modules[source])
 
 
 def _is_held_below(package: str, name: str) -> bool:
@@ -260,11 +302,27 @@ def holds(module: object, name: str) -> bool:
     return not (value is ABSENT or is_module(value) or _cpython.is_lazy_import(value))
 
 
+def _fetch_unless_defined_elsewhere(module: object, name: str) -> object:
+    """A submodule holds the name. The getter may pass it on from there, or mean another one."""
+    try:
+        return _fetch_without_imports(module, name)
+    except ImportForbidden as attempt:
+        with lock:
+            from lazypatch._source import creates
+        if creates({"__file__": attempt.file}, name):
+            raise
+    return fetch(module, name)
+
+
 def _fetch_without_imports(module: object, name: str) -> object:
+    names, before = namespace(module), namespace(module).copy()
     was_forbidden, _registry.thread.forbid_imports = _registry.thread.forbid_imports, True
     _registry.probes.append(None)
     try:
         return fetch(module, name)
+    except ImportForbidden:
+        names.update(before)  # the getter may have noted that it has imported
+        raise
     finally:
         _registry.probes.pop()
         _registry.thread.forbid_imports = was_forbidden

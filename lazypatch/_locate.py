@@ -5,6 +5,7 @@ import sys
 from lazypatch import _cpython, _lazy, _registry, _watching
 from lazypatch._cpython import is_module, namespace
 from lazypatch._messages import suggest
+from lazypatch._ownership import under_patches
 from lazypatch._slot import ABSENT, Slot, class_attribute, describe_owner, is_class, members, mro
 from lazypatch._target import Target
 
@@ -37,8 +38,13 @@ class Walk:
         ends_at_module: bool = False,
         ready: "dict[str, object] | None" = None,
         reached: "tuple[object, str, object] | None" = None,
+        unpatched: bool = False,
     ) -> None:
-        """``ready`` holds modules to treat as finished; ``reached`` a lazy name and its value."""
+        """``ready`` holds modules to treat as finished; ``reached`` a lazy name and its value.
+
+        With ``unpatched``, the path runs through the originals of replaced classes.
+        """
+        self._unpatched = unpatched
         self._ready = ready or {}
         self._reached = reached
         parts = target.parts
@@ -87,7 +93,9 @@ class Walk:
         in_package = in_package and name != "__init__"  # finders take that file for a submodule
         child = f"{self.module_name}.{name}"
         if self.owner is self.module and (
-            split is None or must_be_module or name not in namespace(self.module)
+            split is None
+            or must_be_module
+            or not (name in namespace(self.module) or _lazy.is_dummy(self.module))
         ):
             if self._loaded(child) is not None or (in_package and self._can_import(child)):
                 return "found" if self._enter(child) else "waiting"
@@ -104,6 +112,8 @@ class Walk:
                 return "waiting"
             could_be_module = must_be_module or (in_package and split is None)
             return "no module" if could_be_module else "no owner"
+        if self._unpatched and is_class(original := under_patches(self.slot, self.served)):
+            value = original
         self.via += (id(value),)
         self.owner = _unproxied(value)
         return "found"
@@ -137,6 +147,8 @@ class Walk:
 
     def _ask(self, name: str) -> object:
         """What an object's ``__getattr__``, or a class's metaclass, has."""
+        if is_class(self.owner) and (name.startswith("__") or name in vars(type)):
+            return ABSENT  # type.__call__ is no method of the class's objects
         return getattr(self.owner, name, ABSENT)
 
     def _loaded(self, name: str) -> object:

@@ -7,7 +7,7 @@ from lazypatch._messages import Refusal
 from lazypatch._ownership import under_patches
 from lazypatch._registry import lock
 from lazypatch._slot import ABSENT, class_attribute
-from lazypatch._stack import stack_at
+from lazypatch._stack import under_own_patches
 from lazypatch._target import Target
 
 
@@ -20,8 +20,7 @@ def original(target: Target) -> object:
         raise PatchError(f"{target.text} has no original: a patch added it")
     if slot.kind == "class" and class_attribute(type(raw), "__get__") is not ABSENT:
         return raw.__get__(None, walk.owner)  # type: ignore[attr-defined]
-    stack = stack_at(slot)
-    is_inherited = (slot.read() if stack is None else stack.original) is ABSENT
+    is_inherited = under_own_patches(slot) is ABSENT
     if slot.kind == "instance" and is_inherited and slot.provider() is not None:
         return bind(raw, walk.owner)
     return raw
@@ -37,7 +36,9 @@ def fingerprint(target: Target) -> str:
 
 
 def _walk(target: Target) -> ImportingWalk:
-    walk = ImportingWalk(target)
+    walk = ImportingWalk(target, unpatched=True)
+    if walk.status != "found":  # it may be on a replacement alone
+        walk = ImportingWalk(target)
     if walk.status == "waiting":
         raise PatchError(f"cannot find {target.text}: there is no module {walk.module_name}")
     if walk.status != "found":

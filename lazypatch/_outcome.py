@@ -2,7 +2,7 @@
 
 import sys
 
-from lazypatch import _lazy, _watching
+from lazypatch import _lazy, _registry, _watching
 from lazypatch._change import Change
 from lazypatch._cpython import namespace
 from lazypatch._errors import PatchError
@@ -89,7 +89,13 @@ class Outcome:
         while self._notices:
             group, error = self._notices.pop(0)
             assert group.on_failure is not None
-            group.on_failure(error)
+            thread, inside = _registry.thread, _registry.thread.group
+            if inside is not None and group in inside.lineage():
+                thread.group = group.parent  # a fallback must not join the group that has fallen
+            try:
+                group.on_failure(error)
+            finally:
+                thread.group = inside
         if self.errors:
             raise self.errors[0]
 

@@ -6,9 +6,9 @@ from lazypatch._aliases import is_shareable, own_name, reaching, source_of
 from lazypatch._cpython import is_module, namespace
 from lazypatch._registry import lock
 from lazypatch._slot import ABSENT, Slot, is_class, members
-from lazypatch._stack import Stack, stack_at
+from lazypatch._stack import Stack, stack_at, under_own_patches
 from lazypatch._target import is_within
-from lazypatch._types import BuiltinFunctionType, FunctionType
+from lazypatch._types import BuiltinFunctionType, FunctionType, MethodType
 
 
 def home(slot: Slot, module_name: str, served: object, aliases: "bool | None") -> tuple[Slot, bool]:
@@ -60,6 +60,8 @@ def under_patches(slot: Slot, served: object = ABSENT) -> object:
 def declared_module(value: object) -> "str | None":
     """``value.__module__`` if the value itself, and not its class, says where it belongs."""
     name: object
+    if type(value) is MethodType:
+        value = value.__func__
     if issubclass(type(value), (FunctionType, BuiltinFunctionType)):
         name = value.__module__
     else:
@@ -93,16 +95,15 @@ def _creator(slot: Slot, module_name: str, value: object) -> "Slot | None":
     """Where an object that does not name its module, such as a dict, was made."""
     with lock:
         from lazypatch._source import creates
-    if creates(slot.owner(), slot.name):
+    if creates(namespace(slot.owner()), slot.name):
         return slot
     for name, module in sys.modules.copy().items():
         if name != module_name and is_within(name, module_name) and is_module(module):
             candidate = Slot(module, slot.name)
-            if _holds(candidate, value) and creates(module, slot.name):
+            if _holds(candidate, value) and creates(namespace(module), slot.name):
                 return candidate
     return None
 
 
 def _holds(slot: Slot, value: object) -> bool:
-    stack = stack_at(slot)
-    return (slot.read() if stack is None else stack.original) is value
+    return under_own_patches(slot) is value

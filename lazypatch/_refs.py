@@ -14,8 +14,9 @@ from lazypatch._target import Ref, Target
 class NotYet(Exception):
     """The ref needs a module that is still executing."""
 
-    def __init__(self, module: str) -> None:
+    def __init__(self, module: str, leftovers: "tuple[Record, ...]" = ()) -> None:
         self.module = module
+        self.leftovers = leftovers  # registered by modules that will run again
 
 
 def needs_import(record: Record) -> bool:
@@ -29,6 +30,7 @@ def resolve(record: Record) -> object:
     if not isinstance(ref, Ref):
         return ref
     before = set(sys.modules) if needs_import(record) else None
+    last_serial = _registry.settings.last_serial
     try:
         walk = _walk(ref._target, record.folder)
     except PatchError:
@@ -38,7 +40,9 @@ def resolve(record: Record) -> object:
             _adopt_orphans(before)
         awaited = None if record.early else _unfinished_cause(error, record)
         if awaited is not None:
-            raise NotYet(awaited) from None
+            newer = [other for other in list(_registry.records) if other.serial > last_serial]
+            leftovers = tuple(other for other in newer if other.registrar not in sys.modules)
+            raise NotYet(awaited, leftovers) from None
         raise Refusal(f"{ref!r} cannot be imported: {describe(error)}") from error
     # Even a name that is there already may be bound again before its module ends.
     if _watching.is_running(walk.module_name, walk.module) and not record.early:

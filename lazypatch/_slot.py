@@ -118,6 +118,11 @@ class Slot:
                     f"{describe_owner(owner)} is an immutable type, written in C; replace the "
                     "class with a subclass, or patch the function that creates or uses its objects"
                 )
+            if self.name == "__new__" and self.read() is ABSENT and self.provider() is object:
+                raise Refusal(
+                    "once a class has had a __new__ of its own, CPython refuses its arguments, so "
+                    "this patch could not be undone; patch __init__, or replace the class"
+                )
             return
         if self._member is not None:
             return

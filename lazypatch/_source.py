@@ -2,6 +2,8 @@
 
 import _ast
 import _io
+import _warnings
+import sys
 
 from lazypatch._cpython import namespace
 
@@ -14,6 +16,10 @@ DEFINITIONS = (_ast.FunctionDef, _ast.AsyncFunctionDef, _ast.ClassDef)
 _OWN_SCOPES = (*DEFINITIONS, _ast.Lambda, _ast.comprehension)
 
 
+# The module's own import has had its chance to warn of its syntax.
+_FILE = "<lazypatch>"
+_QUIET = ("ignore", None, Warning, _FILE, 0)
+
 _last_parsed: "list[tuple[object, Any]]" = [(None, None)]
 
 
@@ -21,11 +27,16 @@ def parse(source: "str | bytes", file: str) -> "Any":
     return compile(source, file, "exec", _ast.PyCF_ONLY_AST, dont_inherit=True)
 
 
-def _parse_shared(source: "str | bytes", file: str) -> "Any":
+def _parse_shared(source: "str | bytes") -> "Any":
     """Patches come in runs on one module, so the last tree is kept."""
     known, tree = _last_parsed[0]
     if type(known) is not type(source) or known != source:
-        tree = parse(source, file)
+        filters = namespace(sys.modules.get("warnings") or _warnings)["filters"]
+        filters.insert(0, _QUIET)
+        try:
+            tree = parse(source, _FILE)
+        finally:
+            filters.remove(_QUIET)
         _last_parsed[0] = source, tree
     return tree
 
@@ -37,12 +48,12 @@ def tree_of(names: "dict[str, Any]", asks_loader: bool = True) -> "Any":
         if isinstance(file, str) and not file.endswith((".pyc", ".so", ".pyd")):
             try:
                 with _io.open_code(file) as stream:
-                    return _parse_shared(stream.read(), file)
+                    return _parse_shared(stream.read())
             except OSError:
                 pass  # inside a zip, say
         name = namespace(names.get("__spec__")).get("name")
         source = names["__loader__"].get_source(name) if asks_loader else None
-        return None if source is None else _parse_shared(source, str(file))
+        return None if source is None else _parse_shared(source)
     except (AttributeError, ImportError, KeyError, OSError, SyntaxError, ValueError):
         return None
 
@@ -79,6 +90,30 @@ def binds(statement: "Any", name: str) -> bool:
     return False
 
 
+def bindings(scopes: "list[Any]", name: str) -> "list[Any]":
+    """The definitions and simple statements that bind the name in the bodies of these nodes."""
+    return [
+        node
+        for scope in scopes
+        for statement in getattr(scope, "body", ())
+        for node in in_scope(statement)
+        if isinstance(node, DEFINITIONS)
+        or (
+            isinstance(node, _ast.stmt) and not hasattr(node, "body") and not hasattr(node, "cases")
+        )
+        if binds(node, name)
+    ]
+
+
+def definitions(tree: "Any", path: "list[str]") -> "list[Any]":
+    """Every statement that binds a qualified name: overloads, setters, each branch of an ``if``."""
+    found = [tree]
+    for name in path:
+        if name != "<locals>":
+            found = bindings(found, name)
+    return found
+
+
 def descendants(node: "Any") -> "Iterator[Any]":
     pending = [node]
     while pending:
@@ -87,16 +122,12 @@ def descendants(node: "Any") -> "Iterator[Any]":
         pending.extend(children(node))
 
 
-def creates(module: object, name: str) -> bool:
+def creates(names: "dict[str, Any]", name: str) -> bool:
     """Whether the module's source makes the object it calls ``name``, rather than fetching it."""
-    tree = tree_of(namespace(module))
-    made = False
-    for node in () if tree is None else in_scope(tree):
-        if isinstance(node, _ast.stmt) and not hasattr(node, "body") and binds(node, name):
-            value = getattr(node, "value", None)
-            if value is None or isinstance(value, (_ast.Name, _ast.Attribute, _ast.Subscript)):
-                return False
-            made = True
-        elif isinstance(node, DEFINITIONS) and node.name == name:
-            made = True
-    return made
+    tree = tree_of(names)
+    statements = bindings([tree], name)
+    fetches = (type(None), _ast.Name, _ast.Attribute, _ast.Subscript)
+    return bool(statements) and all(
+        isinstance(node, DEFINITIONS) or not isinstance(getattr(node, "value", None), fetches)
+        for node in statements
+    )

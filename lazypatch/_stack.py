@@ -47,11 +47,6 @@ class Copy:
         self.version = version
         self.is_target = is_target  # a patch names it, so it follows whoever holds it
 
-    def held(self) -> object:
-        """What the name holds, under any patches of its own."""
-        above = stack_at(self.slot)
-        return self.slot.read() if above is None else above.original
-
 
 class Stack:
     """The original, at most one replacement, then wrappers from the inside out."""
@@ -132,6 +127,21 @@ class Stack:
             known.layers = layers
         return known
 
+    def rebase(self, value: object) -> None:
+        """What lies under the layers was a copy, and has changed at its source."""
+        if self.original is ABSENT:
+            self.served = value
+        else:
+            self.original = value
+        self.revision += 1
+
+    def pin(self, named: Slot) -> None:
+        """Make the name that a patch spelt follow this stack, that of its definition."""
+        with lock:
+            version = self.versions.get(id(under_own_patches(named)))
+            if version is not None:
+                self.copies[named.key] = Copy(named, version, is_target=True)
+
     def forget_versions(self) -> None:
         """Drop the values that no known name holds; call after all copies have been found."""
         held = {id(copy.version.value) for copy in self.copies.values()}
@@ -154,7 +164,7 @@ class Stack:
 
     def drop_lost_copies(self) -> None:
         for key, copy in self.copies.copy().items():
-            if copy.held() is not copy.version.value:
+            if under_own_patches(copy.slot) is not copy.version.value:
                 del self.copies[key]
 
     def _bottom(self, base: object) -> object:
@@ -190,6 +200,11 @@ def stack_at(slot: Slot) -> "Stack | None":
             if stack.slot.owner() is owner and stack.installed() is raw:
                 return stack
     return None
+
+
+def under_own_patches(slot: Slot) -> object:
+    above = stack_at(slot)
+    return slot.read() if above is None else above.original
 
 
 def effective(layers: Layers) -> Layers:

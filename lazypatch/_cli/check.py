@@ -14,6 +14,7 @@ from lazypatch._outcome import settle
 from lazypatch._plan import Plan
 from lazypatch._registry import Record
 from lazypatch._report import checks, findings, table
+from lazypatch._target import is_within
 
 
 def main(command: Command) -> int:
@@ -94,6 +95,9 @@ def _import_target(record: Record, broken: dict[str, BaseException]) -> None:
     if record.state != "pending":
         return
     is_absent = isinstance(error, ModuleNotFoundError) and error.name in modules
+    dummies = [dummy for dummy in _registry.dummy_makers if dummy.visible_to]
+    if is_absent and any(is_within(modules[-1], dummy.target.text) for dummy in dummies):
+        return  # it applies when a package that sees the dummy imports it
     if not is_absent and modules[-1] not in sys.modules:
         broken[modules[-1]] = error
     run = _events.new_run()

@@ -1,4 +1,4 @@
-"""Telling from the source whether a frame would catch an ImportError where it stands."""
+"""Telling from the source where a frame stands: under a guard, or in a decorator."""
 
 import _ast
 
@@ -23,6 +23,16 @@ def catches_import_error(frame: "FrameType") -> bool:
     return any(
         scope == code.co_name and first <= frame.f_lineno <= last and _catches(caught, names)
         for scope, first, last, caught in _blocks[key]
+    )
+
+
+def is_in_decorator(frame: "FrameType") -> bool:
+    tree = _source.tree_of(frame.f_globals)
+    return any(
+        node.decorator_list[0].lineno <= frame.f_lineno <= node.lineno
+        and frame.f_code.co_name != node.name
+        for node in (() if tree is None else _source.descendants(tree))
+        if getattr(node, "decorator_list", None)
     )
 
 

@@ -42,9 +42,11 @@ class DummyModule(ModuleType):
                 pass
         return self._lazypatch_absence.placeholder(path)
 
-
-def is_dummy(module: object) -> bool:
-    return type(module) is DummyModule
+    def __mro_entries__(self, bases: "tuple[object, ...]") -> "tuple[type, ...]":
+        """In "gone.Class.method", nothing says that Class is not a module."""
+        placeholder = self._lazypatch_absence.placeholder(self.__name__)
+        vars(placeholder).update(item for item in vars(self).items() if not is_dunder(item[0]))
+        return placeholder.__mro_entries__(bases)
 
 
 def new_spec(name: str, loader: object) -> ModuleSpec:

@@ -3,6 +3,7 @@
 import sys
 
 from lazypatch._cpython import innermost_import
+from lazypatch._dummy.guarded import is_in_decorator
 from lazypatch._errors import PatchError
 
 TYPE_CHECKING = False
@@ -58,7 +59,9 @@ class Placeholder:
         return self.__absence.placeholder(f"{self.__path}.{name}")
 
     def __call__(self, /, *args: "Any", **kwargs: object) -> "Placeholder":
-        self.__refuse_work("call")
+        caller = sys._getframe(1)
+        if self.__is_product or not (innermost_import(caller) or is_in_decorator(caller)):
+            self.__refuse_work("call")
         if len(args) != 1 or not _is_definition(args[0]):
             return self.__derive("()")
         product = Placeholder(f"{self.__path}({args[0].__name__})", self.__absence, is_product=True)
@@ -73,6 +76,7 @@ class Placeholder:
                 self.__refuse_work("make an object of")
 
             members = {
+                **{name: value for name, value in vars(self).items() if not is_dunder(name)},
                 "__module__": self.__module__,
                 "__slots__": (),
                 "__init__": initialise,

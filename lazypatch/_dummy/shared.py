@@ -3,7 +3,8 @@
 import sys
 
 from lazypatch import _registry, _watching
-from lazypatch._dummy.module import DummyModule, is_dummy, is_wanted, mark_served, new_spec
+from lazypatch._dummy.module import DummyModule, is_wanted, mark_served, new_spec
+from lazypatch._lazy import is_dummy
 from lazypatch._outcome import evict
 from lazypatch._registry import Record
 from lazypatch._target import is_within

@@ -1,6 +1,5 @@
 """``--strict`` and ``--report``: the verdict at the end of a process."""
 
-import _io
 import atexit
 import os
 import sys
@@ -41,18 +40,31 @@ def _exit(status: object = None, /) -> "NoReturn":
 
 
 def _pronounce() -> None:
-    from lazypatch._report import checks
+    is_passed = False
+    try:
+        from lazypatch._report import checks
 
-    report = checks.verify()
-    is_written = _write(report.to_dict())
-    if _Verdict.is_strict and not report.ok:
-        sys.stderr.write(f"lazypatch: --strict: not every patch is in force\n{report}\n")
-    is_interrupted = isinstance(getattr(sys, "last_value", None), KeyboardInterrupt)
-    if (not is_written or (_Verdict.is_strict and not report.ok)) and not is_interrupted:
-        _flush_files()
-        # Nothing else changes the status from an exit handler. A program's own failure is kept.
-        status = _Verdict.status
-        os._exit(status % 256 or 1 if isinstance(status, int) else 1)
+        report = checks.verify()
+        if _Verdict.is_strict and not report.ok:
+            sys.stderr.write(f"lazypatch: --strict: not every patch is in force\n{report}\n")
+        is_passed = _write(report.to_dict()) and (report.ok or not _Verdict.is_strict)
+    finally:
+        if not is_passed and not isinstance(getattr(sys, "last_value", None), KeyboardInterrupt):
+            status = _Verdict.status  # a program's own failure is kept
+            _end_with(status % 256 or 1 if isinstance(status, int) else 1)
+
+
+def _end_with(status: int) -> None:
+    """An exit handler cannot change the status, so the C library does, after Python's shutdown."""
+    try:
+        import ctypes
+
+        libc = ctypes.CDLL(None)
+        libc["__cxa_atexit"](libc["_exit"], ctypes.c_void_p(status), None)
+    except (AttributeError, ImportError, OSError, TypeError):
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(status)
 
 
 def _write(document: object) -> bool:
@@ -69,15 +81,3 @@ def _write(document: object) -> bool:
         sys.stderr.write(f"lazypatch: cannot write the report to {file}: {error.strerror}\n")
         return False
     return True
-
-
-def _flush_files() -> None:
-    """Python would do this as it shuts down."""
-    import gc
-
-    streams = [item for item in gc.get_objects() if issubclass(type(item), _io._IOBase)]
-    for stream in (*streams, sys.stdout, sys.stderr):
-        try:
-            stream.flush()
-        except Exception:  # closed, or not for writing
-            continue

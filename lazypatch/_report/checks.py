@@ -1,5 +1,6 @@
 """``verify()``: holding each patch against what the process's modules contain now."""
 
+import os
 import sys
 
 from lazypatch import _registry, _watching
@@ -56,9 +57,8 @@ def _examine_pending(record: Record) -> "tuple[str, str]":
             return "pending", f"its ref waits for {record.awaited}; verify after that import ends"
         return "missed", f"its ref needs {record.awaited}, whose import failed; mend that import"
     walk = PassiveWalk(record.target, ends_at_module=record.verb == "on_import")
-    main = namespace(namespace(sys.modules.get("__main__")).get("__spec__")).get("name")
-    if walk.status == "waiting" and walk.module_name == main and record.verb != "on_import":
-        name = record.target.path.removeprefix(f"{main}.")
+    if walk.status == "waiting" and record.verb != "on_import" and _is_program(walk.module_name):
+        main, name = walk.module_name, record.target.path.removeprefix(f"{walk.module_name}.")
         return "missed", f"{main} runs as the program; write '__main__:{name}' and use the launcher"
     if walk.status == "waiting":
         return "pending", f"{walk.module_name} was not imported; `lazypatch check` tries the patch"
@@ -72,8 +72,19 @@ def _examine_pending(record: Record) -> "tuple[str, str]":
     return "missed", _PAST_THE_HOOK.format(module=walk.module_name, name=record.target.parts[-1])
 
 
+def _is_program(module: str) -> bool:
+    main = namespace(sys.modules.get("__main__"))
+    file = str(main.get("__file__", "")).removesuffix(".py")
+    is_script = not main.get("__spec__") and os.path.basename(file) == module
+    return is_script or namespace(main.get("__spec__")).get("name") == module
+
+
 def _examine_applied(record: Record) -> "tuple[str, str] | None":
     stack: Stack = record.stacks[-1]
+    if record.early and stack.slot.kind == "module" and stack.slot.read() is ABSENT:
+        return None  # the module has used the name and deleted it
+    if stack.base is ABSENT and stack.installed() is ABSENT:
+        return "missed", "the patch that added this name is undone, so there is nothing to wrap"
     if record.target.owner is None and not record.is_for_main:
         walk = PassiveWalk(record.target)
         if walk.status in ("waiting", "lazy") and not _is_current(stack.slot.owner()):

@@ -1,5 +1,6 @@
 """Finding who still holds an original that has been patched away."""
 
+import gc
 import sys
 
 from lazypatch._aliases import is_shareable, reaching
@@ -8,14 +9,14 @@ from lazypatch._ownership import declared_module
 from lazypatch._registry import Record
 from lazypatch._slot import ABSENT, is_class, is_immutable, members, mro
 from lazypatch._stack import Stack, by_slot, effective
-from lazypatch._types import FunctionType, MethodType
+from lazypatch._types import FunctionType
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
     from typing import Any
 
-_SEQUENCES = (list, tuple, set, frozenset)
+_CLOSED = (type(sys), type(sys._getframe()), BaseException)
 # By id: hashing a class would run its metaclass.
 _LEAVES = {
     id(kind)
@@ -70,6 +71,9 @@ class _Search:
                 self._patched_methods.setdefault(id(stack.slot.owner()), []).append(stack)
         self._misses = self._wanted.keys().isdisjoint
         self._seen = {id(sys.modules), id(sys.path_importer_cache)}
+        # A patch's own products hold the original, and rightly so.
+        self._seen.update(id(stack.installed()) for stack in stacks)
+        self._seen.update(key for stack in stacks for key in list(stack.versions))
         self._kinds: dict[int, tuple[str, list[Stack]]] = {}
         self._module = ""
         self._found: dict[Stack, dict[str, dict[str, None]]] = {}
@@ -84,10 +88,10 @@ class _Search:
 
     def _find_subclasses(self, stack: Stack) -> None:
         old, new = stack.base, stack.installed()
-        if is_class(old) and is_class(new):
+        if is_class(old):
             for heir in type.__subclasses__(old):
                 self._module = str(declared_module(heir))
-                is_replacement = any(base is heir for base in mro(new))
+                is_replacement = is_class(new) and any(base is heir for base in mro(new))
                 if not is_replacement and not any(base is new for base in mro(heir)):
                     name = vars(type)["__qualname__"].__get__(heir)
                     self._note(stack, "subclass", f"{self._module}.{name}")
@@ -102,11 +106,12 @@ class _Search:
             for stack in self._wanted.get(id(value), ()):
                 if reaching(stack.layers) or stack.slot.kind == "class":
                     self._note(stack, "holder", f"{module}.{name}")
-            is_definition = type(value) is FunctionType or is_class(value)
-            if not is_definition or not self._is_searched_elsewhere(value):
+            if not self._is_searched_elsewhere(value):
                 self._open(value, name, _DEPTH)
 
     def _is_searched_elsewhere(self, value: object) -> bool:
+        if not (type(value) is FunctionType or is_class(value)):
+            return False
         home = declared_module(value)
         return home != self._module and home is not None and home in sys.modules
 
@@ -120,6 +125,10 @@ class _Search:
             if value.__defaults__ or value.__kwdefaults__:
                 defaults = [*(value.__defaults__ or ()), *(value.__kwdefaults__ or {}).values()]
                 self._compare(defaults, f"{name} (a default argument)")
+            inner = getattr(value, "__wrapped__", None)
+            if inner is not None:
+                self._compare([inner], name)
+                self._open(inner, name, depth)
             return
         if id(kind) not in self._kinds:
             self._kinds[id(kind)] = self._classify(kind)
@@ -127,7 +136,8 @@ class _Search:
         if shape == "class":
             self._open_class(value, name, depth)
             return
-        items = _contents(value, shape)
+        items = [] if shape == "closed" else _contents(value, shape == "container")
+        items = [item for item in items if item is not kind]
         for stack in patched:
             own = namespace(value).get(stack.slot.name, ABSENT)
             if own is not ABSENT and (id(value), stack.slot.name) not in by_slot:
@@ -135,11 +145,7 @@ class _Search:
         self._compare(items, name)
         if depth > 1 and len(items) <= _OPEN_UP_TO:
             for item in items:
-                if (
-                    id(type(item)) not in _LEAVES
-                    and type(item) is not FunctionType
-                    and not is_class(item)
-                ):
+                if id(type(item)) not in _LEAVES and not self._is_searched_elsewhere(item):
                     self._open(item, name, depth - 1)
 
     def _open_class(self, cls: object, name: str, depth: int) -> None:
@@ -154,23 +160,20 @@ class _Search:
             if id(member) in self._wanted:
                 self._compare([member], f"{name}.{attribute}")
             elif type(member) is FunctionType:
-                if member.__defaults__ or member.__kwdefaults__:
+                if member.__defaults__ or member.__kwdefaults__ or hasattr(member, "__wrapped__"):
                     self._open(member, f"{name}.{attribute}", 1)
-            elif kind is not property and not is_class(member) and attribute[:2] != "__":
-                self._open(member, f"{name}.{attribute}", depth - 1)
+            elif kind is not property and attribute[:2] != "__" and depth > 1:
+                if not self._is_searched_elsewhere(member):
+                    self._open(member, f"{name}.{attribute}", depth - 1)
 
     def _classify(self, kind: type) -> "tuple[str, list[Stack]]":
         patched = [stack for base in mro(kind) for stack in self._patched_methods.get(id(base), ())]
-        partial = namespace(sys.modules.get("_functools")).get("partial", ())
-        shapes = {"class": type, "dict": dict, "method": MethodType, "partial": partial}
-        for shape, base in shapes.items():
-            if issubclass(kind, base):
-                return shape, patched
-        for base in _SEQUENCES:
-            if issubclass(kind, base):
-                return base.__name__, patched
+        if issubclass(kind, type):
+            return "class", patched
+        if issubclass(kind, (dict, list, tuple, set, frozenset)):
+            return "container", patched
         is_ours = str(declared_module(kind)).partition(".")[0] == "lazypatch"
-        return "closed" if is_ours or issubclass(kind, type(sys)) else "object", patched
+        return "closed" if is_ours or issubclass(kind, _CLOSED) else "object", patched
 
     def _compare(self, items: "list[Any]", name: str) -> None:
         if not self._misses(map(id, items)):
@@ -196,23 +199,10 @@ class _Search:
         return stack in self._wanted.get(id(value), ())
 
 
-def _contents(value: "Any", shape: str) -> "list[Any]":
-    if shape == "object":
-        held = namespace(value)
-        return (
-            [item for key, item in dict.copy(held).items() if key != "__wrapped__"] if held else []
-        )
-    if shape == "dict":
-        return [*dict.values(value), *dict.keys(value)]
-    if shape == "method":
-        return [value.__func__]
-    if shape == "partial":
-        slots = vars(sys.modules["_functools"].partial)
-        function, args, keywords = (
-            slots[name].__get__(value) for name in ("func", "args", "keywords")
-        )
-        return [function, *args, *keywords.values()]
-    for base in _SEQUENCES:
-        if shape == base.__name__:
-            return list(base.__iter__(value))
-    return []
+def _contents(value: object, is_container: bool) -> "list[Any]":
+    """What the garbage collector sees: items, attributes, slots, a partial's arguments."""
+    held = gc.get_referents(value)
+    if is_container:
+        return held
+    tables = [item for item in held if type(item) is dict or type(item) is tuple]
+    return held + gc.get_referents(*tables)

@@ -1,0 +1,60 @@
+"""Reading from a module's source where one of its names got its value."""
+
+import _ast
+import sys
+
+from lazypatch import _source
+from lazypatch._cpython import is_module, namespace
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+
+def sources(module: object, name: str) -> "list[tuple[object, str]] | None":
+    """The modules and names that the value may have been taken from, the likeliest first.
+
+    Empty if it is defined here, and None if the source does not tell.
+    """
+    names = namespace(module)
+    tree = _source.tree_of(names, asks_loader=False)
+    if tree is None:
+        return None
+    statements = _source.bindings([tree], name)
+    if statements and all(isinstance(node, _source.DEFINITIONS) for node in statements):
+        return []
+    if not statements:  # a star import, perhaps
+        statements = [node for node in _source.in_scope(tree) if isinstance(node, _ast.ImportFrom)]
+    found = [
+        (holder, attribute)
+        for statement in reversed(statements)
+        for holder, attribute in _candidates(statement, names, name)
+        if is_module(holder) and attribute in namespace(holder)
+    ]
+    return found or None
+
+
+def _candidates(statement: "Any", names: "dict[str, Any]", name: str) -> "list[tuple[object, str]]":
+    if isinstance(statement, _ast.ImportFrom):
+        source = statement.module or ""
+        if statement.level:
+            package = str(names.get("__package__")).rsplit(".", statement.level - 1)[0]
+            source = f"{package}.{source}".rstrip(".")
+        return [
+            (sys.modules.get(source), name if alias.name == "*" else alias.name)
+            for alias in statement.names
+            if (alias.asname or alias.name) in (name, "*")
+        ]
+    value = getattr(statement, "value", None)
+    if isinstance(value, _ast.Attribute):
+        return [(_evaluate(value.value, names), value.attr)]
+    if isinstance(value, _ast.Name):
+        holder = names.get("__name__", "") if value.id in names else "builtins"
+        return [(sys.modules.get(holder), value.id)]
+    return []
+
+
+def _evaluate(node: "Any", names: "dict[str, Any]") -> object:
+    if isinstance(node, _ast.Attribute):
+        return namespace(_evaluate(node.value, names)).get(node.attr)
+    return names.get(getattr(node, "id", ""))
