@@ -23,9 +23,12 @@ FILES = {
     "trap.py": """
         kind = None
 
+        def recurse():  # CPython 3.13.0 has no limit for a function that takes *args
+            recurse()
+
         def spring(*args):
             if kind is RecursionError:
-                spring()
+                recurse()
             if kind is not None:
                 raise kind
 

@@ -53,6 +53,8 @@ def fails(function, *args):
 def blocks_after(rounds):
     for _ in range(rounds):
         one_round()
+    gc.collect()  # without the GIL, only this frees dropped modules, and the next round sees it
+    one_round()
     importlib.invalidate_caches()
     getattr(sys, "_clear_internal_caches", sys._clear_type_cache)()
     gc.collect()
