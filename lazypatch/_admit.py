@@ -34,7 +34,11 @@ def _objection(record: Record) -> "Refusal | None":
     """What can be held against a patch before its target exists."""
     if record.verb == "replace" and not record.override and _is_certain(record):
         for rival in _registry.replacements.get(record.target.path, ()):
-            if rival.serial < record.serial and _is_certain(rival) and rival.state == "pending":
+            if (
+                rival.serial < record.serial
+                and _is_certain(rival)
+                and rival.state in ("pending", "applied")
+            ):
                 return Conflict(rival)
     if record.early and record.requires is None and record.when is None:
         for name in record.target.modules[-1:]:

@@ -8,7 +8,7 @@ from lazypatch._cpython import is_module, namespace
 from lazypatch._layer import defining_module
 from lazypatch._registry import lock
 from lazypatch._slot import ABSENT, Slot, class_attribute, is_class
-from lazypatch._stack import Copy, Layers, Stack, Version, by_slot, by_value, effective, stack_at
+from lazypatch._stack import Copy, Layers, Stack, Version, by_value, effective, stack_at
 from lazypatch._types import FunctionType
 
 TYPE_CHECKING = False
@@ -123,9 +123,9 @@ def source_of(slot: Slot, value: object, position: "int | None" = None) -> "Stac
         # A patched value that lies under a borrowed name's patches still comes from its maker.
         makers = [stack for stack in candidates if stack.versions[id(value)].layers]
         candidates = makers or candidates
-    if len(candidates) > 1:
+    if len({_attribute(stack) for stack in candidates}) > 1:  # else executions of one attribute
         candidates = [stack for stack in candidates if stack.slot.name == slot.name]
-        if len({_module_name(stack) for stack in candidates}) > 1:
+        if len({_attribute(stack) for stack in candidates}) > 1:
             return None
     return candidates[-1] if candidates else None
 
@@ -146,7 +146,7 @@ def _consider(
                 and stack in chosen
                 and stack.versions[id(value)].is_given
             ):
-                stack.bystanders.add(slot.key)
+                stack.bystanders.add((*slot.key, id(value)))
 
 
 def _may_be_copy(slot: Slot, stack: Stack, version: Version, position: "int | None") -> bool:
@@ -159,7 +159,7 @@ def _may_be_copy(slot: Slot, stack: Stack, version: Version, position: "int | No
         return bool(reaching(stack.layers)) and not is_sibling
     if not version.is_given:
         return True
-    if slot.key in stack.bystanders:
+    if (*slot.key, id(version.value)) in stack.bystanders:
         return False
     is_at_home = namespace(slot.owner()).get("__name__") == defining_module(version.value)
     code = version.value.__code__ if type(version.value) is FunctionType else None
@@ -188,15 +188,15 @@ def _leads_to(stack: Stack, slot: Slot, value: object, hops: int = 20) -> "bool 
         source = Slot(module, name)
         if source.key == stack.slot.key or source.key in stack.copies:
             return True
-        if source.key in by_slot:  # another patch with the same replacement
-            return False
+        if any(source.key == other.slot.key for other in list(by_value.get(id(value), ()))):
+            return False  # the same replacement stands on that name too
         if source.read() is value:
             return _leads_to(stack, source, value, hops - 1)
     return None
 
 
-def _module_name(stack: Stack) -> object:
-    return namespace(stack.slot.owner()).get("__name__")
+def _attribute(stack: Stack) -> "tuple[object, str]":
+    return namespace(stack.slot.owner()).get("__name__"), stack.slot.name
 
 
 def _modules(

@@ -222,28 +222,36 @@ class Run(Outcome):
                 raise _Overtaken
             if not record.is_due:  # the ref's import has applied it
                 return
-            named.check_writable()
-            slot, reaches_copies = _ownership.home(
-                named, walk.module_name, walk.served, record.aliases
-            )
-            served = walk.served if slot is named else ABSENT
-            stack = self.change.add(Layer(record, payload, reaches_copies), slot, named, served)
-            self._follow_definition(record, slot)
-            if stack is not None and slot.key != named.key and named.read() is ABSENT:
-                if _lazy.fetch(walk.owner, walk.name) is walk.served:  # from a table of its own
-                    self.change.add(Layer(record, payload, False), named, named, walk.served)
-                else:
-                    stack.pin(named)  # the module may have cached it
+            self._store(record, payload, walk, named)
         except (_refs.NotYet, _Overtaken):
             raise
         except BaseException:
-            if record.lazy_name == walk.name and self.fresh != walk.module_name:
-                _lazy.forget(walk.owner, walk.name, walk.served)
+            _lazy.set_aside(walk.owner, walk.name, walk.served)
             raise
         record.via, record.module = walk.via, hold_weakly(walk.module)
         if walk.via:
             _registry.routed[record] = None
         settle(record, in_round)
+
+    def _store(self, record: Record, payload: object, walk: Walk, named: Slot) -> None:
+        named.check_writable()
+        slot, reaches_copies = _ownership.home(named, walk.module_name, walk.served, record.aliases)
+        onto = _ownership.superseded_source(named) if reaches_copies else None
+        slot = slot if onto is None else onto.slot
+        served = walk.served if slot is named else ABSENT
+        stack = self.change.add(Layer(record, payload, reaches_copies), slot, named, served, onto)
+        self._follow_definition(record, slot)
+        if stack is None or walk.served is ABSENT or named.kind != "module":
+            return
+        # The name is lazy. Its module has cached it, fetches it anew, or has a table of its own.
+        cached = _lazy.put_back(walk.owner, walk.name)
+        if slot.key == named.key:
+            stack.original = cached if stack.original is ABSENT else stack.original
+        elif named.read() is ABSENT and _lazy.fetch(walk.owner, walk.name) is walk.served:
+            self.change.add(Layer(record, payload, False), named, named, walk.served)
+        else:
+            stack.pin(named)
+            self.change.pass_on(stack)
 
     def _has_moved(self, record: Record, walk: Walk) -> bool:
         again = self._walk(record)

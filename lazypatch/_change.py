@@ -26,13 +26,18 @@ class Change:
         self.casualties: list[LayerFailure] = []  # wrappers that failed on a new value below them
         self.superseded: list[object] = []  # values that a target's path may have run through
 
-    def add(self, layer: Layer, slot: Slot, named: Slot, served: object) -> "Stack | None":
-        """Put a layer on ``slot``, which the patch spelt ``named``. None if it has been undone."""
+    def add(
+        self, layer: Layer, slot: Slot, named: Slot, served: object, onto: "Stack | None" = None
+    ) -> "Stack | None":
+        """Put a layer on ``slot``, which the patch spelt ``named``. None if it has been undone.
+
+        ``onto`` is a stack to use in place of the one that is in force there.
+        """
         record = layer.record
         while True:
             with lock:
                 found = stack_at(slot)
-                stack = found or Stack(slot, served)
+                stack = onto or found or Stack(slot, served)
                 revision, layers = stack.revision, stack.layers
             if any(other.record is record for other in layers):
                 return stack
@@ -41,14 +46,14 @@ class Change:
             with lock:
                 if record.state == "undone":
                     return None
-                is_untouched = stack.installed() is slot.read() and stack.revision == revision
-                if is_untouched and stack_at(slot) is found:
+                is_untouched = stack.installed() is slot.read() and stack_at(slot) is found
+                if stack.revision == revision and (onto or is_untouched):
                     self._commit(stack, (*layers, layer), value)
                     record.stacks = (*filter(_is_alive, record.stacks), stack)
                     if named.key != slot.key:
                         stack.pin(named)
                     break
-        self._pass_on(stack)
+        self.pass_on(stack)
         return stack
 
     def remove(self, stack: Stack, records: "Collection[Record]") -> None:
@@ -73,7 +78,7 @@ class Change:
                     record = layer.record
                     record.stacks = tuple(other for other in record.stacks if other is not stack)
                 break
-        self._pass_on(stack)
+        self.pass_on(stack)
 
     def spread(self, fresh: "str | None" = None) -> None:
         """Find the copies of all that has changed, and bring them up to date."""
@@ -105,7 +110,7 @@ class Change:
             version.unsurveyed_below = len(sys.modules)
         return version
 
-    def _pass_on(self, stack: Stack) -> None:
+    def pass_on(self, stack: Stack) -> None:
         self._update_copies(stack)
         if stack.slot.kind == "class":
             for heir in list(inheriting.get(stack.slot.name, ())):

@@ -67,6 +67,7 @@ class Execution:
         stacks = [stack for record in records if self._renews(record) for stack in record.stacks]
         _aliases.survey(stacks)
         for stack in stacks:
+            stack.is_superseded |= namespace(stack.slot.owner()).get("__name__") == self.name
             stack.drop_if_unreachable()
         for child, module in _registry.orphans.pop(self.name, {}).items():
             if sys.modules.get(f"{self.name}.{child}") is module:
@@ -233,7 +234,7 @@ class _LateExecution(Execution):
 
 def _reach(module: object, name: str, value: object) -> object:
     """Patch a lazy name on its first use, and return what the user gets."""
-    was_cached = _lazy.forget(module, name, value)  # other threads must meet the trap meanwhile
+    _lazy.set_aside(module, name, value)
     records = _lazy.waiting_for(module, name)
     for record in records:
         if record.state == "failed":
@@ -245,12 +246,12 @@ def _reach(module: object, name: str, value: object) -> object:
         complete(run, records)
     except BaseException:
         run.roll_back()
-        _lazy.forget(module, name, value)
+        _lazy.set_aside(module, name, value)
         raise
-    if not records and name not in namespace(module):  # another thread has been quicker
+    if (
+        not records and value is not ABSENT and name not in namespace(module)
+    ):  # another thread has been quicker
         return _lazy.fetch(module, name)
-    if was_cached and not any(record.is_due or record.stacks for record in records):
-        namespace(module).setdefault(name, value)
     held = namespace(module).get(name, ABSENT)
     if held is not ABSENT and not _cpython.is_lazy_import(held):
         return held

@@ -41,9 +41,10 @@ def peek(module: object, module_name: str, name: str) -> object:
         return fetch(module, name) if _has_arrived(module, name) else ASLEEP
     vocabulary = _vocabulary(module)
     try:
-        if is_dummy(module):
+        if is_dummy(module) or name in _aside(module):
             value = fetch(module, name)
         elif _is_held_below(module_name, name):
+            vocabulary.add(name)
             value = _fetch_unless_defined_elsewhere(module, name)
         elif vocabulary and name not in vocabulary:
             # A module that lists other names most likely lacks this one, and a typo must not wait.
@@ -56,7 +57,7 @@ def peek(module: object, module_name: str, name: str) -> object:
         return ASLEEP if name in vocabulary else ABSENT
     except (Exception, ImportForbidden):
         return ASLEEP  # whoever reaches the name will see this error
-    forget(module, name, value)  # or other threads would find it unpatched
+    set_aside(module, name, value)  # or other threads would find it unpatched
     return value
 
 
@@ -81,20 +82,36 @@ def fetch(module: object, name: str) -> object:
             if trap is not None and names[name] is trap.decoy:
                 names[name] = trap.real
         return getattr(module, name)
+    value = _aside(module).get(name, ABSENT)
+    if value is not ABSENT:
+        return value
     getter = _getter(module)
     if getter is None:
         raise AttributeError(name)
     return getter(name)
 
 
-def forget(module: object, name: str, value: object) -> bool:
-    """Take a served value out of the module's cache, so that the next use meets the trap again."""
+def set_aside(module: object, name: str, value: object) -> None:
+    """Move a served value from the module's cache into its trap, which every use then meets."""
     names = namespace(module)
+    trap = names.get("__getattr__")
     with lock:
-        is_cached = name in names and names[name] is value and _getter(module) is not None
-        if is_cached:
-            del names[name]
-    return is_cached
+        if type(trap) is _GetattrTrap and name in trap.waiting and names.get(name, trap) is value:
+            trap.aside[name] = names.pop(name)
+
+
+def put_back(module: object, name: str) -> object:
+    """Returns the value that was set aside, or ABSENT."""
+    with lock:
+        value = _aside(module).pop(name, ABSENT)
+        if value is not ABSENT:
+            namespace(module).setdefault(name, value)
+    return value
+
+
+def _aside(module: object) -> "dict[str, object]":
+    trap = namespace(module).get("__getattr__")
+    return trap.aside if type(trap) is _GetattrTrap else {}
 
 
 def arm(module: object, name: str, record: _registry.Record, on_reach: "OnReach") -> None:
@@ -123,6 +140,7 @@ def disarm(record: _registry.Record) -> None:
             del trap.waiting[name][record]
             if not trap.waiting[name]:
                 del trap.waiting[name]
+                put_back(trap.module, name)
             if not trap.waiting:
                 trap.remove()
 
@@ -152,6 +170,7 @@ class _GetattrTrap(_Trap):
     def __init__(self, module: object, on_reach: "OnReach") -> None:
         super().__init__(module, on_reach)
         self.hidden: Any = namespace(module).get("__getattr__")
+        self.aside: dict[str, object] = {}
 
     @_cpython.as_importlib
     def __call__(self, name: str) -> object:
@@ -159,17 +178,23 @@ class _GetattrTrap(_Trap):
             if name not in self.waiting:
                 if self.hidden is None:
                     raise AttributeError(name)  # now Python asks the class
-                return self.hidden(name)
-            getter = _getter(self.module) or self.hidden
-            with _Reaching(self.module, name):
-                try:
-                    value = getter(name)
-                except AttributeError:
-                    value = self.on_reach(self.module, name, ABSENT)
-                    if value is ABSENT:
-                        raise
-                    return value
-            return self.on_reach(self.module, name, value)
+                value = self.hidden(name)
+            else:
+                value, absence = self.aside.get(name, ABSENT), AttributeError(name)
+                getter = _getter(self.module) or self.hidden
+                with _Reaching(self.module, name):
+                    try:
+                        value = getter(name) if value is ABSENT else value
+                    except AttributeError as error:
+                        absence = error
+                value = self.on_reach(self.module, name, value)
+                if value is ABSENT:
+                    raise absence
+            names = namespace(self.module)
+            for other in list(self.waiting):  # a getter may fill in all its names at once
+                if other != name and other in names:
+                    self.on_reach(self.module, other, names[other])
+            return value
         except BaseException as error:
             _cpython.drop_own_frame(error)
             raise

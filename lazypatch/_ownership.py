@@ -42,6 +42,13 @@ def home(slot: Slot, module_name: str, served: object, aliases: "bool | None") -
     return definition, True
 
 
+def superseded_source(slot: Slot) -> "Stack | None":
+    """The stack of an earlier execution of the definition, if the name is still a copy of that."""
+    source = None if stack_at(slot) else source_of(slot, slot.read())
+    is_left_behind = source is not None and source.is_superseded and not source.is_in_force
+    return source if is_left_behind and source is not None and reaching(source.layers) else None
+
+
 def under_patches(slot: Slot, served: object = ABSENT) -> object:
     """The raw value that the attribute would have if there were no patches."""
     stack: Stack | None = stack_at(slot)

@@ -24,6 +24,8 @@ _last_parsed: "list[tuple[object, Any]]" = [(None, None)]
 
 
 def parse(source: "str | bytes", file: str) -> "Any":
+    if sys.version_info >= (3, 15) and file is _FILE:
+        return compile(source, file, "exec", _ast.PyCF_ONLY_AST, dont_inherit=True, module=file)
     return compile(source, file, "exec", _ast.PyCF_ONLY_AST, dont_inherit=True)
 
 

@@ -59,7 +59,8 @@ class Stack:
         self.revision = 0
         self.versions: dict[int, Version] = {}
         self.copies: dict[tuple[int, str], Copy] = {}
-        self.bystanders: set[tuple[int, str]] = set()
+        self.bystanders: set[tuple[int, str, int]] = set()  # slots, with the value that is theirs
+        self.is_superseded = False  # its module has run again
         self._products: dict[Layers, Callable[[], object]] = {}
         self._built_on: object = ABSENT
         self.installed = self._hold(self.original)

@@ -185,3 +185,71 @@ def test_submodule_wins_over_an_attribute_in_the_dotted_spelling(project):
 
     assert p.m.f() == 5
     assert __import__("p.m").m.f() == 11
+
+
+@pytest.mark.parametrize(
+    ("holder", "after_undo"),
+    [
+        ("from m import f as g", 1),
+        ("from m import *\ng = f", 1),
+        ("import m\ng = m.f", 1),
+        ("from middle import f as g", 1),
+        ("try:\n  from m import f as g\nexcept ImportError:\n  g = None", 1),
+        ("from r import g", 2),
+        ("from r import f as g", 2),
+        ("import r\ng = r.g", 2),
+    ],
+)
+def test_undo_tells_a_copy_from_another_import_of_the_replacement(project, holder, after_undo):
+    files = {"m.py": M, "r.py": "def g(): return 2\nf = g", "middle.py": "from m import f"}
+    project.write({**files, "u.py": holder})
+    with lazypatch.replace("m:f", ref("r:g")):
+        __import__("m")
+        import u
+    assert (u.g(), sys.modules["r"].f()) == (after_undo, 2)
+
+
+def test_one_replacement_on_two_targets(project):
+    project.write({"m.py": M + "\ndef g(): return 5", "u.py": "from m import f as a, g as b"})
+    with lazypatch.replace("m:f", two), lazypatch.replace("m:g", two):
+        import u
+    assert (u.a(), u.b()) == (1, 5)
+
+
+def test_undo_spares_the_replacements_own_definition(project):
+    project.write({"m.py": M})
+    output = project.code("""
+        import functools, lazypatch, m
+        @lazypatch.replace("m:f")
+        @functools.wraps(m.f)
+        def fast(): return 2
+        lazypatch.uninstall()
+        print(m.f(), fast())
+    """)
+    assert output == "1 2\n"
+
+
+@pytest.mark.parametrize("disguise", ["functools.lru_cache(g)", "functools.partial(g)"])
+def test_module_of_a_decorated_replacement_keeps_the_original(project, disguise):
+    source = f"import functools\nfrom m import f\ndef g(): return f() + 1\nnew = {disguise}"
+    project.write({"m.py": M, "r.py": source})
+    lazypatch.replace("m:f", __import__("r").new)
+    assert sys.modules["m"].f() == 2
+
+
+def test_bound_method_made_in_the_module_is_owned(project):
+    source = "class R:\n  def go(self): return 1\n_r = R()\ngo = _r.go"
+    project.write({"m.py": source, "u.py": "from m import go"})
+    import u
+
+    lazypatch.around("m:go", plus(10))
+    assert u.go() == 11
+
+
+def test_reading_the_source_repeats_none_of_its_warnings(project, recwarn):
+    project.write({"m.py": 'TABLE = {"\\d": 1}', "u.py": "from m import TABLE"})
+    import u
+
+    recwarn.clear()
+    lazypatch.replace("m:TABLE", {})
+    assert (u.TABLE, list(recwarn)) == ({}, [])

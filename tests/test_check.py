@@ -24,6 +24,7 @@ FILES = {
         lazypatch.replace("crashing:c", 1, when=lambda: False)
         lazypatch.replace("stood_in:d", 1, missing="dummy")
         lazypatch.dummy("unneeded", visible_to="lib")
+        lazypatch.replace("unneeded:e", 1)
     """,
     "bad.py": """
         import lazypatch
@@ -47,7 +48,7 @@ def files(project):
 
 def test_excused_patches_pass(project):
     text = project.lazypatch("check", "-p", "good.py").stdout
-    assert text.splitlines()[-1] == "ok: 6 patches (2 applied, 3 skipped, 1 pending)"
+    assert text.splitlines()[-1] == "ok: 7 patches (2 applied, 3 skipped, 2 pending)"
     causes = ("there is no module 'absent'", "absent is not installed", "when= is false")
     assert [cause for cause in causes if cause not in text] == []
 
@@ -83,7 +84,7 @@ def test_set_that_cannot_load_is_a_problem_among_the_others(project):
     assert ("gone.py" in absent, "ZeroDivision" in raising, len(report["patches"])) == (
         True,
         True,
-        6,
+        7,
     )
 
 
@@ -105,5 +106,5 @@ def test_colour_and_progress_on_a_terminal(project, no_colour):
         text += os.read(ours, 65536).decode()
     os.close(ours)
     os.close(theirs)
-    assert "[1/6] lib.training:f" in text
+    assert "[1/7] lib.training:f" in text
     assert ("\x1b[32mok" in text) == (not no_colour)

@@ -188,7 +188,10 @@ def test_site_in_a_read_only_folder(project, env):
         env.packages.chmod(0o755)
 
 
-DISPLACE = "import m, sys; m.f = len; kept = open('kept', 'w'); kept.write('data'); "
+DISPLACE = (
+    "import m, sys, tempfile; m.f = len; kept = open('kept', 'w'); kept.write('data'); "
+    "scratch = tempfile.NamedTemporaryFile(dir='.'); "
+)
 
 
 @pytest.mark.parametrize("way", [[], ["exec", sys.executable]])
@@ -201,6 +204,7 @@ def test_strict(project, way, program, status):
     result = project.lazypatch(*options, *way, "-c", program, cwd="app", status=status)
     assert ("displaced" in result.stderr) == bool(status)
     assert not status or (project.root / "app/kept").read_text() == "data"
+    assert list(project.root.glob("app/tmp*")) == []
 
 
 @pytest.mark.parametrize("start", [["-I"], ["-E"]])

@@ -216,3 +216,33 @@ def test_placeholders_in_unions_and_arithmetic(project):
     for work in (lambda: gone.N * 2, lambda: int(gone.N)):
         with pytest.raises(PatchError, match="gone is not installed"):
             work()
+
+
+@pytest.mark.parametrize("target", ["gone:C.method", "gone.C.method"])
+def test_patched_method_of_a_dummys_class_reaches_subclasses(project, target):
+    project.write({"user.py": "from gone import C\nclass D(C):\n  def __init__(self): pass"})
+    lazypatch.dummy("gone")
+    lazypatch.replace(target, two)
+    assert importlib.import_module("user").D().method() == 2
+
+
+def test_placeholder_decorates_outside_an_import_too(project):
+    lazypatch.dummy("gone")
+    import gone
+
+    @gone.autotune(size=1)
+    @gone.jit
+    def kernel(): ...
+
+    for work in (kernel, lambda: gone.jit(two)):
+        with pytest.raises(PatchError, match="gone is not installed"):
+            work()
+
+
+@pytest.mark.skipif(sys.version_info < (3, 15), reason="new in Python 3.15")
+def test_scoped_dummy_serves_lazy_imports(project):
+    project.write(
+        {"user.py": "lazy from gone import a\nlazy import gone.b\ndef f(): return a, gone.b"}
+    )
+    lazypatch.dummy("gone", visible_to="user")
+    assert [each.__name__ for each in importlib.import_module("user").f()] == ["a", "gone.b"]

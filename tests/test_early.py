@@ -134,3 +134,22 @@ def test_misspelt_name_stops_the_program_before_it_starts(project):
     project.write({"patches.py": "import lazypatch\nlazypatch.replace('__main__:tain', 1)"})
     result = project.lazypatch("-p", "patches.py", "-c", "print(1)\ndef train(): pass", status=1)
     assert (result.stdout, "did you mean 'train'" in result.stderr) == ("", True)
+
+
+def test_names_that_the_body_deletes_rebinds_or_lacks(project):
+    source = """
+        def f(): return 1
+        g = None
+        def bind():
+            global g
+            g = lambda: 1
+        bind()
+        RESULT = f(), g(), ADDED
+        del f
+    """
+    project.write({"m.py": source})
+    with lazypatch.group("early", early=True):
+        lazypatch.around("m:f", plus(10))
+        lazypatch.replace("m:g", two)
+        lazypatch.replace("m:ADDED", 3, missing="add")
+    assert (importlib.import_module("m").RESULT, lazypatch.verify().ok) == ((11, 2, 3), True)

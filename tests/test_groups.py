@@ -89,3 +89,9 @@ def test_nested_group_falls_up_to_the_first_callback(loaded, inner_handles, resu
             lazypatch.around("m:gone", plus(10))
     importlib.import_module("m")
     assert (loaded.f(), len(errors)) == (result, 1)
+
+
+def test_fallback_registered_by_the_callback_stays(loaded):
+    with lazypatch.group("g", on_failure=lambda _: lazypatch.replace("loaded:f", two)):
+        lazypatch.replace("loaded:gone", 1)
+    assert loaded.f is two

@@ -121,3 +121,16 @@ def test_expect(project):
         assert patch.state == "applied"
     with pytest.raises(PatchError, match=f"upstream changed: its fingerprint is now '{new}'"):
         lazypatch.replace("m:f", two, expect=old)
+
+
+def test_original_and_expect_look_under_a_replaced_class(project):
+    expected = fingerprint(project, "class C:\n  " + M, "C.f")
+    lazypatch.replace("m:C", type("New", (), {"f": two}))
+    lazypatch.around("m:C.f", plus(10), expect=expected)
+    assert (sys.modules["m"].C.f(), lazypatch.original("m:C.f")()) == (12, 1)
+
+
+def test_fingerprint_is_not_that_of_an_unused_fallback(project):
+    project.write({"n.py": M})
+    fallback = "try:\n  from n import f\nexcept ImportError:\n  def f(): return 2"
+    assert fingerprint(project, fallback) == lazypatch.fingerprint("n:f")

@@ -339,3 +339,11 @@ def test_fork_while_another_thread_registers(project):
         print(statuses)
     """)
     assert output == "{7}\n"
+
+
+def test_reloading_the_definition_of_a_reexported_class(project):
+    project.write({"p/__init__.py": "from p.m import C", "p/m.py": "class C:\n  " + M})
+    lazypatch.around("p:C.f", plus(10))
+    import p
+
+    assert (importlib.reload(p.m).C.f(), p.C.f(), lazypatch.verify().ok) == (11, 11, True)

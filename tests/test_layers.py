@@ -326,3 +326,20 @@ def test_immutable_owner_says_what_to_patch_instead(project):
     with pytest.raises(PatchError, match=r"immutable type.*subclass"):
         lazypatch.around("sqlite3:Cursor.execute", plus(1))
     assert lazypatch.patches() == ()
+
+
+def test_getfullargspec_sees_through_around(load):
+    load("def f(a, b=2, *, c=3): pass")
+    lazypatch.around("m:f", plus(10))
+    import m
+
+    assert inspect.getfullargspec(m.f) == inspect.getfullargspec(lazypatch.original("m:f"))
+
+
+def test_special_methods(project):
+    cls = type("C", (), {})
+    lazypatch.replace((cls, "__class_getitem__"), lambda cls, item: item, missing="add")
+    assert cls[1] == 1
+    for name, message in (("__call__", "no attribute"), ("__new__", "could not be undone")):
+        with pytest.raises(PatchError, match=message):
+            lazypatch.around((cls, name), plus(10))

@@ -3,6 +3,7 @@
 import importlib
 import importlib.util
 import sys
+import threading
 
 import pytest
 from support import M, plus
@@ -162,3 +163,79 @@ def test_all_imports_lazy(project):
         "-X", "lazy_imports=all", "-m", "lazypatch", "--strict", "-p", "patches", "main.py"
     )
     assert result.stdout == "start\nrunning m\n11 gone\n"
+
+
+@pytest.mark.parametrize("first", ["f", "g"])
+def test_getter_that_fills_in_all_names_once(project, first):
+    source = """
+        _loaded = False
+        def __getattr__(name):
+            global _loaded
+            if not _loaded:
+                _loaded = True
+                import p.impl
+                globals().update(vars(p.impl), __name__="p")
+            if name not in globals():
+                raise AttributeError(name)
+            return globals()[name]
+    """
+    project.write({"p/__init__.py": source, "p/impl.py": M + "\ng = None"})
+    patch = lazypatch.around("p:f", plus(10))
+    import p
+
+    getattr(p, first)
+    assert p.f() == 11
+    patch.undo()
+    assert p.f() == 1
+
+
+def test_getter_that_lists_no_names_is_not_asked(project):
+    project.write(
+        {"m.py": "asked = []\ndef __getattr__(name):\n  asked.append(name)\n  return int"}
+    )
+    lazypatch.around("m:f", plus(10))
+    m = importlib.import_module("m")
+    assert "f" not in m.asked
+    assert m.f() == 10
+
+
+def test_namesake_in_another_submodule_wakes_nothing(project):
+    project.write({"p/__init__.py": GETTERS["plain"], "p/impl.py": M, "p/util.py": M})
+    lazypatch.around("p:f", plus(10))
+    import p.util
+
+    assert ("p.impl" in sys.modules, p.util.f(), p.f()) == (False, 1, 11)
+
+
+def test_other_threads_do_not_get_the_name_unpatched(lazy_package):
+    seen = []
+
+    def decorator(function):
+        if not seen:
+            seen.append(None)
+            thread = threading.Thread(target=lambda: seen.append(sys.modules["p"].f()))
+            thread.start()
+            thread.join(20)
+        return lambda: function() + 10
+
+    lazypatch.wrap("p:f", decorator)
+    assert (importlib.import_module("p").f(), seen) == (11, [None, 11])
+
+
+def test_borrowed_lazy_name_follows_its_owners_patches(project):
+    getter = "def __getattr__(name):\n  if name != 'f': raise AttributeError\n  return n.f"
+    project.write({"n.py": M, "m.py": "import n\n" + getter})
+    owners = lazypatch.replace("n:f", lambda: 2)
+    lazypatch.around("m:f", plus(10))
+    import m
+
+    assert m.f() == 12
+    owners.undo()
+    assert m.f() == 11
+
+
+@needs_lazy_imports
+def test_lazy_import_under_another_name_reached_at_its_source(project):
+    project.write({"p/__init__.py": "lazy from p.impl import f as g", "p/impl.py": M})
+    lazypatch.around("p:g", plus(10))
+    assert importlib.import_module("p.impl").f() == 11

@@ -116,3 +116,16 @@ def test_bad_ref(project, path, message):
     lazypatch.wrap("m:f", ref(path))
     with pytest.raises(PatchError, match=message):
         importlib.import_module("m")
+
+
+def test_patches_of_a_module_that_runs_twice_are_on_once(project):
+    registers = "import lazypatch\nlazypatch.around('p.m:h', lambda h, *_: h() + 10)\n"
+    project.write(
+        {
+            "p/__init__.py": "import p.m\nX = 1",
+            "p/m.py": M + "\ndef h(): return 1",
+            "r.py": registers + "from p import X\ng = len",
+        }
+    )
+    lazypatch.replace("p.m:f", ref("r:g"))
+    assert importlib.import_module("p").m.h() == 11

@@ -101,6 +101,9 @@ def test_recursion(project, call, kinds):
         ("m:f", "TABLE = {'a': [f]}", "u.TABLE"),
         ("m:f", "import functools\nbound = functools.partial(f)", "u.bound"),
         ("m:f", "thing = C()\nthing.callback = f", "u.thing"),
+        ("m:f", "import functools\n@functools.cache\ndef g(callback=f): pass", "u.g"),
+        ("m:f", "class K:\n  __slots__ = 'a'\nthing = K()\nthing.a = f", "u.thing"),
+        ("m:f", "import collections\nqueue = collections.deque([f])", "u.queue"),
         ("m:C.f", "bound = C().f", "u.bound"),
         ("m:C.f", "thing = C()\nthing.f = len", "u.thing"),
     ],
@@ -144,3 +147,9 @@ def test_imports_nothing_and_runs_no_user_code(project):
                if not name.startswith("lazypatch") and name not in sys.builtin_module_names])
     """)
     assert output == "True []\n"
+
+
+@pytest.mark.parametrize("program", [["m.py"], ["-m", "m"]])
+def test_target_that_runs_as_the_program_is_missed(project, program):
+    project.write({"m.py": M, "patches.py": "import lazypatch\nlazypatch.replace('m:f', 1)"})
+    assert "__main__:f" in project.lazypatch("--strict", "-ppatches", *program, status=1).stderr

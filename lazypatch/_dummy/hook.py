@@ -60,8 +60,6 @@ def _wrap(real: "Any") -> "Any":
 
 
 def _serve(name: str, names: "Any", fromlist: "Any", level: int, absent: "str | None") -> object:
-    if type(fromlist) is str:  # a lazy import, which is resolved name by name
-        fromlist = (fromlist,)
     # A statement passes None or a filled tuple; C code and calls of __import__ pass other things.
     is_statement = type(names) is dict and (
         fromlist is None or (type(fromlist) is tuple and fromlist)

@@ -6,6 +6,7 @@ from lazypatch import _cpython, _events, _registry
 from lazypatch._cpython import namespace
 from lazypatch._dummy.guarded import catches_import_error
 from lazypatch._dummy.module import DummyModule, is_wanted, mark_served, new_spec
+from lazypatch._dummy.placeholder import is_dunder
 from lazypatch._registry import Record
 from lazypatch._target import is_within
 from lazypatch._types import ModuleType
@@ -49,6 +50,10 @@ class Statement:
                 for item in self.fromlist or ():
                     if f"{self.name}.{item}" in _registry.watchers:
                         _build(f"{self.name}.{item}", absent, record, modules)
+                    elif item.isidentifier() and not is_dunder(item):
+                        # Or a lazy import would try the name as a submodule, past this hook.
+                        placeholder = record.absence.placeholder(f"{self.name}.{item}")
+                        namespace(module).setdefault(item, placeholder)
                 return module if self.fromlist else _from_the_top(absent, modules[absent])
         return None
 

@@ -97,7 +97,7 @@ def _examine_applied(record: Record) -> "tuple[str, str] | None":
             return "missed", _PAST_THE_HOOK.format(module=walk.module_name, name=walk.name)
         if not _is_current(stack.slot.owner()):
             return None
-    if stack.slot.owner() is not None and not stack.is_in_force:
+    if stack.slot.owner() is not None and not (stack.is_in_force or stack.is_superseded):
         return "displaced", _displacement(stack.slot)
     return None
 

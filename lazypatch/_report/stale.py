@@ -153,12 +153,13 @@ class _Search:
             return
         for attribute, member in members(cls).copy().items():
             kind = type(member)
-            if id(kind) in _LEAVES:
+            if id(kind) in _LEAVES or (id(cls), attribute) in by_slot:
                 continue
             if kind is staticmethod or kind is classmethod:
                 member = member.__func__
             if id(member) in self._wanted:
-                self._compare([member], f"{name}.{attribute}")
+                if all(stack.slot.inherited() is not member for stack in self._wanted[id(member)]):
+                    self._compare([member], f"{name}.{attribute}")
             elif type(member) is FunctionType:
                 if member.__defaults__ or member.__kwdefaults__ or hasattr(member, "__wrapped__"):
                     self._open(member, f"{name}.{attribute}", 1)
