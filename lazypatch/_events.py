@@ -103,12 +103,12 @@ class Execution:
         _aliases.remember(module)
         run = self._new_run(module)
         with lock:  # a thread that registers from here on applies its patch itself
-            if self._is_public:
-                executing[name] = False
             records = [record for record in _watching.watching(name) if self._concerns(record)]
             for record in records:
                 if self._renews(record) and not (self._early and self._early.is_done(record)):
                     record.round += 1
+            if self._is_public:
+                executing[name] = False  # last: other threads read it without the lock
         run.redefined = [record for record in records if self._redefines(record)]
         with _BoundInPackage(name, module if self._is_public else None):
             try:
