@@ -262,15 +262,14 @@ class Run(Outcome):
         owner: Any = slot.owner()
         if record.anchor is None or slot.kind == "instance":
             return
-        if slot.kind == "module":
-            module, path = str(namespace(owner).get("__name__")), slot.name
+        if slot.kind == "class":
+            module, path = _ownership.declared_module(owner), f"{owner.__qualname__}.{slot.name}"
         else:
-            module, path = (
-                str(_ownership.declared_module(owner)),
-                f"{owner.__qualname__}.{slot.name}",
-            )
+            module, path = namespace(owner).get("__name__"), slot.name
+        if type(module) is not str or module == record.anchor or module not in sys.modules:
+            return
         is_owned = slot.kind == "module" or is_within(module, record.anchor)
-        if is_owned and module != record.anchor and module in sys.modules and "<" not in path:
+        if is_owned and all(map(str.isidentifier, f"{module}.{path}".split("."))):
             record.definition = parse_path(f"{module}:{path}", "target")
             _watching.watch(record, module)
 

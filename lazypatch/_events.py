@@ -248,10 +248,8 @@ def _reach(module: object, name: str, value: object) -> object:
         run.roll_back()
         _lazy.set_aside(module, name, value)
         raise
-    if (
-        not records and value is not ABSENT and name not in namespace(module)
-    ):  # another thread has been quicker
-        return _lazy.fetch(module, name)
+    if not records and value is not ABSENT and name not in namespace(module):
+        return _lazy.fetch(module, name)  # another thread has been quicker
     held = namespace(module).get(name, ABSENT)
     if held is not ABSENT and not _cpython.is_lazy_import(held):
         return held
