@@ -102,8 +102,9 @@ def race(pool, number):
     assert [patch.state for patch in (before, *during)] == ["applied"] * 4
 
     together(pool, chance, *(patch.undo for patch in (before, *during)))
-    for function in (core.f, user.f, core.C.method):
-        assert function.__code__.co_filename == core.__file__, "undo left a wrapper"
+    functions = {"f": core.f, "copy": user.f, "method": core.C.method}
+    left = [name for name, held in functions.items() if held.__code__.co_filename != core.__file__]
+    assert not left, f"undo left a wrapper on {left}"
     for name in (package, core.__name__, user.__name__):
         del sys.modules[name]
     shutil.rmtree(package)
