@@ -96,7 +96,7 @@ def layers_for(stack: Stack, copy: Copy) -> Layers:
     if is_keeper:
         for layer in effective(stack.layers)[:1]:
             # A replacement that calls the copy would run the wrappers a second time.
-            is_new = layer not in copy.version.layers
+            is_new = layer not in copy.layers
             if is_new and layer.record.verb == "replace" and module in layer.homes:
                 return ()
     above = stack_at(copy.slot)
@@ -104,7 +104,7 @@ def layers_for(stack: Stack, copy: Copy) -> Layers:
     return tuple(
         layer
         for layer in stack.layers
-        if layer in copy.version.layers
+        if layer in copy.layers
         or (layer.reaches_copies and not is_keeper and layer.record not in present)
     )
 
@@ -134,6 +134,8 @@ def _consider(
     slot: Slot, value: object, position: int, chosen: "set[Stack]", under: "Stack | None" = None
 ) -> None:
     with lock:
+        if (slot.read() if under is None else under.base) is not value:
+            return  # another thread has moved it on since we looked
         is_patched_itself = under is None and stack_at(slot) is not None
         source = None if is_patched_itself else source_of(slot, value, position)
         if source in chosen and source is not under:

@@ -237,7 +237,11 @@ class Run(Outcome):
         named.check_writable()
         slot, reaches_copies = _ownership.home(named, walk.module_name, walk.served, record.aliases)
         onto = _ownership.superseded_source(named) if reaches_copies else None
-        slot = slot if onto is None else onto.slot
+        if onto is not None:  # the name and its definition have parted, and each gets the patch
+            slot = onto.slot
+            current = Slot(sys.modules.get(namespace(slot.owner()).get("__name__", "")), slot.name)
+            if current.kind == "module" and current.read() is not ABSENT:
+                self.change.add(Layer(record, payload, True), current, current, ABSENT)
         served = walk.served if slot is named else ABSENT
         stack = self.change.add(Layer(record, payload, reaches_copies), slot, named, served, onto)
         self._follow_definition(record, slot)

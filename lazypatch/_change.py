@@ -100,7 +100,9 @@ class Change:
         stack.commit(layers, value)
         if stack.slot.kind == "module":
             stack.version(stack.base, ())
-            self._note(stack, value, layers)
+            version = self._note(stack, value, layers)
+            if version.layers and layers:
+                version.layers = layers  # what a copy that is taken from now on comes with
             self.unspread[stack] = None
 
     def _note(self, stack: Stack, value: object, layers: Layers) -> Version:
@@ -128,7 +130,7 @@ class Change:
             revision, layers = stack.revision, _aliases.layers_for(stack, copy)
         try:
             value = stack.build(layers) if layers else stack.base
-            if value is copy.version.value and layers == copy.version.layers:
+            if value is copy.version.value and layers == copy.layers:
                 return True
         except LayerFailure as failure:
             self.casualties.append(failure)
@@ -141,7 +143,7 @@ class Change:
             held = copy.slot.read() if above is None else above.base
             if held is not copy.version.value or value is ABSENT:
                 return True
-            copy.version = self._note(stack, value, layers)
+            copy.version, copy.layers = self._note(stack, value, layers), layers
             if above is None:
                 copy.slot.write(value)
             else:

@@ -67,7 +67,8 @@ class Execution:
         stacks = [stack for record in records if self._renews(record) for stack in record.stacks]
         _aliases.survey(stacks)
         for stack in stacks:
-            stack.is_superseded |= namespace(stack.slot.owner()).get("__name__") == self.name
+            if self._is_public and namespace(stack.slot.owner()).get("__name__") == self.name:
+                stack.is_superseded = True
             stack.drop_if_unreachable()
         for child, module in _registry.orphans.pop(self.name, {}).items():
             if sys.modules.get(f"{self.name}.{child}") is module:

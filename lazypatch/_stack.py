@@ -40,11 +40,14 @@ class Version:
 class Copy:
     """Another module's name for the same value."""
 
-    __slots__ = ("is_target", "slot", "version")
+    __slots__ = ("is_target", "layers", "slot", "version")
 
     def __init__(self, slot: Slot, version: Version, is_target: bool = False) -> None:
         self.slot = slot
         self.version = version
+        self.layers = (
+            version.layers
+        )  # different layers can give one value, if a replacement is on top
         self.is_target = is_target  # a patch names it, so it follows whoever holds it
 
 
@@ -124,8 +127,6 @@ class Stack:
         if known is None:
             known = self.versions[id(value)] = Version(value, layers)
             by_value.setdefault(id(value), {})[self] = None
-        elif known.layers and layers:
-            known.layers = layers
         return known
 
     def rebase(self, value: object) -> None:

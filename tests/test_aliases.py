@@ -118,6 +118,17 @@ def test_all_confers_ownership_and_aliases_false_gives_it_up(project):
         assert u.f() == 1
 
 
+def test_undone_override_gives_each_copy_what_it_had(project):
+    project.write({"m.py": M, "before.py": "from m import f", "after.py": "from m import f"})
+    import before
+
+    lazypatch.replace("m:f", two, aliases=False)
+    import after
+
+    lazypatch.replace("m:f", lambda: 3, override=True).undo()
+    assert (before.f(), after.f()) == (1, 2)
+
+
 def test_object_made_in_the_module_is_owned(project):
     project.write({"m.py": "TABLE = {'a': 1}", "u.py": "from m import TABLE"})
     import u

@@ -122,6 +122,16 @@ def test_reloading_the_definition_of_a_reexport(project):
     assert importlib.reload(p).f() == 11
 
 
+def test_reexport_that_is_patched_after_its_definition_ran_again(project):
+    project.write({"p/__init__.py": "from p.m import f", "p/m.py": M})
+    lazypatch.replace("p:f", two)
+    import p
+
+    importlib.reload(p.m)
+    lazypatch.around("p:f", plus(10))
+    assert (p.f(), p.m.f(), importlib.reload(p).f(), lazypatch.verify().ok) == (12, 12, 12, True)
+
+
 def test_failed_import_then_a_good_one(project):
     project.write({"m.py": M + "\nimport dependency"})
     patch = lazypatch.around("m:f", plus(10))

@@ -66,8 +66,9 @@ def blocks_after(rounds):
 def one_round():
     {body}
 
-before = blocks_after(200)
-print(blocks_after({rounds}) - before)
+# A leak shows in both stretches. One of the interpreter's caches fills in the first.
+counts = [blocks_after(200), blocks_after({rounds}), blocks_after({rounds})]
+print(min(counts[1] - counts[0], counts[2] - counts[1]))
 """
 # name: (once, each round)
 CYCLES = {
