@@ -2,7 +2,7 @@
 
 import sys
 
-from lazypatch import _guards, _lazy, _ownership, _refs, _registry, _watching
+from lazypatch import _guards, _lazy, _ownership, _refs, _registry, _traps, _watching
 from lazypatch._cpython import namespace
 from lazypatch._layer import Layer
 from lazypatch._live import hold_weakly
@@ -34,7 +34,7 @@ class Run(Outcome):
     def __init__(
         self,
         watch_module: "Callable[[str], bool]",
-        on_reach: "_lazy.OnReach",
+        on_reach: "_traps.OnReach",
         importing: "str | None" = None,
         batch: "dict[Stack, None] | None" = None,
     ) -> None:
@@ -172,7 +172,7 @@ class Run(Outcome):
             record.early_obstacle = f"the module serves {walk.name!r} lazily"
             raise _not_early(record)
         record.lazy_name = walk.name
-        _lazy.arm(walk.owner, walk.name, record, self._on_reach)
+        _traps.arm(walk.owner, walk.name, record, self._on_reach)
         for name in _lazy.awaited_modules(walk.owner, walk.module_name, walk.name):
             _watching.watch(record, name)
         return None
@@ -226,7 +226,7 @@ class Run(Outcome):
         except (_refs.NotYet, _Overtaken):
             raise
         except BaseException:
-            _lazy.set_aside(walk.owner, walk.name, walk.served)
+            _traps.set_aside(walk.owner, walk.name, walk.served)
             raise
         record.via, record.module = walk.via, hold_weakly(walk.module)
         if walk.via:
@@ -248,10 +248,10 @@ class Run(Outcome):
         if stack is None or walk.served is ABSENT or named.kind != "module":
             return
         # The name is lazy. Its module has cached it, fetches it anew, or has a table of its own.
-        cached = _lazy.put_back(walk.owner, walk.name)
+        cached = _traps.put_back(walk.owner, walk.name)
         if slot.key == named.key:
             stack.original = cached if stack.original is ABSENT else stack.original
-        elif named.read() is ABSENT and _lazy.fetch(walk.owner, walk.name) is walk.served:
+        elif named.read() is ABSENT and _traps.fetch(walk.owner, walk.name) is walk.served:
             self.change.add(Layer(record, payload, False), named, named, walk.served)
         else:
             stack.pin(named)

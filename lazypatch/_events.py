@@ -2,7 +2,7 @@
 
 import sys
 
-from lazypatch import _aliases, _cpython, _lazy, _loader, _registry, _watching
+from lazypatch import _aliases, _cpython, _lazy, _loader, _registry, _traps, _watching
 from lazypatch._apply import Run
 from lazypatch._cpython import namespace
 from lazypatch._errors import PatchError
@@ -235,8 +235,8 @@ class _LateExecution(Execution):
 
 def _reach(module: object, name: str, value: object) -> object:
     """Patch a lazy name on its first use, and return what the user gets."""
-    _lazy.set_aside(module, name, value)
-    records = _lazy.waiting_for(module, name)
+    _traps.set_aside(module, name, value)
+    records = _traps.waiting_for(module, name)
     for record in records:
         if record.state == "failed":
             raise repeat_failure(record)
@@ -247,10 +247,10 @@ def _reach(module: object, name: str, value: object) -> object:
         complete(run, records)
     except BaseException:
         run.roll_back()
-        _lazy.set_aside(module, name, value)
+        _traps.set_aside(module, name, value)
         raise
     if not records and value is not ABSENT and name not in namespace(module):
-        return _lazy.fetch(module, name)  # another thread has been quicker
+        return _traps.fetch(module, name)  # another thread has been quicker
     held = namespace(module).get(name, ABSENT)
     if held is not ABSENT and not _cpython.is_lazy_import(held):
         return held

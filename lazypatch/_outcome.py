@@ -2,7 +2,7 @@
 
 import sys
 
-from lazypatch import _lazy, _registry, _watching
+from lazypatch import _registry, _traps, _watching
 from lazypatch._change import Change
 from lazypatch._cpython import namespace
 from lazypatch._errors import PatchError
@@ -41,7 +41,7 @@ class Outcome:
                     record.state = state
                     continue
                 _watching.remove(record)
-                _lazy.disarm(record)
+                _traps.disarm(record)
                 if record.release is not None:
                     record.release(record)
 
@@ -73,7 +73,7 @@ class Outcome:
                 evict(record.overdue)  # so that importing it fails from now on
             return
         _watching.retire(record)
-        _lazy.disarm(record)
+        _traps.disarm(record)
         if handler is not None and not handler.is_notified:
             handler.is_notified = True
             self._notices.append((handler, error))
@@ -135,7 +135,7 @@ def stop_waiting(record: Record) -> None:
         record.awaited = record.overdue = None
     if record.lazy_name is not None:
         record.lazy_name = None
-        _lazy.disarm(record)
+        _traps.disarm(record)
     for name in record.discovered:
         if name.endswith(".*"):
             _watching.unwatch(record, name)
