@@ -66,7 +66,7 @@ def survey(stacks: "Collection[Stack]", fresh: "str | None" = None) -> None:
     if not wanted:
         return
     misses, chosen = wanted.isdisjoint, set(stacks)
-    installed = {stack.slot.key: stack.installed() for stack in stacks if stack.layers}
+    installed = {stack.slot.key: stack.installed() for stack in stacks if stack.is_in_force}
     for position, module in _modules(versions, fresh):
         names = namespace(module)
         if misses(map(id, [*names.values()])) or str(names.get("__name__"))[:11] == "lazypatch._":
@@ -114,7 +114,7 @@ def source_of(slot: Slot, value: object, position: "int | None" = None) -> "Stac
     candidates = []
     for stack in list(by_value.get(id(value), ())):
         copy = stack.copies.get(slot.key)
-        if copy is not None and copy.version.value is value and copy.slot.owner() is slot.owner():
+        if copy is not None and copy.version.value is value and slot.is_same(copy.slot):
             return stack
         version = stack.versions.get(id(value))
         if version is not None and _may_be_copy(slot, stack, version, position):
@@ -136,23 +136,21 @@ def _consider(
     with lock:
         if (slot.read() if under is None else under.base) is not value:
             return  # another thread has moved it on since we looked
-        is_patched_itself = under is None and stack_at(slot) is not None
-        source = None if is_patched_itself else source_of(slot, value, position)
-        if source in chosen and source is not under:
+        if under is None and stack_at(slot) is not None:
+            return  # it has patches of its own
+        source = source_of(slot, value, position)
+        if source is None:
+            for stack in by_value.get(id(value), ()):
+                if stack is not under and stack in chosen and stack.versions[id(value)].is_given:
+                    stack.bystanders[slot.key, id(value)] = slot
+        elif source in chosen and source is not under:
             known = source.copies.get(slot.key)
-            if known is None or known.version.value is not value:
+            if known is None or known.version.value is not value or not slot.is_same(known.slot):
                 source.copies[slot.key] = Copy(slot, source.versions[id(value)])
-        for stack in by_value.get(id(value), ()):
-            if (
-                stack not in (source, under)
-                and stack in chosen
-                and stack.versions[id(value)].is_given
-            ):
-                stack.bystanders.add((*slot.key, id(value)))
 
 
 def _may_be_copy(slot: Slot, stack: Stack, version: Version, position: "int | None") -> bool:
-    if slot.key == stack.slot.key or is_shareable(version.value):
+    if slot.is_same(stack.slot) or is_shareable(version.value):
         return False
     if not version.layers:
         # The owner's other names for the original are targets in their own right.
@@ -161,7 +159,7 @@ def _may_be_copy(slot: Slot, stack: Stack, version: Version, position: "int | No
         return bool(reaching(stack.layers)) and not is_sibling
     if not version.is_given:
         return True
-    if (*slot.key, id(version.value)) in stack.bystanders:
+    if slot.is_same(stack.bystanders.get((slot.key, id(version.value)))):
         return False
     is_at_home = namespace(slot.owner()).get("__name__") == defining_module(version.value)
     code = version.value.__code__ if type(version.value) is FunctionType else None
@@ -188,9 +186,10 @@ def _leads_to(stack: Stack, slot: Slot, value: object, hops: int = 20) -> "bool 
         return False
     for module, name in found or ():
         source = Slot(module, name)
-        if source.key == stack.slot.key or source.key in stack.copies:
+        copy = stack.copies.get(source.key)
+        if source.is_same(stack.slot) or (copy is not None and source.is_same(copy.slot)):
             return True
-        if any(source.key == other.slot.key for other in list(by_value.get(id(value), ()))):
+        if any(source.is_same(other.slot) for other in list(by_value.get(id(value), ()))):
             return False  # the same replacement stands on that name too
         if source.read() is value:
             return _leads_to(stack, source, value, hops - 1)

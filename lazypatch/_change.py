@@ -100,9 +100,7 @@ class Change:
         stack.commit(layers, value)
         if stack.slot.kind == "module":
             stack.version(stack.base, ())
-            version = self._note(stack, value, layers)
-            if version.layers and layers:
-                version.layers = layers  # what a copy that is taken from now on comes with
+            self._note(stack, value, layers)
             self.unspread[stack] = None
 
     def _note(self, stack: Stack, value: object, layers: Layers) -> Version:

@@ -72,6 +72,10 @@ class Slot:
             if type(member).__name__ == "member_descriptor":  # a name in __slots__
                 self._member = member
 
+    def is_same(self, other: "Slot | None") -> bool:
+        """The key alone cannot tell: a new owner may have the id of one that has died."""
+        return other is not None and self.key == other.key and self.owner() is other.owner()
+
     def read(self) -> "Any":
         owner = self.owner()
         if owner is None:

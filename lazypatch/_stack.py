@@ -62,7 +62,8 @@ class Stack:
         self.revision = 0
         self.versions: dict[int, Version] = {}
         self.copies: dict[tuple[int, str], Copy] = {}
-        self.bystanders: set[tuple[int, str, int]] = set()  # slots, with the value that is theirs
+        # Names that hold a replacement for reasons of their own, by their key and its id.
+        self.bystanders: dict[tuple[tuple[int, str], int], Slot] = {}
         self.is_superseded = False  # its module has run again
         self._products: dict[Layers, Callable[[], object]] = {}
         self._built_on: object = ABSENT
@@ -146,6 +147,9 @@ class Stack:
 
     def forget_versions(self) -> None:
         """Drop the values that no known name holds; call after all copies have been found."""
+        current = self.versions.get(id(self.installed()))
+        if current is not None and current.layers and self.is_in_force:
+            current.layers = self.layers  # what a copy that is taken from now on comes with
         held = {id(copy.version.value) for copy in self.copies.values()}
         held |= {id(self.base), id(self.installed())}
         for key in list(self.versions):

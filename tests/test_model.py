@@ -282,10 +282,14 @@ class Machine(RuleBasedStateMachine):
     def add_wrapper(self, data, verb, order):
         self.register(data, self.describe(data, verb, order), order=order)
 
-    @precondition(lambda self: any(patch.verb != "replace" for patch in self.live))
+    def repeatable(self):
+        """A twin leaves the value as it is, so nothing shows if a copy came before it or after."""
+        return [patch for patch in self.live if patch.verb != "replace" and patch.aliases is None]
+
+    @precondition(repeatable)
     @rule(data=st.data())
     def repeat_wrapper(self, data):
-        old = data.draw(st.sampled_from([p for p in self.live if p.verb != "replace"]))
+        old = data.draw(st.sampled_from(self.repeatable()))
         new = Registered(old.target, old.verb, old.label, old.order, old.aliases, old.payload)
         self.register(data, new, order=new.order)
 
