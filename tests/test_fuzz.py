@@ -282,7 +282,7 @@ def test_real_command_never_shows_a_traceback(project, sets, option, value):
     result = project.lazypatch("check", option + "=" * (len(option) > 2) + value, status=None)
     assert result.returncode in (0, 1, 2)
     assert "Traceback" not in result.stderr
-    assert result.returncode == 0 or "lazypatch: " in result.stderr or "patch set" in result.stdout
+    assert result.returncode == 0 or "lazypatch: " in result.stderr or "not ok" in result.stdout
 
 
 # [tool.lazypatch]
