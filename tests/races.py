@@ -65,6 +65,18 @@ def together(pool, chance, *tasks):
     return list(pool.map(run, tasks, delays))
 
 
+def import_module(name):
+    try:
+        return importlib.import_module(name)
+    except KeyError as error:
+        # CPython's own race: it pops a finished package from sys.modules and puts it back, while
+        # another thread has just seen it there and looks it up again.
+        innermost = traceback.extract_tb(error.__traceback__)[-1]
+        if innermost.name != "_find_and_load_unlocked":
+            raise
+        return importlib.import_module(name)
+
+
 def race(pool, number):
     chance, package = random.Random(number), f"race{number}"
     write_package(package)
@@ -75,7 +87,7 @@ def race(pool, number):
 
     def importer(module):
         def task():
-            seen = importlib.import_module(f"{package}.{module}").f()
+            seen = import_module(f"{package}.{module}").f()
             assert seen.count("before") == 1 and len(set(seen)) == len(seen), seen
 
         return task
