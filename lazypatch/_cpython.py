@@ -3,6 +3,7 @@
 import _frozen_importlib
 import _frozen_importlib_external
 import _imp
+import _warnings
 import sys
 
 TYPE_CHECKING = False
@@ -189,6 +190,14 @@ def after_import(name: str, callback: "Callable[[], None]") -> None:
             type(module_lock).release(module_lock)  # the callback may have set this hook again
 
     vars(module_lock).setdefault("release", release)
+
+
+def warning_filters() -> "list[object]":
+    """The list that is in force. From 3.14 on, each context can have its own."""
+    names = namespace(sys.modules.get("warnings"))
+    if "_get_filters" in names and "filters" in names:
+        return names["_get_filters"]()  # type: ignore[no-any-return]
+    return names.get("filters", _warnings.filters)  # type: ignore[no-any-return]
 
 
 def as_importlib(function: "F") -> "F":

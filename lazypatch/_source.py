@@ -2,9 +2,9 @@
 
 import _ast
 import _io
-import _warnings
 import sys
 
+from lazypatch import _cpython
 from lazypatch._cpython import namespace
 
 TYPE_CHECKING = False
@@ -33,7 +33,7 @@ def _parse_shared(source: "str | bytes") -> "Any":
     """Patches come in runs on one module, so the last tree is kept."""
     known, tree = _last_parsed[0]
     if type(known) is not type(source) or known != source:
-        filters = namespace(sys.modules.get("warnings") or _warnings)["filters"]
+        filters = _cpython.warning_filters()
         filters.insert(0, _QUIET)
         try:
             tree = parse(source, _FILE)
