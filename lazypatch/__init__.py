@@ -1,8 +1,14 @@
 """Change code you do not own, the moment it is imported.
 
-Every process of a job imports this module, so all that registering does not need loads on first
-use. PYTEST_DONT_REWRITE: pytest would warn when lazypatch has started before it.
+The five verbs register patches: replace, wrap, around, on_import and dummy. A patch imports
+nothing. It waits for its module, or applies at once if that is loaded. verify() tells which
+patches are not in force. help() on each function has the details.
+
+PYTEST_DONT_REWRITE (without this word, pytest warns when lazypatch has started before it).
 """
+
+# Every process of a job imports this module, so all that registering does not need is imported
+# inside the function that needs it. _registry says why that happens under the lock.
 
 import os
 import sys
@@ -22,6 +28,7 @@ if TYPE_CHECKING:
 
     from lazypatch._errors import PatchConflict, PatchError
     from lazypatch._group import Group
+    from lazypatch._registry import Verb
     from lazypatch._report.findings import Report
 
     T = TypeVar("T")
@@ -69,7 +76,15 @@ __all__ = [
     "wrap",
 ]
 
-_OMITTED: "Any" = object()
+
+class _Omitted:
+    """The default of a verb's second argument. None would not do: it can be a replacement."""
+
+    def __repr__(self) -> str:
+        return "<omitted>"
+
+
+_OMITTED: "Any" = _Omitted()
 
 
 def install(
@@ -77,8 +92,11 @@ def install(
 ) -> None:
     """Put the hook in, and load the patch sets named in ``LAZYPATCH`` and then those given.
 
-    A set is loaded once per process. ``missing`` is the default for the patches in these sets.
-    With ``children=True``, Python child processes load the same sets.
+    A patch set is a .py file or a module that registers patches. Each is loaded once per process.
+    ``missing`` is the default of that option for the patches in these sets. With
+    ``children=True``, Python child processes load the same sets.
+
+    Raises PatchError if a set cannot be loaded, and then none of them stays.
     """
     if patch_sets or children or missing is not None or os.environ.get("LAZYPATCH"):
         with lock:
@@ -116,10 +134,35 @@ if TYPE_CHECKING:
 def replace(
     target: "AnyTarget", new: object = _OMITTED, *, override: bool = False, **options: "Any"
 ) -> "Any":
-    """Put ``new`` in the target's place, under any wrappers. Without ``new``, a decorator."""
+    """Put ``new`` in the target's place, under any wrappers.
+
+        lazypatch.replace("platform:machine", lambda: "npu")
+        import platform; assert platform.machine() == "npu"
+
+    The target is "pkg.mod:name", "pkg.mod:Class.name" or (object, "name"). ``new`` is any object,
+    or a ref() to one.
+
+    Options:
+        override=False   Win over an earlier replacement of the same target.
+        missing="error"  If the target is not there: "error", "skip", "add" it, or make a "dummy"
+                         of each absent module on its path.
+        aliases=None     Also patch other modules' copies? None: if the target owns the object.
+        early=False      Patch the name as soon as its module binds it, and not at the end.
+        requires=None    Skip the patch unless this is installed, as in "torch>=2.4".
+        when=None        Skip the patch unless this callable returns true.
+        expect=None      Fail unless the original has this fingerprint(), or one of these.
+        reason=None      Text for reports and errors.
+        origin           The "file:line" to report in place of the caller's.
+
+    Returns the Patch. Without ``new``, returns a decorator that registers its function.
+
+    Raises TypeError or ValueError for a malformed target or option, and PatchConflict for a second
+    replacement. If the patch cannot apply, raises PatchError: now if the module is loaded, and
+    else from its import.
+    """
     if override is not False:
         options["override"] = override
-    return _verb("replace", _parse(target), new, options)
+    return _register(_registry.REPLACE, _parse(target), new, options)
 
 
 if TYPE_CHECKING:
@@ -141,10 +184,34 @@ if TYPE_CHECKING:
 def wrap(
     target: "AnyTarget", decorator: "Any" = _OMITTED, *, order: float = 0, **options: "Any"
 ) -> "Any":
-    """Put ``decorator(original)`` in the target's place. Without ``decorator``, a decorator."""
+    """Put ``decorator(original)`` in the target's place.
+
+        lazypatch.wrap("textwrap:dedent", lambda dedent: lambda text: dedent(text).upper())
+        import textwrap; assert textwrap.dedent("  a") == "A"
+
+    The target is written as for replace(). ``decorator`` is a callable, or a ref() to one. It is
+    called again whenever the value under it changes.
+
+    Options:
+        order=0          A wrapper with a higher order lies further out.
+        missing="error"  If the target is not there: "error", "skip", or make a "dummy" module.
+        aliases=None     Also patch other modules' copies? None: if the target owns the object.
+        early=False      Patch the name as soon as its module binds it, and not at the end.
+        requires=None    Skip the patch unless this is installed, as in "torch>=2.4".
+        when=None        Skip the patch unless this callable returns true.
+        expect=None      Fail unless the original has this fingerprint(), or one of these.
+        reason=None      Text for reports and errors.
+        origin           The "file:line" to report in place of the caller's.
+
+    Returns the Patch. Without ``decorator``, returns a decorator that registers its function.
+
+    Raises TypeError or ValueError for a malformed argument. If the patch cannot apply, as when
+    ``decorator`` raises or returns None, raises PatchError: now if the module is loaded, and else
+    from its import.
+    """
     if order != 0:
         options["order"] = order
-    return _verb("wrap", _parse(target), decorator, options)
+    return _register(_registry.WRAP, _parse(target), decorator, options)
 
 
 if TYPE_CHECKING:
@@ -168,11 +235,32 @@ def around(
 ) -> "Any":
     """Send each call of the target through ``wrapper(wrapped, instance, args, kwargs)``.
 
-    Without ``wrapper``, a decorator.
+        lazypatch.around("statistics:mean", lambda wrapped, _, args, kwargs: wrapped(*args) + 1)
+        import statistics; assert statistics.mean([1, 3]) == 3
+
+    The target is written as for replace(). ``wrapper`` is a callable, or a ref() to one. For a
+    method, ``wrapped`` is bound and ``instance`` is its object; for a function, that is None.
+
+    Options:
+        order=0          A wrapper with a higher order lies further out.
+        missing="error"  If the target is not there: "error", "skip", or make a "dummy" module.
+        aliases=None     Also patch other modules' copies? None: if the target owns the object.
+        early=False      Patch the name as soon as its module binds it, and not at the end.
+        requires=None    Skip the patch unless this is installed, as in "torch>=2.4".
+        when=None        Skip the patch unless this callable returns true.
+        expect=None      Fail unless the original has this fingerprint(), or one of these.
+        reason=None      Text for reports and errors.
+        origin           The "file:line" to report in place of the caller's.
+
+    Returns the Patch. Without ``wrapper``, returns a decorator that registers its function.
+
+    Raises TypeError or ValueError for a malformed argument. If the patch cannot apply, as when the
+    target is not callable, raises PatchError: now if the module is loaded, and else from its
+    import.
     """
     if order != 0:
         options["order"] = order
-    return _verb("around", _parse(target), wrapper, options)
+    return _register(_registry.AROUND, _parse(target), wrapper, options)
 
 
 if TYPE_CHECKING:
@@ -188,9 +276,24 @@ if TYPE_CHECKING:
 def on_import(module: str, callback: "Any" = _OMITTED, **options: "Any") -> "Any":
     """Call ``callback(module)`` after each execution of the module, and now if it is loaded.
 
-    Without ``callback``, a decorator.
+        lazypatch.on_import("logging", lambda module: module.root.setLevel("DEBUG"))
+        import logging; assert logging.root.level == logging.DEBUG
+
+    ``callback`` is a callable, or a ref() to one. It sees the patches registered before it.
+
+    Options:
+        missing="error"  If the module is not there: "error", "skip", or make a "dummy" of it.
+        requires=None    Skip the patch unless this is installed, as in "torch>=2.4".
+        when=None        Skip the patch unless this callable returns true.
+        reason=None      Text for reports and errors.
+        origin           The "file:line" to report in place of the caller's.
+
+    Returns the Patch. Without ``callback``, returns a decorator that registers its function.
+
+    Raises TypeError or ValueError for a malformed argument. If the callback raises, raises
+    PatchError: now if the module is loaded, and else from its import.
     """
-    return _verb("on_import", parse_module(module), callback, options)
+    return _register(_registry.ON_IMPORT, parse_module(module), callback, options)
 
 
 def dummy(
@@ -202,10 +305,29 @@ def dummy(
 ) -> "Patch":
     """Stand in for a module, and everything below it, if it is absent.
 
-    With ``visible_to``, only for the unguarded import statements in those packages.
+        lazypatch.dummy("warp_speed", version="3.5.0")
+        from warp_speed.language import jit
+
+    Each name in a dummy is a placeholder. It gets through the body of a module that imports it,
+    and raises PatchError if it is called later.
+
+    Options:
+        visible_to=None  A package or several. Only their import statements see the dummy, and
+                         only those that no `except ImportError` guards. None: everyone does.
+        version=None     The dummy's __version__.
+        requires=None    Make no dummy unless this is installed, as in "torch>=2.4".
+        when=None        Make no dummy unless this callable returns true.
+        reason=None      Text for reports and errors.
+        origin           The "file:line" to report in place of the caller's.
+
+    Returns the Patch.
+
+    Raises TypeError or ValueError for a malformed argument. If ``when`` raises, the import of the
+    module raises PatchError.
     """
-    checked = _checked("dummy", {**options, "visible_to": visible_to, "version": version})
-    return _patch.register("dummy", parse_module(module), None, checked, sys._getframe(1))
+    verb = _registry.DUMMY
+    checked = _checked(verb, {**options, "visible_to": visible_to, "version": version})
+    return _patch.register(verb, parse_module(module), None, checked, sys._getframe(1))
 
 
 def ref(path: str) -> Ref:
@@ -223,12 +345,17 @@ def group(
 ) -> "AbstractContextManager[Group, None]":
     """Collect the patches registered in a ``with`` block, so that they stand or fall together.
 
-    The options are their defaults. If one fails, all are undone, and ``on_failure(error)`` is
-    called instead of raising.
+        with lazypatch.group("colours", on_failure=print) as colours:
+            lazypatch.replace("colorsys:ONE_THIRD", 0.3)
+
+    If one patch fails, all are undone. Then ``on_failure(error)`` is called, or without it the
+    PatchError is raised. The options missing, aliases, early, requires, when, expect, reason and
+    origin are defaults for the patches; see replace(). The block gives a Group, and its patches
+    stay on after it.
     """
     with lock:
-        from lazypatch._group import GroupBlock, GroupState
-    return GroupBlock(GroupState(name, on_failure, dict(options)))
+        from lazypatch._group import GroupBlock
+    return GroupBlock(name, on_failure, dict(options))
 
 
 def patches(prefix: str = "") -> "tuple[Patch, ...]":
@@ -247,16 +374,16 @@ def original(target: "AnyTarget") -> "Any":
     """The target's value under all patches. Imports the target if need be."""
     parsed = _parse(target)
     with lock:
-        from lazypatch import _original
-    return _original.original(parsed)
+        from lazypatch import _engine
+    return _engine.original(parsed)
 
 
 def fingerprint(target: "AnyTarget") -> str:
     """A short hash of the original's source, for ``expect=``. Imports the target if need be."""
     parsed = _parse(target)
     with lock:
-        from lazypatch import _original
-    return _original.fingerprint(parsed)
+        from lazypatch import _engine
+    return _engine.fingerprint(parsed)
 
 
 def verify() -> "Report":
@@ -267,6 +394,7 @@ def verify() -> "Report":
 
 
 def _load_class(name: str) -> object:
+    """The module's ``__getattr__``, for the public classes that starting does not need."""
     with lock:
         if name == "Group":
             from lazypatch._group import Group
@@ -295,27 +423,29 @@ def _parse(target: object) -> Target:
     if isinstance(target, str):
         return parse_path(target, "target")
     with lock:
-        from lazypatch._live import parse_live
-    return parse_live(target)
+        from lazypatch import _engine
+    return _engine.parse_live(target)
 
 
-def _checked(verb: str, options: "dict[str, Any]") -> "dict[str, Any]":
+def _checked(verb: "Verb", options: "dict[str, Any]") -> "dict[str, Any]":
     with lock:
-        from lazypatch._options import check_options
-    return check_options(verb, options)
+        from lazypatch._options import check_verb_options
+    return check_verb_options(verb, options)
 
 
-def _verb(verb: str, target: Target, payload: object, options: "dict[str, Any]") -> object:
+def _register(verb: "Verb", target: Target, payload: object, options: "dict[str, Any]") -> object:
+    """Return the Patch, or without a payload the decorator. The user's frame is two above."""
     if options:
-        _checked(verb, options)
+        options = _checked(verb, options)
     if payload is _OMITTED:
 
         def decorate(function: "T") -> "T":
-            _verb(verb, target, function, options)
+            _register(verb, target, function, options)
             return function
 
         return decorate
-    if verb != "replace" and not (callable(payload) or isinstance(payload, Ref)):
+    if not (verb.replaces or callable(payload) or isinstance(payload, Ref)):
         hint = f"; for a name write ref({payload!r})" if isinstance(payload, str) else ""
-        raise TypeError(f"{verb}() takes a callable or a ref, not {type(payload).__name__}{hint}")
+        given = type(payload).__name__
+        raise TypeError(f"{verb.name}() takes a callable or a ref, not {given}{hint}")
     return _patch.register(verb, target, payload, options, sys._getframe(2))

@@ -1,30 +1,43 @@
-"""CPython's private parts, less the few that starting needs: the lock, and two more names."""
+"""What lazypatch needs of the interpreter and its import system, private parts above all.
+
+When a new Python breaks something, look here first. Three private parts are elsewhere, because
+every start needs them: the import lock in ``_registry``, the table of module locks in ``_patch``,
+and importlib's search function in ``_hook``.
+"""
 
 import _frozen_importlib
 import _frozen_importlib_external
 import _imp
 import _warnings
+import os
 import sys
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
     from importlib.machinery import ModuleSpec
-    from types import CodeType, FrameType, ModuleType
+    from types import BuiltinFunctionType as BuiltinFunctionType
+    from types import CodeType, FrameType
+    from types import FunctionType as FunctionType
+    from types import MethodType as MethodType
+    from types import ModuleType as ModuleType
     from typing import Any, TypeVar
 
     F = TypeVar("F", bound=Callable[..., Any])
     T = TypeVar("T")
-else:
+else:  # a bare interpreter has not loaded `types`
+    BuiltinFunctionType = type(len)
+    FunctionType = type(lambda: None)
+    MethodType = type((lambda: None).__get__(0))
     ModuleType = type(sys)
 
 _bootstrap: "Any" = _frozen_importlib
+# Plain attribute access could run the code of a metaclass or of a module's class. These cannot.
 module_dict = vars(ModuleType)["__dict__"].__get__
-_dict_offset = vars(type)["__dictoffset__"].__get__
-_DICT_GETTERS = (type(vars(type)["__dict__"]), type(vars(ModuleType)["__dict__"]))
-# These two go past any metaclass.
 class_dict = vars(type)["__dict__"].__get__
 class_mro = vars(type)["__mro__"].__get__
+_dict_offset = vars(type)["__dictoffset__"].__get__
+_DICT_GETTERS = (type(vars(type)["__dict__"]), type(vars(ModuleType)["__dict__"]))  # those in C
 IMPORTLIB_FILE = "<frozen importlib._bootstrap>"
 
 
@@ -34,7 +47,10 @@ def is_module(value: object) -> bool:
 
 
 def namespace(owner: object) -> "dict[str, Any]":
-    """The dict behind a module or instance, reached without running any of its code."""
+    """The dict behind a module or instance, reached without running any of its code.
+
+    What has none, such as None itself, gives a new empty dict.
+    """
     kind = type(owner)
     if issubclass(kind, ModuleType):
         names: dict[str, Any] | None = module_dict(owner)
@@ -81,6 +97,27 @@ def spec_in_folder(name: str, folder: str) -> "ModuleSpec | None":
     return _frozen_importlib_external.PathFinder.find_spec(name, [folder])
 
 
+def absolute_name(name: str, level: int, importer: "dict[str, Any]") -> str:
+    """The module that ``from ..name import x`` means, given the globals of the importing module.
+
+    ``level`` is the number of dots in front.
+    """
+    if not level:
+        return name
+    package = str(importer.get("__package__")).rsplit(".", level - 1)[0]
+    return f"{package}.{name}" if name else package
+
+
+def is_same_file(one: object, other: str) -> bool:
+    """``one`` is a module's ``__file__`` or a spec's origin, which need not be a path at all."""
+    return isinstance(one, str) and os.path.realpath(one) == os.path.realpath(other)
+
+
+def has_safe_path() -> bool:
+    """Whether Python keeps the program's folder off ``sys.path``, as it does under -P and -I."""
+    return bool(getattr(sys.flags, "safe_path", sys.flags.isolated))  # 3.10 has no -P
+
+
 def outside_finder_lock(function: "Callable[[], T]") -> "T":
     """Run user code from a finder, which importlib calls with the import lock held."""
     try:
@@ -123,6 +160,7 @@ def is_being_imported(name: str) -> bool:
 
 
 def is_executing(name: str, module: object) -> bool:
+    """Whether importlib is running the module's body, for an import or for a reload."""
     spec = namespace(module).get("__spec__")
     if namespace(spec).get("_initializing"):
         return True
@@ -149,7 +187,8 @@ def is_lazy_import(value: object) -> bool:
 def after_execution(spec: "ModuleSpec", callback: "Callable[[], None]") -> None:
     """Call back when importlib is done executing this spec, before anyone gets the module.
 
-    importlib clears ``spec._initializing`` at that moment, whether or not the module raised.
+    importlib clears ``spec._initializing`` at that moment, whether or not the module raised. So
+    the spec is given a subclass in which that attribute is a property, until it is cleared.
     """
     base: Any = type(spec)
     state = vars(spec)
@@ -163,7 +202,7 @@ def after_execution(spec: "ModuleSpec", callback: "Callable[[], None]") -> None:
             state["_initializing"] = value
 
     def reduce(_: object, protocol: int) -> object:
-        return object.__new__, (base,), state
+        return object.__new__, (base,), state  # a copy or a pickle is a plain spec
 
     if not hasattr(base, "_lazypatch_watched"):
         members = {
@@ -201,7 +240,7 @@ def warning_filters() -> "list[object]":
 
 
 def as_importlib(function: "F") -> "F":
-    """Make ``warnings`` and the import statement's tracebacks skip this function's frames."""
+    """Give a function importlib's file name, so that warnings and tracebacks skip its frames."""
     code: CodeType = function.__code__
     function.__code__ = code.replace(co_filename=IMPORTLIB_FILE)
     return function

@@ -1,8 +1,17 @@
-"""The exceptions.
+"""The exceptions, and the pieces from which their messages are made.
 
-Neither is an ImportError or an AttributeError: the guards that libraries put around optional
-imports and attributes must let a failed patch through.
+Neither public exception is an ImportError or an AttributeError. Libraries catch those around
+optional imports and attributes, and a failed patch must not be swallowed there.
 """
+
+import os
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+    from types import TracebackType
+
+_PRIVATE_FILES = os.path.join(os.path.dirname(__file__), "_")
 
 
 class PatchError(Exception):
@@ -15,3 +24,46 @@ class PatchConflict(PatchError):
     """Two patches replace the same target."""
 
     __module__ = "lazypatch"
+
+
+class Refusal(Exception):
+    """Why something cannot be done, from code that does not know which patch wanted it.
+
+    Users never see one: ``_apply/wording.py`` turns it into a PatchError that names the patch.
+    """
+
+
+def describe(error: BaseException) -> str:
+    text = str(error)
+    if isinstance(error, Refusal):
+        return text
+    return f"{type(error).__name__}: {text}" if text else type(error).__name__
+
+
+def suggest(name: str, candidates: "Iterable[object]") -> str:
+    """A "did you mean" to end a message with, or nothing if no candidate is near."""
+    try:
+        from difflib import get_close_matches
+    except ImportError:  # the failure is inside one of the modules that difflib needs
+        return ""
+    names = {item.lower(): item for item in candidates if type(item) is str and item != name}
+    matches = get_close_matches(name.lower(), names, n=1)
+    return f"; did you mean {names[matches[0]]!r}?" if matches else ""
+
+
+def is_private_file(file: str) -> bool:
+    """Whether the file is one of lazypatch's private ones, whose frames tell users nothing."""
+    return file.startswith(_PRIVATE_FILES)
+
+
+def without_machinery(traceback: "TracebackType | None") -> "TracebackType | None":
+    """A copy of the traceback without lazypatch's and importlib's frames."""
+    kept = []
+    while traceback is not None:
+        file = traceback.tb_frame.f_code.co_filename
+        if not (is_private_file(file) or file.startswith("<frozen importlib._bootstrap")):
+            kept.append(traceback)
+        traceback = traceback.tb_next
+    for entry in reversed(kept):
+        traceback = type(entry)(traceback, entry.tb_frame, entry.tb_lasti, entry.tb_lineno)
+    return traceback

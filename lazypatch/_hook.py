@@ -2,7 +2,7 @@
 
 import sys
 
-from lazypatch._registry import dummy_makers, lock, probes, roots
+from lazypatch._registry import dummy_makers, import_bans, lock, roots
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -12,21 +12,23 @@ if TYPE_CHECKING:
     from types import ModuleType
     from typing import Any
 
-_FINDER_SEARCH = vars(sys.modules["_frozen_importlib"])["_find_spec"].__code__
+_IMPORTLIB_SEARCH = vars(sys.modules["_frozen_importlib"])["_find_spec"].__code__
 
 
 class Finder:
+    """Is asked about every import in the process, and passes the few that matter to the engine."""
+
     def find_spec(
         self, name: str, path: "Sequence[str] | None" = None, target: "ModuleType | None" = None
     ) -> "ModuleSpec | None":
-        if name.partition(".")[0] not in roots and not probes:
+        if name.partition(".")[0] not in roots and not import_bans:
             return None
-        if name.startswith("lazypatch._"):
+        if name.startswith("lazypatch._"):  # or loading the engine would need the engine
             return None
         with lock:
-            from lazypatch import _find
+            from lazypatch import _engine
         install()  # someone may have rebound sys.meta_path to a plain list
-        return _find.find_spec(name, path, target)
+        return _engine.find_spec(name, path, target)
 
     def find_distributions(
         self, context: "DistributionFinder.Context | None" = None
@@ -35,8 +37,8 @@ class Finder:
         if context is None or not context.name or not dummy_makers:
             return []
         with lock:
-            from lazypatch._dummy import metadata
-        return metadata.find_distributions(context)
+            from lazypatch import _engine
+        return _engine.find_distributions(context)
 
     def __repr__(self) -> str:
         return "<lazypatch finder>"
@@ -45,19 +47,21 @@ class Finder:
 class MetaPath(list):  # type: ignore[type-arg]
     """``sys.meta_path`` while the hook is in: importlib asks our finder first, wherever it stands.
 
-    Some tools put their finder in front and import on the next line. The list itself keeps the
-    order they gave it, so they find and remove their finder where they left it.
+    Some tools put their finder in front and import on the next line, which leaves us no moment to
+    move back to the front. So the list gives another order to importlib alone. Everyone else sees
+    the order that they gave it, and finds their finder where they left it.
     """
 
     __slots__ = ("plain",)
-    plain: "list[Any]"
+    plain: "list[Any]"  # the list that this one replaced, which uninstall() puts back
 
     def __iter__(self) -> "Iterator[Any]":
-        if (self and self[0] is finder) or sys._getframe(1).f_code is not _FINDER_SEARCH:
+        if (self and self[0] is finder) or sys._getframe(1).f_code is not _IMPORTLIB_SEARCH:
             return list.__iter__(self)
         return iter([finder, *(other for other in self[:] if other is not finder)])
 
     def __radd__(self, front: "list[Any]") -> "MetaPath":
+        """``sys.meta_path = [theirs] + sys.meta_path`` must not make it a plain list again."""
         joined = MetaPath([*front, *self])
         joined.plain = self.plain
         return joined

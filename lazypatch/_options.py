@@ -1,4 +1,4 @@
-"""Checking the options of the verbs."""
+"""Checking the options of the verbs and of ``group()``, before anything is registered."""
 
 from lazypatch._target import parse_module
 
@@ -6,17 +6,10 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-_GUARDS = ("requires", "when", "reason", "origin")
-_COMMON = (*_GUARDS, "missing", "aliases", "early", "expect")
-OPTIONS = {
-    "replace": (*_COMMON, "override"),
-    "wrap": (*_COMMON, "order"),
-    "around": (*_COMMON, "order"),
-    "group": _COMMON,
-    "on_import": (*_GUARDS, "missing"),
-    "dummy": (*_GUARDS, "visible_to", "version"),
-}
+    from lazypatch._registry import Verb
+
 _MISSING = ("error", "skip", "add", "dummy")
+# For each option, the types that it takes, and how an error words that.
 _TYPES: "dict[str, tuple[tuple[type, ...], str]]" = {
     "aliases": ((bool, type(None)), "True, False or None"),
     "early": ((bool,), "True or False"),
@@ -29,6 +22,25 @@ _TYPES: "dict[str, tuple[tuple[type, ...], str]]" = {
     "expect": ((str, tuple, list, set, frozenset, type(None)), "a fingerprint or several"),
     "missing": ((str,), "a string"),
 }
+
+
+def check_verb_options(verb: "Verb", options: "dict[str, Any]") -> "dict[str, Any]":
+    checked = check_options(verb.name, verb.options, options)
+    if verb.targets_module and checked.get("missing") == "add":
+        raise ValueError(f"{verb.name}() has no attribute to add; missing='dummy' makes a module")
+    return checked
+
+
+def check_options(
+    function: str, allowed: "tuple[str, ...]", options: "dict[str, Any]"
+) -> "dict[str, Any]":
+    """Return the options as they are stored. ``function`` is the name that errors give."""
+    checked = {}
+    for name, value in options.items():
+        if name not in allowed:
+            raise TypeError(f"{function}() has no option {name!r}; it takes {', '.join(allowed)}")
+        checked[name] = check_option(name, value)
+    return checked
 
 
 def check_option(name: str, value: "Any") -> "Any":
@@ -55,16 +67,6 @@ def check_option(name: str, value: "Any") -> "Any":
         if not value:
             raise ValueError("expect= takes at least one fingerprint")
     return value
-
-
-def check_options(verb: str, options: "dict[str, Any]") -> "dict[str, Any]":
-    for name, value in options.items():
-        if name not in OPTIONS[verb]:
-            raise TypeError(f"{verb}() has no option {name!r}; it takes {', '.join(OPTIONS[verb])}")
-        options[name] = check_option(name, value)
-    if verb == "on_import" and options.get("missing") == "add":
-        raise ValueError("on_import() has no attribute to add; missing='dummy' makes a module")
-    return options
 
 
 def _packages(value: "Any") -> "tuple[str, ...]":

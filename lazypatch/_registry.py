@@ -1,4 +1,8 @@
-"""The process's state: which patches exist, which modules they wait for, and who registers."""
+"""What registering writes and reads: the verbs, a record of each patch, and the process's tables.
+
+docs/architecture.md defines the words that are used here. This file is loaded at every start, so
+a table that only the engine needs lives with the module that owns it.
+"""
 
 import _imp
 import _thread
@@ -6,24 +10,65 @@ import _thread
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
-    from types import CodeType
+    from types import CodeType, FrameType
     from typing import Any, Literal
 
     from lazypatch._errors import PatchError
-    from lazypatch._group import GroupState
-    from lazypatch._sets import SetLoad
     from lazypatch._target import Target
 
     State = Literal["pending", "applied", "skipped", "failed", "undone"]
 
 
-class Record:
-    """One registration. Its public face is ``Patch``.
+class Verb:
+    """A kind of patch. The engine asks for a trait, and never for the name.
 
-    Defaults live on the class, so that a pending patch stays small.
+    A verb that neither calls back nor makes a dummy stores a value. It needs a class in
+    ``_layers/layer.py``, which says how that value is built.
     """
 
-    # What was asked for.
+    def __init__(
+        self,
+        name: str,
+        options: "tuple[str, ...]",
+        *,
+        replaces: bool = False,
+        calls_back: bool = False,
+        makes_dummy: bool = False,
+    ) -> None:
+        self.name = name  # for messages and reports
+        self.options = options
+        # Its payload is the new value and ignores the old one. So the payload can be any object,
+        # it can stand where there was no attribute, and two on one target are in conflict.
+        self.replaces = replaces
+        self.calls_back = calls_back  # its payload is called with the module
+        self.makes_dummy = makes_dummy
+        self.targets_module = calls_back or makes_dummy  # and not an attribute
+
+
+_ANY_VERB = ("requires", "when", "reason", "origin")
+SHARED_OPTIONS = (*_ANY_VERB, "missing", "aliases", "early", "expect")  # a group takes these too
+
+REPLACE = Verb("replace", (*SHARED_OPTIONS, "override"), replaces=True)
+WRAP = Verb("wrap", (*SHARED_OPTIONS, "order"))
+AROUND = Verb("around", (*SHARED_OPTIONS, "order"))
+ON_IMPORT = Verb("on_import", (*_ANY_VERB, "missing"), calls_back=True)
+DUMMY = Verb("dummy", (*_ANY_VERB, "visible_to", "version"), makes_dummy=True)
+
+
+class Record:
+    """All that is known of one patch. Users get a ``Patch``, which shows a part of it.
+
+    Each field has one writer, the module that is named above it. Defaults live on the class, so
+    that a pending patch stays small.
+    """
+
+    is_for_program = False  # see ProgramRecord
+
+    # Written by _patch, while the patch is registered, and never again.
+    verb: Verb
+    target: "Target"
+    payload: "Any"  # the replacement, decorator, wrapper or callback, or a ref to one
+    # The options, which help(lazypatch.replace) and help(lazypatch.dummy) explain.
     missing = "error"
     aliases: "bool | None" = None
     early = False
@@ -35,47 +80,52 @@ class Record:
     override = False
     visible_to: "tuple[str, ...] | None" = None
     version: "str | None" = None
-
-    is_for_main = False
-
+    stated_origin: "str | None" = None  # origin=
     # Who asked.
-    caller: "CodeType"
-    offset: int  # in the caller's bytecode; finding the line is slow, and seldom needed
-    stated_origin: "str | None" = None
-    registrar: "str | None" = None  # the module, which keeps its copies of the original
-    folder: "str | None" = None  # where its patch set lies, and so may the modules of its refs
-    group: "GroupState | None" = None
-    patch: "Any" = None
-    serial = 0
+    caller: "CodeType"  # the code that called the verb
+    offset: int  # of the call in that code; turning it into a line is slow, and seldom needed
+    registrar: "str | None"  # the name of the caller's module
+    folder: "str | None" = None  # where its patch set lies; a ref's module is sought there too
+    group: "GroupState | None" = None  # the innermost group that it joined
+    patch: "Any"  # its Patch
+    serial: int  # counts up in the order of registration
 
-    # How far it has come.
+    # Written by _apply.lifecycle, whose docstring explains states and rounds.
     state: "State" = "pending"
-    error: "PatchError | None" = None
     problem = ""  # why it failed or was skipped
-    module: "Callable[[], object] | None" = None  # the anchor as it was when the patch applied
-    stacks: "tuple[Any, ...]" = ()  # one for each execution of the target that it was applied to
-    absence: "Any" = None  # shared by the dummies that it makes
-    arounds: "tuple[Any, ...]" = ()
-    anchor: "str | None" = None  # the module in which the target was found
-    definition: "Target | None" = None  # where a re-exported target is defined
-    awaited: "str | None" = None  # the module that its ref is waiting for
-    overdue: "str | None" = None  # the module whose import went on while its ref was waiting
-    failed_in: "str | None" = None  # the module whose import it failed
-    lazy_name: "str | None" = None  # the name that its anchor has yet to serve
-    via: "tuple[int, ...]" = ()  # the ids of the classes and objects on its path
-    discovered: "tuple[str, ...]" = ()  # modules it watches that the target does not spell out
-    early_obstacle: "str | None" = "the module is already loaded"  # None once its code is prepared
-    release: "Callable[[Record], None] | None" = None  # what else there is to do on undo
-    # Each execution of the anchor starts a round. A patch is due once in each round.
+    error: "PatchError | None" = None  # set while it is failed
+    failed_in: "str | None" = None  # the module whose import raised that error
     round = 0
-    cleared_round = -1
-    called_round = -1
-    settled_round = -1
+    settled_round = -1  # the last round in which it was applied or skipped
+    guards_passed_round = -1  # the last round in which requires= and when= let it through
+    called_round = -1  # the last round in which its callback was called
+    ref_waits_for: "str | None" = None  # a module that its ref needs, and that is still executing
+    imported_unpatched: "str | None" = None  # the target's module, if its import ended meanwhile
+    lazy_name: "str | None" = None  # the lazy name whose first use it waits for
+    on_undo: "Callable[[Record], None] | None" = None  # how a dummy is cleared away
 
-    def __init__(self, verb: str, target: "Target", payload: "Any") -> None:
-        self.verb = verb
-        self.target = target
-        self.payload = payload
+    # Written by _watching.
+    also_watches: "tuple[str, ...]" = ()  # modules that the target does not spell out
+
+    # Written by _apply.run.
+    found_in: "str | None" = None  # the name of the last module on the target's path
+
+    # Written by _apply.placing, each time the patch applies.
+    applied_in: "Callable[[], object] | None" = None  # a weak reference to that module
+    path_ids: "tuple[int, ...]" = ()  # of the classes and objects between module and attribute
+    definition: "Target | None" = None  # where the target is defined, if it is a re-export
+
+    # Written by _apply.early.
+    early_obstacle: "str | None" = "the module is already loaded"  # None if early=True can work
+
+    # Written by _layers.change.
+    stacks: "tuple[Any, ...]" = ()  # each Stack that it lies in, the newest last
+
+    # Written by _layers.layer.
+    arounds: "tuple[Any, ...]" = ()  # each Around that was made for it, to switch off at undo
+
+    # Written by _dummy.module.
+    absence: "Any" = None  # the Absence that all its dummies share
 
     @property
     def origin(self) -> str:
@@ -85,54 +135,104 @@ class Record:
         return f"{self.caller.co_filename}:{next(lines, None)}"
 
     @property
+    def has_guard(self) -> bool:
+        return self.requires is not None or self.when is not None
+
+    @property
     def is_due(self) -> bool:
         return self.settled_round != self.round and self.state not in ("failed", "undone")
 
+    @property
+    def is_early(self) -> bool:
+        """The launched program is always patched early: once it has run, it is too late."""
+        return self.early or self.is_for_program
+
+    @property
+    def group_has_fallen(self) -> bool:
+        return self.group is not None and any(group.has_fallen for group in self.group.lineage())
+
+
+class ProgramRecord(Record):
+    """A patch on ``__main__:name``. It is skipped unless the launcher runs the program."""
+
+    is_for_program = True
+    state = "skipped"
+    problem = "the launcher does not run this program"
+
+
+class GroupState:
+    """Patches that stand or fall together. Users get a ``Group``."""
+
+    # Written by _group.
+    name: str
+    on_failure: "Callable[[PatchError], object] | None"
+    defaults: "dict[str, Any]"  # the options that it gives its patches
+    members: "list[Record]"  # those of nested groups too
+    parent: "GroupState | None" = None  # the group around it
+    opened_in_import: "FrameType | None" = None  # the import under way when its block was entered
+
+    # Written by _apply.outcome.
+    has_fallen = False
+    is_notified = False  # on_failure has been called, or is about to be
+
+    def lineage(self) -> "list[GroupState]":
+        """This group, then those around it, from the inside out."""
+        return [self, *(self.parent.lineage() if self.parent else ())]
+
+
+class SetLoad:
+    """One loading of a patch set. Written by _start.sets; registering adds to ``records``."""
+
+    def __init__(self, folder: "str | None", missing: "str | None") -> None:
+        self.folder = folder
+        self.missing = missing  # the default of that option for the set's patches
+        self.records: list[Record] = []
+        self.module_name = ""  # under which the set runs
+        self.modules_before: set[str] = set()  # what was loaded before it ran
+
 
 class _ThreadState(_thread._local):
-    group: "GroupState | None" = None
+    """What this thread is in the middle of, as far as that concerns a new patch."""
+
+    group: "GroupState | None" = None  # the innermost `with group(...)` block
     loading: "SetLoad | None" = None
-    batch: "dict[Any, None] | None" = None  # stacks whose copies are sought when the batch ends
-    reaching: "tuple[tuple[int, str], ...]" = ()  # lazy names that are being looked up
-    forbid_imports = False
-    searching: "tuple[str, ...]" = ()  # names for which the hook is asking the other finders
-    stranded: "list[Record] | None" = None  # patches for the run in progress to try again
+    batch: "dict[Any, None] | None" = None  # the stacks whose copies are sought when it ends
 
 
 class _Settings:
-    verbose = False
-    keep_going = False  # record failures instead of raising them: `check` wants them all
+    verbose = False  # print each patch as it applies
+    keep_going = False  # note failures instead of raising them: `check` wants to list them all
     last_serial = 0
-    has_main_patches = False
-
-    def __init__(self) -> None:
-        self.resolved: list[str] = []  # the items of LAZYPATCH that have been loaded
-        self.installed_sets: dict[str, Any] = {}  # what children=True passes on
+    has_program_patches = False
 
 
 class _ImportLock:
+    """The interpreter's import lock, which guards all of lazypatch's tables too.
+
+    A lock of our own could be taken before the import lock by one thread and after it by another,
+    and the two would deadlock. This one is also re-entrant, and ``fork()`` takes it, so a child
+    never inherits a table that is half changed. For the same reason lazypatch imports its own
+    modules under it. User code must never run under it.
+    """
+
     __enter__ = staticmethod(_imp.acquire_lock)
 
     def __exit__(self, *exc_info: object) -> None:
         _imp.release_lock()
 
 
-# The interpreter's import lock guards our tables too: it is re-entrant, fork() takes it, and a
-# second lock could be taken in the other order. Our own late imports also happen under it, so that
-# no fork leaves one of them half done. User code never runs under it.
 lock = _ImportLock()
 thread = _ThreadState()
 settings = _Settings()
 
-records: "dict[Record, None]" = {}
+# A dict whose values are all None serves as a set that keeps its order.
+records: "dict[Record, None]" = {}  # every patch that is not undone, oldest first
 watchers: "dict[str, dict[Record, None]]" = {}  # by module; "pkg.*" stands for all below pkg
 replacements: "dict[str, tuple[Record, ...]]" = {}  # by path, to see conflicts before any import
-dummy_makers: "dict[Record, None]" = {}
-routed: "dict[Record, None]" = {}  # applied through a class or object that could be replaced
-roots: "set[str]" = set()  # top-level names under which the hook may have work
-executing: "dict[str, bool]" = {}  # name: whether the body still runs, or only patching is left
-orphans: "dict[str, dict[str, object]]" = {}  # submodules that outlived their package's import
-loaded_sets: "dict[str, SetLoad]" = {}  # by real path or module name
-set_files: "dict[str, str]" = {}  # the module names of sets that are files, by their files' stems
-uninstalled: "set[str | None]" = set()  # modules whose patches uninstall() has undone
-probes: "list[None]" = []  # one item for each thread that forbids imports
+dummy_makers: "dict[Record, None]" = {}  # from dummy() or missing="dummy"
+uninstalled: "set[str | None]" = set()  # the modules whose patches uninstall() has undone
+
+# What the hook looks at, so that it can leave most imports alone without loading the engine.
+roots: "set[str]" = set()  # top-level names under which it may have work
+set_files: "dict[str, str]" = {}  # the module name of each patch set that is a file, by its stem
+import_bans: "list[None]" = []  # one item for each thread that must not import; see _lookup.lazy

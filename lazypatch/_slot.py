@@ -1,17 +1,33 @@
-"""One attribute of one module, class or instance, read and written without running its code."""
+"""One attribute of one module, class or instance, read and written without running its code.
+
+``getattr``, ``isinstance`` and even hashing a class can run user code, or wake a lazy module. So
+the engine reads *raw* values, as they lie in the owner's dict: a ``staticmethod`` object, for
+example, and not the function that attribute access would give.
+"""
+
+import _weakref
 
 from lazypatch._cpython import class_dict, class_mro, is_module, module_dict, namespace
-from lazypatch._live import hold_weakly
-from lazypatch._messages import Refusal
+from lazypatch._errors import Refusal
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from types import MappingProxyType
     from typing import Any
 
+# Stands for an attribute that is not there. None would not do, since that is a value.
 ABSENT: "Any" = type("Absent", (), {"__repr__": lambda _: "<absent>"})()
-_IMMUTABLE_TYPE = 1 << 8
+_IMMUTABLE_TYPE = 1 << 8  # a bit of type.__flags__
 _DICT_OF = {"module": module_dict, "class": class_dict, "instance": namespace}
+
+
+def hold_weakly(value: object) -> "Callable[[], object]":
+    """A weak reference where the value allows one, else a strong one of the same shape."""
+    try:
+        return _weakref.ref(value)
+    except TypeError:
+        return lambda: value
 
 
 def is_class(value: object) -> bool:
@@ -28,7 +44,7 @@ def mro(cls: object) -> "tuple[type, ...]":
 
 
 def members(owner: object) -> "MappingProxyType[str, Any] | dict[str, Any]":
-    """What the owner itself holds."""
+    """What the owner itself holds, without what it inherits."""
     if is_class(owner):
         held: MappingProxyType[str, Any] = class_dict(owner)
         return held
@@ -44,6 +60,7 @@ def provider(classes: "tuple[type, ...]", name: str) -> "type | None":
 
 
 def class_attribute(cls: object, name: str) -> "Any":
+    """The raw value that the class holds or inherits, or ABSENT."""
     found = provider(mro(cls), name)
     return ABSENT if found is None else members(found)[name]
 
@@ -57,7 +74,7 @@ def describe_owner(owner: "Any") -> str:
 
 
 class Slot:
-    """The owner is held weakly: a patch does not keep it alive."""
+    """A name on an owner. The owner is held weakly: a patch does not keep it alive."""
 
     __slots__ = ("_member", "key", "kind", "name", "owner")
 
@@ -66,10 +83,10 @@ class Slot:
         self.name = name
         self.key = (id(owner), name)
         self.kind = "module" if is_module(owner) else "class" if is_class(owner) else "instance"
-        self._member: Any = None
+        self._member: Any = None  # for a name in __slots__, the descriptor that holds its value
         if self.kind == "instance":
             member = class_attribute(type(owner), name)
-            if type(member).__name__ == "member_descriptor":  # a name in __slots__
+            if type(member).__name__ == "member_descriptor":
                 self._member = member
 
     def is_same(self, other: "Slot | None") -> bool:
@@ -77,6 +94,7 @@ class Slot:
         return other is not None and self.key == other.key and self.owner() is other.owner()
 
     def read(self) -> "Any":
+        """The raw value that the owner itself holds, or ABSENT."""
         owner = self.owner()
         if owner is None:
             return ABSENT
@@ -99,6 +117,7 @@ class Slot:
         return ABSENT if cls is None else members(cls)[self.name]
 
     def write(self, value: object) -> None:
+        """Store a raw value. ABSENT deletes the attribute."""
         owner: Any = self.owner()
         if owner is None or self.read() is value:
             return
@@ -139,15 +158,15 @@ class Slot:
             return
         if self.name.startswith("__") and self.name.endswith("__") and callable(inherited):
             raise Refusal(f"Python looks {self.name} up on the class, not on the object; {instead}")
-        if namespace(owner) is not namespace(owner):
+        if namespace(owner) is not namespace(owner):  # without a dict, each call gives a new one
             if is_immutable(cls):
                 instead = "replace the object itself, or patch the function that creates it"
             raise Refusal(f"{describe_owner(owner)} has no __dict__ to hold a patch; {instead}")
 
 
 def _write_class(cls: type, name: str, value: object) -> None:
-    # Going past the metaclass keeps its code from running under our lock and altering the value.
-    # A metaclass that sets attributes in C does not allow that.
+    # A metaclass's __setattr__ would run under our lock, and might alter the value, so go past it.
+    # CPython forbids that if the metaclass sets attributes in C; then it has to be asked.
     try:
         type.__delattr__(cls, name) if value is ABSENT else type.__setattr__(cls, name, value)
     except TypeError:

@@ -8,15 +8,22 @@ MAX_LENGTH = 1000
 MAX_DEPTH = 50
 _MAX_REMEMBERED = 32
 
-_known: "dict[str, tuple[str, ...]]" = {}  # patches on one module share the list of its packages
+# The results of _modules_down_to(). Patches come in runs on one module, and then share its tuple.
+_known: "dict[str, tuple[str, ...]]" = {}
 
 
 class Target:
-    """A dotted path, of which the first ``split`` parts name a module.
+    """What a patch is for. Nothing changes it once it is made.
 
-    ``split`` is None in the dotted spelling, where only importing can tell. ``modules`` are those
-    that the path does or may run through, outermost first. A live target has an ``owner`` instead,
-    and its path serves only to describe it.
+    ============  ====================  ===========================  =========================
+    ``text``      ``"a.b:C.f"``         ``"a.b.C.f"``                made up, for ``(C, "f")``
+    ``modules``   ``("a", "a.b")``      ``("a", "a.b", "a.b.C")``    ``()``
+    ``split``     2                     None                         None
+    ``owner``     None                  None                         a weak reference to ``C``
+    ============  ====================  ===========================  =========================
+
+    ``split`` is how many parts name a module. In the dotted spelling only importing can tell, so
+    there ``modules`` holds all that may be one. ``path`` is the text with dots alone.
     """
 
     __slots__ = ("modules", "owner", "path", "split", "text")
@@ -29,7 +36,7 @@ class Target:
         owner: "Callable[[], object] | None" = None,
     ) -> None:
         self.text = text
-        self.path = text.replace(":", ".")  # the same for both spellings
+        self.path = text.replace(":", ".")
         self.modules = modules
         self.split = split
         self.owner = owner
@@ -52,11 +59,13 @@ class Ref:
 
 
 def is_within(name: str, package: str) -> bool:
+    """Whether the dotted name is that package, or lies below it."""
     return name == package or name.startswith(package + ".")
 
 
 def parse_path(text: str, what: str) -> Target:
-    if len(text) > MAX_DEPTH:
+    """``what`` is "target" or "ref", for the error."""
+    if len(text) > MAX_DEPTH:  # a shorter text is within both limits
         _check_size(text, what)
     module, colon, attributes = text.partition(":")
     if not colon:
@@ -87,7 +96,7 @@ def _check_size(text: str, what: str) -> None:
 
 
 def _modules_down_to(name: str) -> "tuple[str, ...]":
-    """Nothing if the name is malformed."""
+    """``("a", "a.b")`` for ``"a.b"``. Empty if the name is malformed."""
     package, dot, last = name.rpartition(".")
     # importlib also loads names that no import statement can spell, such as "0001-initial".
     if not (last and ("_" + last.replace("-", "_")).isidentifier()):

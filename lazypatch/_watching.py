@@ -1,19 +1,38 @@
-"""Which patches wait for which module, and which modules are running."""
+"""Which patches wait for which module, and which modules are running.
+
+A patch *watches* a module if the end of that module's execution may let it go on. From its
+registration it watches each module that its target spells. The engine adds others as it learns of
+them: the module that a ref needs, the one that defines a re-export, or ``"pkg.*"`` for all modules
+below a package.
+"""
+
+import _thread
 
 from lazypatch._cpython import is_executing
 from lazypatch._registry import (
     Record,
     dummy_makers,
-    executing,
     lock,
-    orphans,
     records,
     replacements,
     roots,
-    routed,
     set_files,
     watchers,
 )
+
+
+class _ThreadState(_thread._local):
+    searching: "tuple[str, ...]" = ()  # the modules for which the hook is asking the other finders
+
+
+thread = _ThreadState()
+
+# The watched modules that are being imported, written by _apply.events. True while the body runs,
+# and False once only the patching is left.
+executing: "dict[str, bool]" = {}
+# Submodules that a ref's failed import has left without their package, by package and then by
+# name. _lookup.refs notes them, and _apply.packages binds them when the package is imported again.
+orphans: "dict[str, dict[str, object]]" = {}
 
 
 def watch(record: Record, name: str) -> None:
@@ -21,7 +40,7 @@ def watch(record: Record, name: str) -> None:
         if record in records and record not in watchers.get(name, ()) and name != "__main__":
             watchers.setdefault(name, {})[record] = None
             roots.add(name.partition(".")[0])
-            record.discovered += (name,)
+            record.also_watches += (name,)
 
 
 def unwatch(record: Record, name: str) -> None:
@@ -32,28 +51,22 @@ def unwatch(record: Record, name: str) -> None:
             if not watching:
                 del watchers[name]
                 _release_root(name)
-        if name in record.discovered:
-            record.discovered = tuple(other for other in record.discovered if other != name)
+        if name in record.also_watches:
+            record.also_watches = tuple(other for other in record.also_watches if other != name)
 
 
 def _release_root(name: str) -> None:
+    """Let the hook ignore a top-level name again, if nothing under it is of interest."""
     if name in roots and name not in set_files and not orphans:
         if not any(other.startswith(name + ".") for other in watchers):
             roots.discard(name)
 
 
-def remove(record: Record) -> None:
-    with lock:
-        records.pop(record, None)
-        retire(record)
-
-
-def retire(record: Record) -> None:
-    """Keep a patch listed, and out of every later import."""
+def unwatch_all(record: Record) -> None:
+    """Keep the patch out of every later import. It stays in the list of patches."""
     with lock:
         dummy_makers.pop(record, None)
-        routed.pop(record, None)
-        for name in (*record.discovered, *reversed(record.target.modules)):
+        for name in (*record.also_watches, *reversed(record.target.modules)):
             unwatch(record, name)
         path = record.target.path
         rivals = tuple(other for other in replacements.pop(path, ()) if other is not record)

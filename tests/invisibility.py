@@ -25,14 +25,15 @@ EXPLAINED = {}
 def watch_every_module():
     """Returns the list to which the name of each module is added that runs under the hook."""
     import lazypatch
-    from lazypatch import _events, _find, _registry, _watching  # noqa: F401
+    from lazypatch import _engine, _registry, _watching  # noqa: F401
+    from lazypatch._apply import events
 
     class Everything(type(_registry.roots)):
         def __contains__(self, name):
             return True
 
     executed = []
-    finish = _events.Execution.finish
+    finish = events.Execution.finish
 
     def note_and_finish(execution):
         executed.append(execution.name)
@@ -43,7 +44,7 @@ def watch_every_module():
         if name.startswith("lazypatch.") and vars(module).get("roots") is roots:
             module.roots = everything
     _watching.is_watched = lambda name: True
-    _events.Execution.finish = note_and_finish
+    events.Execution.finish = note_and_finish
     lazypatch.install()
     return executed
 

@@ -1,10 +1,14 @@
-"""Starts lazypatch in a child process. Any Python may run this file, however old."""
+"""Starts lazypatch in a child process, whose parent has put this folder first on PYTHONPATH.
+
+Any Python may run this file, however old, and its own lazypatch may be of another version.
+"""
 
 import os
 import sys
 
 
 def _run_hidden_sitecustomize():  # type: () -> None
+    """Python runs only the first sitecustomize on its path. Run the one that this hides."""
     this = sys.modules.pop(__name__)
     try:
         __import__("sitecustomize")
@@ -25,12 +29,18 @@ def _start_lazypatch():  # type: () -> None
             return _start.install_in_child()
         except ImportError:
             pass
-    is_disabled = os.environ.get("LAZYPATCH_DISABLE", "0") not in ("", "0")
-    if not is_disabled and os.environ.get("_LAZYPATCH_WARNED") != sys.executable:
+    if os.environ.get("_LAZYPATCH_WARNED") != sys.executable and not _is_disabled():
         os.environ["_LAZYPATCH_WARNED"] = sys.executable
         sys.stderr.write(
             "lazypatch: not installed for " + sys.executable + ", which runs unpatched\n"
         )
+
+
+def _is_disabled():  # type: () -> bool
+    package, names = os.path.dirname(os.path.dirname(__file__)), globals().copy()
+    with open(os.path.join(package, "_start", "switch.py")) as stream:
+        exec(stream.read(), names)
+    return bool(names["is_disabled"]())
 
 
 def _leave_the_path():  # type: () -> None

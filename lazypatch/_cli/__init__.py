@@ -1,14 +1,18 @@
-"""The ``lazypatch`` command. Each subcommand loads only what it needs."""
+"""The ``lazypatch`` command. Each subcommand loads only what it needs.
+
+``options`` reads the command line, and ``config`` makes a plan of it. The commands are ``run``,
+which is the launcher, ``execute``, ``check`` and ``site``.
+"""
 
 import sys
 
-from lazypatch import _start
+from lazypatch import _cpython, _start
 from lazypatch._cli import options
 from lazypatch._errors import PatchError
 
 
 def main() -> None:
-    if not getattr(sys.flags, "safe_path", sys.flags.isolated):
+    if not _cpython.has_safe_path():
         del sys.path[0]  # our own folder or the current one; the program gets its own
     try:
         command = options.parse(sys.argv[1:])
@@ -24,7 +28,7 @@ def main() -> None:
     except PatchError as error:
         sys.stderr.write(_start.explain(error))
         sys.exit(1)
-    run.execute(program)
+    run.execute(program)  # out here, so that the program's own errors are not taken for ours
 
 
 def _subcommand(command: options.Command) -> int:

@@ -3,26 +3,27 @@
 import os
 import sys
 
-from lazypatch import _events, _guards, _registry, _sets, _start
+from lazypatch import _registry
+from lazypatch._apply import events, guards, lifecycle
 from lazypatch._cli import config
 from lazypatch._cli.options import Command, UsageError
-from lazypatch._errors import PatchError
-from lazypatch._files import write_atomically
-from lazypatch._locate import ImportingWalk
-from lazypatch._messages import Refusal, describe
-from lazypatch._outcome import settle
-from lazypatch._plan import Plan
+from lazypatch._errors import PatchError, Refusal, describe, suggest
+from lazypatch._lookup.walk import ImportingWalk
 from lazypatch._registry import Record
 from lazypatch._report import checks, findings, table
+from lazypatch._report.files import write_atomically
+from lazypatch._start import sets
+from lazypatch._start.plan import Plan
+from lazypatch._start.switch import is_disabled
 from lazypatch._target import is_within
 
 
 def main(command: Command) -> int:
     errors: list[str] = []
     plan = config.plan_for(command, errors)
-    if _start.is_disabled():
+    if is_disabled():
         raise UsageError("LAZYPATCH_DISABLE is set, so there is nothing to check")
-    if not (plan.sets or errors or _registry.loaded_sets):
+    if not (plan.sets or errors or sets.loaded):
         raise UsageError("no patch set to check: give -p, set LAZYPATCH, or add [tool.lazypatch]")
     # Whatever the targets print, now or at exit, goes to stderr.
     sys.stdout.flush()
@@ -49,13 +50,11 @@ def _load(plan: Plan) -> list[str]:
     """Returns the errors of the sets that cannot be loaded."""
     _registry.settings.keep_going = True
     _registry.settings.verbose = bool(plan.verbose)
-    folder = config.current_folder()
-    if folder is not None and not getattr(sys.flags, "safe_path", sys.flags.isolated):
-        sys.path.insert(0, folder)
+    config.put_on_path(config.current_folder())
     errors = []
     for patch_set in plan.sets:
         try:
-            _sets.load_all([patch_set])
+            sets.load_all([patch_set])
         except PatchError as error:
             errors.append(str(error))
     return errors
@@ -69,7 +68,7 @@ def _import_targets() -> None:
     while waiting := [record for record in list(_registry.records) if record not in tried]:
         for record in waiting:
             tried.add(record)
-            if record.state == "pending" and record.verb != "dummy":
+            if record.state == "pending" and not record.verb.makes_dummy:
                 if shows_progress:
                     line = f"[{len(tried)}/{len(_registry.records)}] {record.target.text}"
                     print(f"\r\x1b[K{line[:79]}", end="", file=sys.stderr, flush=True)
@@ -79,16 +78,19 @@ def _import_targets() -> None:
 
 
 def _import_target(record: Record, broken: dict[str, BaseException]) -> None:
-    """``broken`` spares the patches on one module from running its failing import again."""
+    """Import the patch's target, which applies the patch. If that cannot be, skip or fail it.
+
+    ``broken`` has the error of each module whose import has failed, so that it runs only once.
+    """
     modules = record.target.modules
     error = broken.get(modules[-1])
     if error is None:
         try:
-            walk = ImportingWalk(record.target, ends_at_module=record.verb == "on_import")
+            walk = ImportingWalk(record.target, ends_at_module=record.verb.targets_module)
         except (Exception, SystemExit) as raised:
             error = raised
         else:
-            _events.complete(_events.new_run(), [record])
+            events.new_run().complete([record])
             if walk.status != "waiting":
                 return
             error = ModuleNotFoundError(name=walk.module_name)
@@ -100,26 +102,23 @@ def _import_target(record: Record, broken: dict[str, BaseException]) -> None:
         return  # it applies when a package that sees the dummy imports it
     if not is_absent and modules[-1] not in sys.modules:
         broken[modules[-1]] = error
-    run = _events.new_run()
     try:
         if is_absent:
             problem = _absence(str(getattr(error, "name", "")))
         else:
             problem = f"its module cannot be imported: {describe(error)}"
-        objection = _guards.objection(record)
-        if objection or (is_absent and record.missing == "skip"):
-            settle(record, record.round, skipped_because=objection or problem)
-        else:
-            run.fail(record, Refusal(problem))
+        objection = guards.objection(record)
     except Exception as cause:
-        run.fail(record, cause)
-    _events.complete(run)
+        events.fail_now(record, cause)
+        return
+    if objection or (is_absent and record.missing == "skip"):
+        lifecycle.settle(record, record.round, skipped_because=objection or problem)
+    else:
+        events.fail_now(record, Refusal(problem))
 
 
 def _absence(name: str) -> str:
     from pkgutil import iter_modules
-
-    from lazypatch._messages import suggest
 
     package, _, child = name.rpartition(".")
     path = getattr(sys.modules.get(package), "__path__", []) if package else None

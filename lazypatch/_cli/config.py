@@ -3,10 +3,12 @@
 import os
 import sys
 
-from lazypatch import _sets, _start
+from lazypatch import _cpython, _start
 from lazypatch._cli.options import Command
 from lazypatch._errors import PatchError
-from lazypatch._plan import Plan
+from lazypatch._start import sets
+from lazypatch._start.plan import Plan
+from lazypatch._start.switch import is_disabled
 
 MAX_PYPROJECT_BYTES = 1 << 20
 
@@ -14,7 +16,7 @@ MAX_PYPROJECT_BYTES = 1 << 20
 def plan_for(command: Command, errors: "list[str] | None" = None) -> Plan:
     """With ``errors``, a set that is not there is noted in that list instead of raised."""
     plan = Plan()
-    if not _start.is_disabled():
+    if not is_disabled():
         folder = current_folder()
         plan = _start.plan_from_environment(command.missing, folder)
         names, named_in = command.patches, "-p"
@@ -23,7 +25,7 @@ def plan_for(command: Command, errors: "list[str] | None" = None) -> Plan:
             names = read_pyproject(named_in)
         for name in names:
             try:
-                plan.sets.append(_sets.find(name, command.missing, named_in, folder))
+                plan.sets.append(sets.find(name, command.missing, named_in, folder))
             except PatchError as error:
                 if errors is None:
                     raise
@@ -38,10 +40,17 @@ def plan_for(command: Command, errors: "list[str] | None" = None) -> Plan:
 
 
 def current_folder() -> "str | None":
+    """None if it has been deleted."""
     try:
         return os.getcwd()
     except OSError:
         return None
+
+
+def put_on_path(folder: "str | None") -> None:
+    """Put the program's folder first on ``sys.path``, if Python would have."""
+    if folder is not None and not _cpython.has_safe_path():
+        sys.path.insert(0, folder)
 
 
 def read_pyproject(path: str) -> "list[str]":
@@ -54,7 +63,9 @@ def read_pyproject(path: str) -> "list[str]":
         raise PatchError(f"cannot read {path}: {error.strerror}") from None
     if len(data) > MAX_PYPROJECT_BYTES:
         raise PatchError(f"{path} is larger than 1 MiB; name the patch sets with -p")
-    if b"lazypatch" not in data.replace(b"\0", b""):  # in UTF-16 too, which deserves an error
+    # A file that does not mention us is not parsed. Without its NULs, one in UTF-16 does mention
+    # us, and gets an error instead of being passed over.
+    if b"lazypatch" not in data.replace(b"\0", b""):
         return []
     tools = _parse(data, path).get("tool")
     table = tools.get("lazypatch", {}) if isinstance(tools, dict) else {}

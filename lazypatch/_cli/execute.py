@@ -4,10 +4,10 @@ import os
 import signal
 import sys
 
-from lazypatch import _start
 from lazypatch._cli import config
 from lazypatch._cli.options import Command
-from lazypatch._plan import Plan
+from lazypatch._start.plan import Plan
+from lazypatch._start.switch import is_disabled
 
 _FORWARDED = ("SIGHUP", "SIGINT", "SIGQUIT", "SIGTERM", "SIGUSR1", "SIGUSR2", "SIGALRM", "SIGWINCH")
 _FROM_KEYBOARD = ("SIGINT", "SIGQUIT", "SIGWINCH")
@@ -16,16 +16,13 @@ _FROM_KEYBOARD = ("SIGINT", "SIGQUIT", "SIGWINCH")
 def main(command: Command) -> int:
     plan = config.plan_for(command)
     try:
-        if plan.strict and not _start.is_disabled():
+        if plan.strict and not is_disabled():
             return _run_with_receipt(command.operands, plan)
         if not plan.is_empty:
             plan.export()
         if os.name == "nt":  # there, exec starts a new process and does not wait for it
             return _supervise(command.operands)
-        for name in (
-            "SIGPIPE",
-            "SIGXFSZ",
-        ):  # Python ignores these, and a command would inherit that
+        for name in ("SIGPIPE", "SIGXFSZ"):  # Python ignores these, and the command would too
             signal.signal(getattr(signal, name), signal.SIG_DFL)
         os.execvp(command.operands[0], command.operands)
     except (OSError, ValueError) as error:
@@ -35,6 +32,7 @@ def main(command: Command) -> int:
 
 
 def _run_with_receipt(arguments: list[str], plan: Plan) -> int:
+    """Run the command, and fail if no Python in it has shown that it loaded the sets."""
     import tempfile
 
     descriptor, plan.receipt = tempfile.mkstemp(prefix="lazypatch-")
@@ -45,7 +43,7 @@ def _run_with_receipt(arguments: list[str], plan: Plan) -> int:
         was_loaded = os.path.getsize(plan.receipt) > 0
     finally:
         os.unlink(plan.receipt)
-    if status < 0:
+    if status < 0:  # a signal has ended the command, so end by the same one
         if -status != signal.SIGKILL:
             signal.signal(-status, signal.SIG_DFL)
         os.kill(os.getpid(), -status)
@@ -59,10 +57,11 @@ def _run_with_receipt(arguments: list[str], plan: Plan) -> int:
 
 
 def _supervise(arguments: list[str]) -> int:
+    """Run the command as a child, and pass signals on to it."""
     import subprocess
 
     children: list[subprocess.Popen[bytes]] = []
-    early: list[int] = []
+    early: list[int] = []  # signals that come before the child exists
 
     def forward(number: int, _: object) -> None:
         if not children:

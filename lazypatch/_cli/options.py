@@ -87,7 +87,7 @@ def _take_option(command: Command, word: str, rest: "list[str]") -> None:
     if option in _FLAGS and word.startswith("--"):
         raise UsageError(f"{option} takes no value")
     if option not in _WITH_VALUE:
-        from lazypatch._messages import suggest
+        from lazypatch._errors import suggest
 
         if word.startswith("--"):
             raise UsageError(f"unknown option {option}{suggest(option, [*_WITH_VALUE, *_FLAGS])}")

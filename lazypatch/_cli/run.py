@@ -1,4 +1,4 @@
-"""The launcher: running a program in this process, so that it cannot tell."""
+"""The launcher: running a program in this process, just as ``python`` would have run it."""
 
 import builtins
 import os
@@ -7,6 +7,8 @@ import sys
 from lazypatch import _cpython, _start
 from lazypatch._cli import config
 from lazypatch._cli.options import Command
+from lazypatch._errors import is_private_file
+from lazypatch._registry import settings
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -14,15 +16,19 @@ if TYPE_CHECKING:
     from types import CodeType, TracebackType
     from typing import Any
 
-    from lazypatch._plan import Plan
+    from lazypatch._start.plan import Plan
 
-_PRIVATE_FILES = os.path.join(os.path.dirname(os.path.dirname(__file__)), "_")
-_launcher_main = sys.modules["__main__"]  # its frame is still running
+# The program gets a new __main__. Ours is kept alive here, because its code is still running.
+_launcher_main = sys.modules["__main__"]
 
 
 def prepare(command: Command) -> "Callable[[], object]":
-    """Dress the process as ``python`` would for this program, then load the patch sets."""
+    """Set up ``sys`` and ``__main__`` for the program, and load the patch sets.
+
+    Returns the function that runs the program.
+    """
     plan = config.plan_for(command)
+    # sys.orig_argv is to read as if lazypatch and its options had not been on the command line.
     own_length = len(sys.argv)
     by_module = _cpython.namespace(_launcher_main).get("__spec__") is not None
     interpreter = sys.orig_argv[:-own_length]
@@ -67,25 +73,20 @@ def _new_main() -> "Any":
     return main
 
 
-def _put_on_path(folder: "str | None") -> None:
-    if folder is not None and not getattr(sys.flags, "safe_path", sys.flags.isolated):
-        sys.path.insert(0, folder)
-
-
 def _module(name: str, main: object) -> "Callable[[], object]":
-    _put_on_path(config.current_folder())
+    config.put_on_path(config.current_folder())
     return lambda: _through_runpy(name, alter_argv=True)
 
 
 def _through_runpy(name: str, alter_argv: bool) -> None:
     import runpy
 
-    _start.reach_main(None)
+    _start.patch_program_in_runpy(None)
     vars(runpy)["_run_module_as_main"](name, alter_argv)
 
 
 def _code(text: str, main: object) -> "Callable[[], object]":
-    _put_on_path("")
+    config.put_on_path("")
 
     def run() -> None:
         source = text + "\n"
@@ -101,7 +102,7 @@ def _code(text: str, main: object) -> "Callable[[], object]":
 
 
 def _stdin(main: object) -> "Callable[[], object]":
-    _put_on_path("")
+    config.put_on_path("")
 
     def run() -> None:
         if sys.stdin is not None and sys.stdin.isatty():
@@ -130,7 +131,7 @@ def _script(path: str, main: "Any", plan: "Plan") -> "Callable[[], object]":
             sys.stderr.write(f"lazypatch: for a command, write 'lazypatch exec [options] {path}'\n")
         sys.exit(2)
     plan.main = file
-    _put_on_path(os.path.dirname(os.path.realpath(file)))
+    config.put_on_path(os.path.dirname(os.path.realpath(file)))
     _name_file(main, file)
     main.__loader__ = _cpython.script_loader(file, data)
 
@@ -167,11 +168,11 @@ def _compile(source: "str | bytes", file: str, main: object) -> "CodeType":
 
 
 def _with_main_patches(code: "CodeType", source: "str | bytes | None", main: object) -> "CodeType":
-    if not _start.has_main_patches():
+    if not settings.has_program_patches:
         return code
-    from lazypatch import _main
+    from lazypatch._start import program
 
-    return _main.prepare(code, source, main)
+    return program.prepare(code, source, main)
 
 
 def _hide_our_frames_from_excepthook() -> None:
@@ -183,7 +184,7 @@ def _hide_our_frames_from_excepthook() -> None:
         sys.excepthook = hook
         while traceback is not None and traceback.tb_frame.f_code is not execute.__code__:
             traceback = traceback.tb_next
-        while traceback and traceback.tb_frame.f_code.co_filename.startswith(_PRIVATE_FILES):
+        while traceback and is_private_file(traceback.tb_frame.f_code.co_filename):
             traceback = traceback.tb_next
         error.__traceback__ = sys.last_traceback = traceback
         hook(kind, error, traceback)

@@ -7,11 +7,12 @@ import sysconfig
 from pathlib import Path
 
 import lazypatch
-from lazypatch import _sets, _start
 from lazypatch._cli import config
 from lazypatch._cli.options import Command
 from lazypatch._errors import PatchError
-from lazypatch._files import write_atomically
+from lazypatch._report.files import write_atomically
+from lazypatch._start import sets
+from lazypatch._start.switch import is_disabled
 
 STEM = "_lazypatch_site"
 
@@ -64,10 +65,10 @@ def main(command: Command) -> int:
 
 def _enable(folder: Path, names: list[str], missing: str | None) -> None:
     here = config.current_folder()
-    stored = [_lasting_name(_sets.find(name, missing, "", here)) for name in names]
-    lazypatch.uninstall()  # the sets that these replace are in force in this process
-    # A set that cannot load would stop every start of this Python.
-    _sets.load_all([_sets.find(name, missing, "", None) for name in stored])
+    stored = [_lasting_name(sets.find(name, missing, "", here)) for name in names]
+    lazypatch.uninstall()  # the sets that are enabled now would conflict with the new ones
+    # Try them first: a set that cannot load would stop every start of this Python.
+    sets.load_all([sets.find(name, missing, "", None) for name in stored])
     module = folder / f"{STEM}.py"
     previous = module.stat().st_mtime if module.exists() else None
     try:
@@ -83,8 +84,8 @@ def _enable(folder: Path, names: list[str], missing: str | None) -> None:
         raise
 
 
-def _lasting_name(patch_set: _sets.PatchSet) -> str:
-    """What names the set from any folder."""
+def _lasting_name(patch_set: sets.PatchSet) -> str:
+    """A name by which the set can be found from any folder."""
     if patch_set.is_file or patch_set.folder is None:
         return patch_set.name
     is_installed = patch_set.folder != config.current_folder() or patch_set.folder in sys.path
@@ -124,6 +125,6 @@ def _status(folder: Path) -> str:
         raise PatchError(f"{module} is damaged; run 'lazypatch site enable' again") from None
     if values.get("MISSING"):
         lines.append(f"with --missing {values['MISSING']}")
-    if _start.is_disabled():
+    if is_disabled():
         lines.append("LAZYPATCH_DISABLE is set, so nothing is loaded for now")
     return "\n".join([f"enabled for {sys.executable}:", *lines])

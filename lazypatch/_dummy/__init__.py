@@ -1,1 +1,7 @@
-"""Stand-ins for modules that are absent."""
+"""Stand-ins for modules that are absent.
+
+``module`` is the dummy itself, and each name in it is a ``placeholder``. A dummy for the whole
+process is served by the import hook, through ``shared`` and ``metadata``. One with ``visible_to``
+is *scoped*: ``hook`` catches the import statement that fails, and ``scoped`` serves it unless
+``guarded`` finds that the importer is ready for the failure.
+"""

@@ -1,8 +1,8 @@
-"""Telling from the source where a frame stands: under a guard, or in a decorator."""
+"""Telling from the source whether a frame's line is in a ``try`` block, or in a decorator."""
 
 import _ast
 
-from lazypatch import _source
+from lazypatch._source import reading, syntax
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -11,7 +11,8 @@ if TYPE_CHECKING:
 
 _CATCHERS = {"ImportError", "ModuleNotFoundError", "Exception", "BaseException"}
 
-# By file and spec: the name of a scope, the first and last line of a block, and what it catches.
+# The blocks that catch exceptions, by file and by the id of the module's spec, which a reload
+# changes. Each has the name of its function or class, its first and last line, and what it catches.
 _blocks: "dict[tuple[str, int], list[tuple[str, int, int, list[Any]]]]" = {}
 
 
@@ -19,7 +20,7 @@ def catches_import_error(frame: "FrameType") -> bool:
     code, names = frame.f_code, frame.f_globals
     key = (code.co_filename, id(names.get("__spec__")))
     if key not in _blocks:
-        _blocks[key] = _guarded_blocks(_source.tree_of(names))
+        _blocks[key] = _guarded_blocks(reading.tree_of(names))
     return any(
         scope == code.co_name and first <= frame.f_lineno <= last and _catches(caught, names)
         for scope, first, last, caught in _blocks[key]
@@ -27,21 +28,21 @@ def catches_import_error(frame: "FrameType") -> bool:
 
 
 def is_in_decorator(frame: "FrameType") -> bool:
-    tree = _source.tree_of(frame.f_globals)
+    tree = reading.tree_of(frame.f_globals)
     return any(
         node.decorator_list[0].lineno <= frame.f_lineno <= node.lineno
         and frame.f_code.co_name != node.name
-        for node in (() if tree is None else _source.descendants(tree))
+        for node in (() if tree is None else syntax.descendants(tree))
         if getattr(node, "decorator_list", None)
     )
 
 
 def _guarded_blocks(tree: "Any") -> "list[tuple[str, int, int, list[Any]]]":
     blocks = []
-    for scope in () if tree is None else _source.descendants(tree):
-        if isinstance(scope, (_ast.Module, *_source.DEFINITIONS)):
+    for scope in () if tree is None else syntax.descendants(tree):
+        if isinstance(scope, (_ast.Module, *syntax.DEFINITIONS)):
             name = getattr(scope, "name", "<module>")
-            for node in (node for statement in scope.body for node in _source.in_scope(statement)):
+            for node in (node for statement in scope.body for node in syntax.in_scope(statement)):
                 caught = _caught_by(node)
                 if caught:
                     blocks.append((name, node.body[0].lineno, node.body[-1].end_lineno, caught))
@@ -49,7 +50,7 @@ def _guarded_blocks(tree: "Any") -> "list[tuple[str, int, int, list[Any]]]":
 
 
 def _caught_by(node: "Any") -> "list[Any]":
-    """The exception expressions that this statement puts an end to; None stands for all."""
+    """The expressions for the exceptions that this statement swallows. None is a bare except."""
     if hasattr(node, "handlers"):
         # A handler that raises again leaves the import as fatal as it was.
         return [each.type for each in node.handlers if not isinstance(each.body[-1], _ast.Raise)]

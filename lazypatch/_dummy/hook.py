@@ -1,9 +1,14 @@
-"""The wrapper around ``builtins.__import__`` that exists while a scoped dummy does."""
+"""The wrapper around ``builtins.__import__`` that exists while a scoped dummy does.
+
+A finder cannot serve a scoped dummy. It is not told who imports, and what it finds goes into
+``sys.modules``, where everyone would see it.
+"""
 
 import builtins
 import sys
 
 from lazypatch import _cpython
+from lazypatch._apply import lifecycle
 from lazypatch._registry import Record, lock
 
 TYPE_CHECKING = False
@@ -11,7 +16,9 @@ if TYPE_CHECKING:
     from typing import Any
 
 _scoped: "dict[Record, dict[str, Any]]" = {}  # each scoped dummy, with its modules by name
-_parents: "set[str]" = set()  # `from package import dummy` fails only after __import__ is done
+# The packages above them. `from package import dummy` fails only after __import__ has returned, so
+# for these we also look at an import that has succeeded.
+_parents: "set[str]" = set()
 _ours: "list[tuple[Any, Any]]" = []  # our wrapper, and what it wraps
 
 
@@ -19,10 +26,10 @@ def add(record: Record) -> None:
     with lock:
         if record.state == "undone":
             return
-        record.release = _remove
+        lifecycle.call_on_undo(record, _remove)
         _scoped[record] = {}
         _parents.update(record.target.modules[:-1])
-        if not _ours or builtins.__import__ is _ours[0][1]:
+        if not _ours or builtins.__import__ is _ours[0][1]:  # not yet in, or taken out by someone
             _ours[:] = [(_wrap(builtins.__import__), builtins.__import__)]
             builtins.__import__ = _ours[0][0]
 
@@ -32,7 +39,8 @@ def _remove(record: Record) -> None:
         _scoped.pop(record, None)
         if not _scoped:
             _parents.clear()
-            if _ours and builtins.__import__ is _ours[0][0]:  # else it stays, and passes all on
+            # If another tool has wrapped our wrapper, it has to stay. It then passes all calls on.
+            if _ours and builtins.__import__ is _ours[0][0]:
                 builtins.__import__ = _ours.pop()[1]
 
 
@@ -60,7 +68,8 @@ def _wrap(real: "Any") -> "Any":
 
 
 def _serve(name: str, names: "Any", fromlist: "Any", level: int, absent: "str | None") -> object:
-    # A statement passes None or a filled tuple; C code and calls of __import__ pass other things.
+    # Only import statements are served. Their fromlist is None or a tuple with names in it, while
+    # C code and explicit calls of __import__ pass other things.
     is_statement = type(names) is dict and (
         fromlist is None or (type(fromlist) is tuple and fromlist)
     )

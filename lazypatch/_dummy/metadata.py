@@ -6,7 +6,7 @@ import sys
 from importlib.metadata import Distribution, DistributionFinder, MetadataPathFinder
 from pathlib import Path
 
-from lazypatch import _cpython, _registry
+from lazypatch import _cpython, _registry, _watching
 from lazypatch._dummy.module import ORIGIN
 
 
@@ -26,7 +26,7 @@ def find_distributions(context: DistributionFinder.Context) -> list[Distribution
         name = record.target.text
         if record.version is None or record.visible_to or _key(name) != _key(context.name or ""):
             continue
-        if name in _registry.thread.searching:  # its own requires= is asking
+        if name in _watching.thread.searching:  # the dummy's own requires= is asking
             continue
         is_installed = bool(list(MetadataPathFinder().find_distributions(context)))
         if not is_installed and _is_served(name):
@@ -39,6 +39,7 @@ def _key(name: str) -> str:
 
 
 def _is_served(name: str) -> bool:
+    """Whether importing the name would give a dummy. Imports nothing."""
     path = None
     parts = name.split(".")
     for depth in range(1, len(parts) + 1):

@@ -3,23 +3,26 @@
 import sys
 from _frozen_importlib import ModuleSpec
 
-from lazypatch import _events, _guards, _registry
+from lazypatch import _registry
+from lazypatch._apply import events, guards, lifecycle
+from lazypatch._apply.wording import repeated_failure
+from lazypatch._cpython import ModuleType
 from lazypatch._dummy.placeholder import Absence, is_dunder
-from lazypatch._outcome import repeat_failure, settle
 from lazypatch._registry import Record
-from lazypatch._types import ModuleType
 
 ORIGIN = "lazypatch dummy"
 
 
 class DummyModule(ModuleType):
+    """A package that has every name. ``makers`` are the patches that call for it."""
+
     __slots__ = ("_lazypatch_absence",)
 
     def __init__(self, name: str, makers: "list[Record]") -> None:
         super().__init__(name)
         first = makers[0]
         if first.absence is None:
-            absent = first.target.text if first.verb == "dummy" else name
+            absent = first.target.text if first.verb.makes_dummy else name
             first.absence = Absence(
                 f"{absent} is not installed, and the dummy from {first.origin} stands in for it"
             )
@@ -36,14 +39,17 @@ class DummyModule(ModuleType):
         path = f"{self.__name__}.{name}"
         if path in _registry.watchers and sys.modules.get(self.__name__) is self:
             try:
-                __import__(path)  # `from package import module` must meet that module's patches
+                __import__(path)  # it has patches, so it must be a module and no placeholder
                 return sys.modules[path]
             except ModuleNotFoundError:
                 pass
         return self._lazypatch_absence.placeholder(path)
 
     def __mro_entries__(self, bases: "tuple[object, ...]") -> "tuple[type, ...]":
-        """In "gone.Class.method", nothing says that Class is not a module."""
+        """Lets a class inherit from a dummy module.
+
+        A patch on ``"gone.Class.method"`` cannot tell that ``Class`` is no module, and makes one.
+        """
         placeholder = self._lazypatch_absence.placeholder(self.__name__)
         vars(placeholder).update(item for item in vars(self).items() if not is_dunder(item[0]))
         return placeholder.__mro_entries__(bases)
@@ -54,30 +60,29 @@ def new_spec(name: str, loader: object) -> ModuleSpec:
 
 
 def is_wanted(record: Record) -> bool:
-    """A patch that makes dummies is due when its module turns out to be absent."""
+    """The patch's module has turned out to be absent. Ask its guards whether to make the dummy."""
     if record.state == "failed":
-        raise repeat_failure(record)
-    if record.cleared_round == record.round or record.state == "applied":
+        raise repeated_failure(record)
+    if record.guards_passed_round == record.round or record.state == "applied":
         return record.state != "undone"
-    if not record.is_due and record.verb != "dummy":
+    if not (record.is_due or record.verb.makes_dummy):  # a skipped dummy() is asked again
         return False
     try:
-        objection = _guards.objection(record)
+        objection = guards.objection(record)
     except Exception as error:
         cause = error
     else:
         if objection is None:
-            record.cleared_round = record.round
+            lifecycle.pass_guards(record, record.round)
         else:
-            settle(record, record.round, skipped_because=objection)
+            lifecycle.settle(record, record.round, skipped_because=objection)
         return objection is None
-    run = _events.new_run()
-    run.fail(record, cause)
-    _events.complete(run)
+    events.fail_now(record, cause)
     return False
 
 
 def mark_served(makers: "list[Record]") -> None:
+    """A ``dummy()`` has now applied. A patch with ``missing="dummy"`` still has its work to do."""
     for record in makers:
-        if record.verb == "dummy":
-            settle(record, record.round)
+        if record.verb.makes_dummy:
+            lifecycle.settle(record, record.round)

@@ -1,4 +1,7 @@
-"""The attributes of a dummy: they get through a module's body, and never fake work."""
+"""The attributes of a dummy: they get through a module's body, and never fake work.
+
+Pickles name this module, so it has to keep its path.
+"""
 
 import sys
 
@@ -32,6 +35,12 @@ class Absence:
 
 
 class Placeholder:
+    """Any name may be asked of a placeholder, so its own are mangled, to be out of the way.
+
+    A *product* is what a placeholder returns as a decorator. It stands where real code would be, so
+    unlike other placeholders it refuses to be called even during an import.
+    """
+
     __slots__ = (
         "__absence",
         "__base",
@@ -45,8 +54,8 @@ class Placeholder:
     def __init__(self, path: str, absence: Absence, is_product: bool = False) -> None:
         self.__path = path
         self.__absence = absence
-        self.__is_product = is_product  # it stands where a decorated function or class would be
-        self.__base: type | None = None
+        self.__is_product = is_product
+        self.__base: type | None = None  # the class that stands for it among a class's bases
         self.__union: tuple[Any, ...] = ()  # what it was joined with by `|`
         module, _, name = path.rpartition(".")
         vars(self).update(__name__=name, __qualname__=name, __module__=module, __doc__=None)
@@ -145,6 +154,7 @@ class Placeholder:
         return Placeholder(self.__path + suffix, self.__absence, self.__is_product)
 
     def __refuse_work(self, action: str) -> None:
+        """Raise, unless this is a module's body on its way through an import."""
         if self.__is_product or innermost_import(sys._getframe()) is None:
             raise PatchError(f"cannot {action} {self.__path}: {self.__absence.explanation}")
 

@@ -2,14 +2,14 @@
 
 import sys
 
-from lazypatch import _cpython, _events, _registry
-from lazypatch._cpython import namespace
+from lazypatch import _cpython, _registry
+from lazypatch._apply.events import Execution
+from lazypatch._cpython import ModuleType, namespace
 from lazypatch._dummy.guarded import catches_import_error
 from lazypatch._dummy.module import DummyModule, is_wanted, mark_served, new_spec
 from lazypatch._dummy.placeholder import is_dunder
 from lazypatch._registry import Record
 from lazypatch._target import is_within
-from lazypatch._types import ModuleType
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -28,20 +28,21 @@ class Statement:
         level: int,
         frame: "FrameType",
     ) -> None:
-        if level:
-            package = str(importer.get("__package__")).rsplit(".", level - 1)[0]
-            name = f"{package}.{name}" if name else package
-        self.name = name
+        self.name = _cpython.absolute_name(name, level, importer)
         self.importer = importer
         self.fromlist = fromlist
         self.frame = frame
 
     def serve(self, dummies: "dict[Record, dict[str, Any]]", absent: "str | None") -> object:
-        """What ``__import__`` returns, or None. ``absent`` is the module that was not found."""
+        """What ``__import__`` is to return, or None if no dummy is for this statement.
+
+        ``absent`` is the module that was not found. It is None if the import has succeeded, and
+        only a name after ``import`` may be lacking.
+        """
         if absent is None:
             return self._serve_members(dummies)
         if not is_within(self.name, absent):
-            return None  # an installed module lacks something itself
+            return None  # the module is installed, and one of its own imports has failed
         for record, modules in dummies.items():
             dummy = record.target.text
             is_covered = is_within(self.name, dummy) or is_within(dummy, self.name)
@@ -51,13 +52,15 @@ class Statement:
                     if f"{self.name}.{item}" in _registry.watchers:
                         _build(f"{self.name}.{item}", absent, record, modules)
                     elif item.isidentifier() and not is_dunder(item):
-                        # Or a lazy import would try the name as a submodule, past this hook.
+                        # A `lazy import` looks in the module's dict. If the name is not there, it
+                        # tries to import it as a submodule, and does not come through this hook.
                         placeholder = record.absence.placeholder(f"{self.name}.{item}")
                         namespace(module).setdefault(item, placeholder)
                 return module if self.fromlist else _from_the_top(absent, modules[absent])
         return None
 
     def _serve_members(self, dummies: "dict[Record, dict[str, Any]]") -> object:
+        """For ``from package import name``, where the package is installed and lacks the name."""
         package, extra = sys.modules.get(self.name), {}
         for record, modules in dummies.items():
             for item in self.fromlist or ():
@@ -68,6 +71,7 @@ class Statement:
         return _View(package, extra) if extra else None
 
     def _may_see(self, record: Record, absent: str) -> bool:
+        """Only if the importer is in scope, and no caller in scope would catch the failure."""
         if not _is_in_scope(self.importer, record) or not _is_absent(absent):
             return False
         frame: FrameType | None = self.frame
@@ -117,7 +121,7 @@ def _build(name: str, top: str, record: Record, modules: "dict[str, Any]") -> ob
         module = DummyModule(name, [record])
         module.__spec__ = new_spec(name, None)
         mark_served([record])
-        with _events.Execution(name, module):
+        with Execution(name, module):  # so that patches on the dummy apply
             modules.setdefault(name, module)
     if name != top:
         package, _, child = name.rpartition(".")

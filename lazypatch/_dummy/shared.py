@@ -3,9 +3,10 @@
 import sys
 
 from lazypatch import _registry, _watching
+from lazypatch._apply import lifecycle
+from lazypatch._apply.packages import evict
 from lazypatch._dummy.module import DummyModule, is_wanted, mark_served, new_spec
-from lazypatch._lazy import is_dummy
-from lazypatch._outcome import evict
+from lazypatch._lookup.lazy import is_dummy
 from lazypatch._registry import Record
 from lazypatch._target import is_within
 
@@ -13,7 +14,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from importlib.machinery import ModuleSpec
 
-_served: "set[str]" = set()
+_served: "set[str]" = set()  # the names of the dummies that have been imported
 
 
 def spec_for(name: str) -> "ModuleSpec | None":
@@ -29,7 +30,7 @@ class _DummyLoader:
         return DummyModule(spec.name, self._makers)
 
     def exec_module(self, module: DummyModule) -> None:
-        _hand_over(module.__name__, self._makers)
+        _note_served(module.__name__, self._makers)
 
 
 def _covering(name: str) -> "list[Record]":
@@ -40,19 +41,19 @@ def _covering(name: str) -> "list[Record]":
         for record in _watching.watching(name.partition(".")[0])
         if record in _registry.dummy_makers and record.visible_to is None
         if name in record.target.modules
-        or (has_dummy_parent and record.verb == "dummy" and is_within(name, record.target.text))
+        or (has_dummy_parent and record.verb.makes_dummy and is_within(name, record.target.text))
     ]
 
 
-def _hand_over(name: str, makers: "list[Record]") -> None:
+def _note_served(name: str, makers: "list[Record]") -> None:
     _served.add(name)
     for record in makers:
-        record.release = _drop_unwanted
+        lifecycle.call_on_undo(record, _drop_unwanted)
     mark_served(makers)
 
 
 def _drop_unwanted(_: Record) -> None:
-    """A dummy stays while some patch still calls for it."""
+    """After an undo, take each dummy out of ``sys.modules`` that no patch calls for any more."""
     for name in sorted(_served):
         _served.discard(name)
         if is_dummy(sys.modules.get(name)):
@@ -60,6 +61,6 @@ def _drop_unwanted(_: Record) -> None:
                 each for each in _covering(name) if each.state != "failed" and is_wanted(each)
             ]
             if makers:
-                _hand_over(name, makers)
+                _note_served(name, makers)
             else:
                 evict(name)

@@ -12,10 +12,12 @@ if TYPE_CHECKING:
 
 
 class _Verdict:
+    """What this process is to do at its end."""
+
     is_arranged = is_strict = False
-    status: object = None  # the last that the program asked for
+    status: object = None  # the exit status that the program last asked for
     report_file = ""
-    pid = 0
+    pid = 0  # of the process that asked for the report; a fork must not overwrite it
 
 
 def arrange(is_strict: bool, report_file: str) -> None:
@@ -24,9 +26,11 @@ def arrange(is_strict: bool, report_file: str) -> None:
     _Verdict.pid = os.getpid()
     if not _Verdict.is_arranged:
         _Verdict.is_arranged = True
-        atexit.register(_pronounce)  # the first to register runs last
+        atexit.register(_give_verdict)  # the first to register runs last
     if is_strict and sys.exit.__module__ == "sys" and _cpython.is_starting():
-        sys.exit = _exit  # a program that we do not run ourselves tells its status to nobody else
+        # An exit handler is not told the exit status. The launcher sees the SystemExit go by, but
+        # here Python runs the program itself, so only sys.exit() can tell us.
+        sys.exit = _exit
 
 
 def note_status(code: object) -> None:
@@ -39,7 +43,7 @@ def _exit(status: object = None, /) -> "NoReturn":
     raise SystemExit if status is None else SystemExit(status)
 
 
-def _pronounce() -> None:
+def _give_verdict() -> None:
     is_passed = False
     try:
         from lazypatch._report import checks
@@ -55,7 +59,11 @@ def _pronounce() -> None:
 
 
 def _end_with(status: int) -> None:
-    """An exit handler cannot change the status, so the C library does, after Python's shutdown."""
+    """Make the process end with this status, which an exit handler has no plain way to do.
+
+    ``os._exit`` would cut Python's shutdown short, and files would lose their buffers. So the C
+    library is told to call ``_exit(status)`` after that shutdown.
+    """
     try:
         import ctypes
 
@@ -71,7 +79,7 @@ def _write(document: object) -> bool:
     file = _Verdict.report_file
     if not file or ("{pid}" not in file and os.getpid() != _Verdict.pid):
         return True
-    from lazypatch._files import write_atomically
+    from lazypatch._report.files import write_atomically
     from lazypatch._report.findings import to_json
 
     file = file.replace("{pid}", str(os.getpid()))

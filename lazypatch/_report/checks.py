@@ -5,13 +5,13 @@ import sys
 
 from lazypatch import _registry, _watching
 from lazypatch._cpython import is_module, namespace
-from lazypatch._layer import defining_module
-from lazypatch._locate import PassiveWalk, Walk
+from lazypatch._layers.layer import defining_module
+from lazypatch._layers.stack import Stack, stack_at
+from lazypatch._lookup.walk import PassiveWalk, Walk
 from lazypatch._registry import Record
 from lazypatch._report import recursion, stale
 from lazypatch._report.findings import Finding, Report
 from lazypatch._slot import ABSENT, Slot, is_class
-from lazypatch._stack import Stack, stack_at
 
 _PAST_THE_HOOK = (
     "{module} was loaded past the import hook, as spec_from_file_location does, and is unpatched; "
@@ -38,6 +38,7 @@ def verify() -> Report:
 
 
 def _examine(record: Record) -> "tuple[str, str] | None":
+    """The kind and the detail of a finding, if there is one."""
     if record.state == "failed":
         return "failed", f"{record.problem}\nmend the patch, or guard it with requires= or when="
     if record.state == "pending":
@@ -48,26 +49,31 @@ def _examine(record: Record) -> "tuple[str, str] | None":
 
 
 def _examine_pending(record: Record) -> "tuple[str, str]":
-    if record.verb == "dummy":
+    if record.verb.makes_dummy:
         return "pending", "no import has needed this dummy so far; there is nothing to do"
-    if record.is_for_main:
+    if record.is_for_program:
         return "pending", "the program has not defined this name; check the spelling"
-    if record.awaited is not None:
-        if _watching.is_running(record.awaited, sys.modules.get(record.awaited)):
-            return "pending", f"its ref waits for {record.awaited}; verify after that import ends"
-        return "missed", f"its ref needs {record.awaited}, whose import failed; mend that import"
-    walk = PassiveWalk(record.target, ends_at_module=record.verb == "on_import")
-    if walk.status == "waiting" and record.verb != "on_import" and _is_program(walk.module_name):
+    awaited = record.ref_waits_for
+    if awaited is not None:
+        if _watching.is_running(awaited, sys.modules.get(awaited)):
+            return "pending", f"its ref waits for {awaited}; verify after that import ends"
+        return "missed", f"its ref needs {awaited}, whose import failed; mend that import"
+    walk = PassiveWalk(record.target, ends_at_module=record.verb.targets_module)
+    if (
+        walk.status == "waiting"
+        and not record.verb.targets_module
+        and _is_program(walk.module_name)
+    ):
         main, name = walk.module_name, record.target.path.removeprefix(f"{walk.module_name}.")
         return "missed", f"{main} runs as the program; write '__main__:{name}' and use the launcher"
     if walk.status == "waiting":
         return "pending", f"{walk.module_name} was not imported; `lazypatch check` tries the patch"
-    if walk.status == "lazy" and record.anchor is not None:
+    if walk.status == "lazy" and record.found_in is not None:
         return (
             "pending",
             f"nothing has used the lazy {walk.name}; `lazypatch check` tries the patch",
         )
-    if walk.module_name in _registry.executing:
+    if walk.module_name in _watching.executing:
         return "pending", f"{walk.module_name} is being patched; verify after that import ends"
     return "missed", _PAST_THE_HOOK.format(module=walk.module_name, name=record.target.parts[-1])
 
@@ -81,23 +87,23 @@ def _is_program(module: str) -> bool:
 
 def _examine_applied(record: Record) -> "tuple[str, str] | None":
     stack: Stack = record.stacks[-1]
-    if record.early and stack.slot.kind == "module" and stack.slot.read() is ABSENT:
+    if record.is_early and stack.slot.kind == "module" and stack.slot.read() is ABSENT:
         return None  # the module has used the name and deleted it
     if stack.base is ABSENT and stack.installed() is ABSENT:
         return "missed", "the patch that added this name is undone, so there is nothing to wrap"
-    if record.target.owner is None and not record.is_for_main:
+    if record.target.owner is None and not record.is_for_program:
+        # First the name as it is spelt. Then, below, the attribute on which the layer lies, which
+        # is another one for a re-export.
         walk = PassiveWalk(record.target)
-        if walk.status in ("waiting", "lazy") and not _is_current(stack.slot.owner()):
+        if walk.status in ("waiting", "lazy") and not _is_loaded_module(stack.slot.owner()):
             return None
         if walk.status not in ("waiting", "lazy") and not _carries(walk, record):
-            if (record.module and record.module() is walk.module) or _is_patched_owner(
-                walk, record
-            ):
+            if _has_applied_there(walk, record):
                 return "displaced", _displacement(walk.slot)
             return "missed", _PAST_THE_HOOK.format(module=walk.module_name, name=walk.name)
-        if not _is_current(stack.slot.owner()):
+        if not _is_loaded_module(stack.slot.owner()):
             return None
-    if stack.slot.owner() is not None and not (stack.is_in_force or stack.is_superseded):
+    if stack.slot.owner() is not None and not (stack.is_in_force or stack.module_ran_again):
         return "displaced", _displacement(stack.slot)
     return None
 
@@ -119,11 +125,14 @@ def _carries(walk: Walk, record: Record) -> bool:
     return False
 
 
-def _is_patched_owner(walk: Walk, record: Record) -> bool:
+def _has_applied_there(walk: Walk, record: Record) -> bool:
+    """Whether the walk ends in the very module or class that the patch was applied to."""
+    if record.applied_in is not None and record.applied_in() is walk.module:
+        return True
     return any(stack.slot.owner() is walk.owner for stack in record.stacks)
 
 
-def _is_current(owner: object) -> bool:
+def _is_loaded_module(owner: object) -> bool:
     return is_module(owner) and sys.modules.get(namespace(owner).get("__name__", "")) is owner
 
 

@@ -7,8 +7,8 @@ if TYPE_CHECKING:
     from collections.abc import Iterable
     from typing import Any
 
-FORMAT = 1
-PROBLEMS = ("failed", "missed", "displaced", "recursion")
+FORMAT = 1  # of the JSON report, which users store
+PROBLEMS = ("failed", "missed", "displaced", "recursion")  # these make a report not ok
 KINDS = (*PROBLEMS, "stale", "pending")
 
 
@@ -41,6 +41,7 @@ class Report:
         return not any(finding.kind in PROBLEMS for finding in self.findings)
 
     def to_dict(self) -> "dict[str, Any]":
+        """The report in its JSON format."""
         findings = [
             {
                 "kind": finding.kind,
@@ -62,7 +63,7 @@ class Report:
 
 
 def to_json(document: object) -> str:
-    from json.encoder import JSONEncoder  # json.dumps is a likely target
+    from json.encoder import JSONEncoder  # json.dumps may well be patched
 
     return JSONEncoder(indent=2).encode(document) + "\n"
 
@@ -70,7 +71,7 @@ def to_json(document: object) -> str:
 def _describe(patch: Patch) -> "dict[str, Any]":
     return {
         "target": patch.target,
-        "verb": patch._record.verb,
+        "verb": patch._record.verb.name,
         "state": patch.state,
         "origin": patch.origin,
         "reason": patch.reason,

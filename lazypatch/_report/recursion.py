@@ -1,14 +1,17 @@
-"""A class that names itself in ``super(Name, self)`` never gets past a subclass under its name."""
+"""Finding a class that calls ``super(Name, self)`` and has been replaced by a subclass.
+
+``Name`` is looked up when the call runs, and is now the subclass. So ``super`` leads to the
+original class, whose method calls itself without end.
+"""
 
 import _ast
 import sys
 
-from lazypatch import _source
-from lazypatch._cpython import namespace
-from lazypatch._ownership import declared_module
+from lazypatch._cpython import FunctionType, namespace
+from lazypatch._layers.ownership import declared_module
 from lazypatch._registry import Record
 from lazypatch._slot import is_class, members, mro
-from lazypatch._types import FunctionType
+from lazypatch._source import reading, syntax
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -37,11 +40,9 @@ def _explicit_supers(cls: object) -> "Iterator[tuple[str, str, dict[str, Any]]]"
     own = [function for function in functions if function.__qualname__.startswith(path + ".")]
     homes = [namespace(sys.modules.get(declared_module(cls) or ""))]
     for names in homes + [function.__globals__ for function in own[:1]]:
-        definitions = _source.definitions(
-            _source.tree_of(names, asks_loader=False), path.split(".")
-        )
+        definitions = syntax.definitions(reading.tree_of(names, asks_loader=False), path.split("."))
         for member in (member for node in definitions for member in getattr(node, "body", ())):
-            for node in _source.descendants(member):
+            for node in syntax.descendants(member):
                 if isinstance(node, _ast.Call) and getattr(node.func, "id", "") == "super":
                     for argument in node.args[:1]:
                         method = f"{path}.{getattr(member, 'name', '')}"

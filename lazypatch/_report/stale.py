@@ -1,30 +1,34 @@
-"""Finding who still holds an original that has been patched away."""
+"""Finding who still holds an original that has been patched away.
+
+The search starts at each module's names, and looks a few levels into containers, objects, classes
+and default arguments. It reports three kinds of thing: a *holder* has the original itself, a
+*subclass* inherits from it, and a *hider* is an object whose own attribute hides a patched method.
+"""
 
 import gc
 import sys
 
-from lazypatch._aliases import is_shareable, reaching
-from lazypatch._cpython import is_module, namespace
-from lazypatch._ownership import declared_module
+from lazypatch._cpython import FunctionType, is_module, namespace
+from lazypatch._layers.copies import is_shared_by_chance, reaching_copies
+from lazypatch._layers.ownership import declared_module
+from lazypatch._layers.stack import Stack, by_slot, effective
 from lazypatch._registry import Record
 from lazypatch._slot import ABSENT, is_class, is_immutable, members, mro
-from lazypatch._stack import Stack, by_slot, effective
-from lazypatch._types import FunctionType
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
     from typing import Any
 
-_CLOSED = (type(sys), type(sys._getframe()), BaseException)
-# By id: hashing a class would run its metaclass.
+_NOT_OPENED = (type(sys), type(sys._getframe()), BaseException)
+# The types whose objects hold nothing of interest. By id, since hashing a class runs its metaclass.
 _LEAVES = {
     id(kind)
     for kind in (str, int, float, bool, bytes, type(None), type(len), type(str.join), type(sys))
 }
 _DEPTH = 3
 _OPEN_UP_TO = 200  # the items of a larger container are compared, and not searched in their turn
-_NAMED = 5
+_MOST_NAMED = 5
 _CURES = {
     "subclass": "patch its methods instead, or register before the import with early=True",
     "holder": "register before the import with early=True, or patch the holder too",
@@ -39,9 +43,9 @@ def find(records: "list[Record]") -> "Iterator[tuple[Record, str]]":
     search = _Search([stack for stack in by_stack if _is_traceable(stack)])
     for stack, found in search.run().items():
         for kind, holders in found.items():
-            names = ", ".join(list(holders)[:_NAMED])
-            if len(holders) > _NAMED:
-                names += f" and {len(holders) - _NAMED} more"
+            names = ", ".join(list(holders)[:_MOST_NAMED])
+            if len(holders) > _MOST_NAMED:
+                names += f" and {len(holders) - _MOST_NAMED} more"
             what = {
                 "subclass": f"the original is still the base class of {names}",
                 "holder": f"the original is still held by {names}",
@@ -59,24 +63,24 @@ class _Search:
 
     def __init__(self, stacks: "list[Stack]") -> None:
         self._stacks = stacks
-        self._wanted: dict[int, list[Stack]] = {}
-        self._patched_methods: dict[int, list[Stack]] = {}
+        self._wanted: dict[int, list[Stack]] = {}  # by the id of the original
+        self._patched_methods: dict[int, list[Stack]] = {}  # by the id of the class
         for stack in stacks:
             value = stack.original if stack.slot.kind == "class" else stack.base
             if type(value) is staticmethod or type(value) is classmethod:
                 value = value.__func__
-            if not is_shareable(value):
+            if not is_shared_by_chance(value):
                 self._wanted.setdefault(id(value), []).append(stack)
             if stack.slot.kind == "class" and (callable(value) or value is ABSENT):
                 self._patched_methods.setdefault(id(stack.slot.owner()), []).append(stack)
-        self._misses = self._wanted.keys().isdisjoint
+        self._holds_none = self._wanted.keys().isdisjoint
         self._seen = {id(sys.modules), id(sys.path_importer_cache)}
-        # A patch's own products hold the original, and rightly so.
+        # The values that patches have built hold the original, and rightly so.
         self._seen.update(id(stack.installed()) for stack in stacks)
         self._seen.update(key for stack in stacks for key in list(stack.versions))
         self._kinds: dict[int, tuple[str, list[Stack]]] = {}
-        self._module = ""
-        self._found: dict[Stack, dict[str, dict[str, None]]] = {}
+        self._module = ""  # the one that is being searched
+        self._found: dict[Stack, dict[str, dict[str, None]]] = {}  # the names, by kind
 
     def run(self) -> "dict[Stack, dict[str, dict[str, None]]]":
         for stack in self._stacks:
@@ -104,12 +108,13 @@ class _Search:
             if id(type(value)) in _LEAVES or type(name) is not str or name.startswith("__"):
                 continue
             for stack in self._wanted.get(id(value), ()):
-                if reaching(stack.layers) or stack.slot.kind == "class":
+                if reaching_copies(stack.layers) or stack.slot.kind == "class":
                     self._note(stack, "holder", f"{module}.{name}")
             if not self._is_searched_elsewhere(value):
                 self._open(value, name, _DEPTH)
 
     def _is_searched_elsewhere(self, value: object) -> bool:
+        """A function or class is opened in the module that defines it, and not in each importer."""
         if not (type(value) is FunctionType or is_class(value)):
             return False
         home = declared_module(value)
@@ -168,16 +173,17 @@ class _Search:
                     self._open(member, f"{name}.{attribute}", depth - 1)
 
     def _classify(self, kind: type) -> "tuple[str, list[Stack]]":
+        """How to open objects of this type, and the stacks on its methods."""
         patched = [stack for base in mro(kind) for stack in self._patched_methods.get(id(base), ())]
         if issubclass(kind, type):
             return "class", patched
         if issubclass(kind, (dict, list, tuple, set, frozenset)):
             return "container", patched
         is_ours = str(declared_module(kind)).partition(".")[0] == "lazypatch"
-        return "closed" if is_ours or issubclass(kind, _CLOSED) else "object", patched
+        return "closed" if is_ours or issubclass(kind, _NOT_OPENED) else "object", patched
 
     def _compare(self, items: "list[Any]", name: str) -> None:
-        if not self._misses(map(id, items)):
+        if not self._holds_none(map(id, items)):
             for item in items:
                 for stack in self._wanted.get(id(item), ()):
                     self._note(stack, "holder", f"{self._module}.{name}")
@@ -185,11 +191,11 @@ class _Search:
     def _note(self, stack: Stack, kind: str, holder: str) -> None:
         layers = effective(stack.layers)
         is_at_home = self._module == namespace(stack.slot.owner()).get("__name__")
-        if stack.slot.kind == "module" and not reaching(layers) and not is_at_home:
+        if stack.slot.kind == "module" and not reaching_copies(layers) and not is_at_home:
             return  # the patch is for one module's name, and others rightly have the original
-        is_kept = any(self._module in layer.keepers for layer in layers)
+        is_spared = any(self._module in layer.spared_modules for layer in layers)
         is_plain_name = holder.count(".") == self._module.count(".") + 1 and kind == "holder"
-        if is_kept and (
+        if is_spared and (
             self._module != "__main__" or (is_plain_name and self._holds(holder, stack))
         ):
             return  # the patch's own modules keep the original on purpose

@@ -1,0 +1,298 @@
+"""Moving due patches on: find the target, ask the guards, import the ref, add the layer."""
+
+import _thread
+
+from lazypatch import _watching
+from lazypatch._apply import guards, lifecycle, placing
+from lazypatch._apply.outcome import Outcome
+from lazypatch._errors import Refusal
+from lazypatch._layers.stack import Stack
+from lazypatch._lookup import lazy, refs, traps
+from lazypatch._lookup.walk import Walk
+from lazypatch._registry import Record, lock
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Collection, Iterable
+
+    from lazypatch._registry import State
+
+
+class _ThreadState(_thread._local):
+    to_retry: "list[Record] | None" = None  # a list while a run is advancing its patches
+
+
+_thread_state = _ThreadState()
+
+
+class Run(Outcome):
+    """The work on the patches that one event makes due. ``events.new_run`` makes one."""
+
+    def __init__(
+        self,
+        watch_module: "Callable[[str], bool]",
+        on_use: "traps.OnUse",
+        *,
+        importing: "str | None" = None,
+        just_imported: "str | None" = None,
+        finished: "dict[str, object] | None" = None,
+        lazy_use: "tuple[object, str, object] | None" = None,
+        redefined: "Collection[Record]" = (),
+        batch: "dict[Stack, None] | None" = None,
+        ends_batch: bool = False,
+    ) -> None:
+        """The first two are how a patch that has to wait asks for a later event.
+
+        watch_module
+            Arranges to hear of the end of a module's execution. False if that is over already.
+        on_use
+            What a trap calls on the first use of a lazy name.
+        importing
+            The module whose execution is the event. A failure is raised from its import.
+        just_imported
+            The same, but only for a first execution: no reload, and the module is in sys.modules.
+        finished, lazy_use
+            What the event knows and importlib does not yet show; see ``Walk``.
+        redefined
+            Patches on re-exports whose defining module has just run again.
+        batch, ends_batch
+            The stacks that a batch has changed. Only the run that ends it searches for copies.
+        """
+        super().__init__(importing, batch)
+        self._watch_module = watch_module
+        self._on_use = on_use
+        self._just_imported = just_imported
+        self._finished = finished
+        self._lazy_use = lazy_use
+        self._redefined = redefined
+        self._searches = batch is None or ends_batch
+        self._before: dict[Record, tuple[State, tuple[Stack, ...]]] = {}  # for roll_back()
+
+    def complete(self, due: "Iterable[Record]" = (), undone: "Iterable[Record]" = ()) -> None:
+        """Advance or undo these patches, deal with all that follows, and then raise a failure."""
+        try:
+            self.undo(undone)
+            self._advance(due)
+        finally:
+            self._follow_up()
+        self._report()
+
+    def roll_back(self) -> None:
+        """Take back what this run has applied, because nobody is going to get the module."""
+        for record, (state, stacks) in reversed(self._before.items()):
+            for stack in record.stacks:
+                if stack not in stacks:
+                    self.change.remove(stack, [record])
+            with lock:
+                if record.state in ("applied", "skipped"):
+                    lifecycle.reopen(record, state)
+        self.change.find_copies()
+
+    def _advance(self, records: "Iterable[Record]") -> None:
+        """A callback must see the patches that were registered before it, and no later ones.
+
+        So the callbacks cut the list into stretches, and only within one is the order free.
+        """
+        outer = _thread_state.to_retry
+        to_retry: list[Record] = []
+        _thread_state.to_retry = to_retry
+        try:
+            stretch: list[Record] = []
+            for record in records:
+                if record.verb.calls_back:
+                    self._advance_together(stretch)
+                    self._advance_together([record])
+                    stretch = []
+                else:
+                    stretch.append(record)
+            self._advance_together(stretch)
+        finally:
+            _thread_state.to_retry = outer
+        self._advance_together(to_retry)
+
+    def _follow_up(self) -> None:
+        """A changed value can break a wrapper, move a patch or reach a copy, and so can those."""
+        change = self.change
+        while True:
+            self._fail_broken_layers()
+            self._follow_new_owners()
+            if self._searches:
+                change.find_copies(self._just_imported)
+            if not (change.broken_layers or change.replaced_values):
+                return
+
+    def _advance_together(self, records: "list[Record]") -> None:
+        if len(records) > 1:
+            # A target that is missing may be added by a later patch, so it gets a second try.
+            ordered = sorted(records, key=_precedence)
+            records = [record for record in ordered if not self._attempt(record, False)]
+        for record in records:
+            self._attempt(record, is_last_chance=True)
+
+    def _attempt(self, record: Record, is_last_chance: bool) -> bool:
+        """Apply, skip or fail the patch, or leave it waiting. False if it wants a second try."""
+        is_doomed = self._errors and self._just_imported  # the import is going to be rolled back
+        if not record.is_due or is_doomed:
+            return True
+        try:
+            while True:
+                try:
+                    return self._apply(record, is_last_chance)
+                except refs.NotYet as delay:
+                    self.undo(delay.leftovers)
+                    lifecycle.wait_for_ref(record, delay.module, self._just_imported)
+                    if self._watch_module(delay.module):
+                        return True
+                except _TargetChanged:
+                    pass
+        except Exception as error:
+            cause = error
+        self.fail(record, cause)  # out here, or errors of other patches would be chained to it
+        return True
+
+    def _apply(self, record: Record, is_last_chance: bool) -> bool:
+        """False if the target is missing and may yet turn up."""
+        in_round = record.round
+        walk = self._locate(record)
+        if walk is None or not record.is_due:
+            return True
+        self._before.setdefault(record, (record.state, record.stacks))
+        if record.verb.makes_dummy:  # it applies when a dummy is served, which _dummy sees to
+            if walk.status == "found" and record.state == "pending":
+                lifecycle.settle(record, in_round, skipped_because="the module is there")
+            return True
+        if record.guards_passed_round != in_round:
+            if objection := guards.objection(record):
+                for stack in record.stacks:  # a reload may have left the patched value in place
+                    if stack.slot.owner() is walk.owner and stack.is_in_force:
+                        self.change.remove(stack, [record])
+                lifecycle.settle(record, in_round, skipped_because=objection)
+                return True
+            lifecycle.pass_guards(record, in_round)
+        adds = walk.status == "no attribute" and record.missing == "add" and record.verb.replaces
+        if walk.status != "found" and not adds:
+            if not is_last_chance:
+                return False
+            if record.missing != "skip":
+                raise Refusal(walk.problem())
+            lifecycle.settle(record, in_round, skipped_because=walk.problem())
+        elif record.verb.calls_back:
+            self._call_back(record, walk, in_round)
+        else:
+            self._add_layer(record, walk, in_round)
+        return True
+
+    def _locate(self, record: Record) -> "Walk | None":
+        """None if the patch has to wait, for a module or for the first use of a lazy name."""
+        if record in self._redefined and record.definition is not None:
+            walk = Walk(record.definition, finished=self._finished)
+            if walk.status == "found":
+                return walk
+        while True:
+            walk = self._walk(record)
+            if walk.status != "waiting":
+                break
+            _watching.watch(record, walk.module_name)
+            if self._watch_module(walk.module_name):
+                return None
+            # Another thread has finished that module since the walk, so walk again.
+        if record.target.owner is None:
+            record.found_in = walk.module_name
+            _watching.watch(record, walk.module_name)
+        if walk.status != "lazy":
+            return walk
+        if record.is_early:
+            raise _not_early(f"the module serves {walk.name!r} lazily")
+        lifecycle.wait_for_use(record, walk.owner, walk.name, self._on_use)
+        for name in lazy.awaited_modules(walk.owner, walk.module_name, walk.name):
+            _watching.watch(record, name)
+        return None
+
+    def _walk(self, record: Record, unpatched: bool = False) -> Walk:
+        return Walk(
+            record.target,
+            ends_at_module=record.verb.targets_module,
+            finished=self._finished,
+            lazy_use=self._lazy_use,
+            unpatched=unpatched,
+        )
+
+    def _resolve(self, record: Record) -> object:
+        if refs.needs_import(record):  # what the ref's module imports must be patched by now
+            self.change.find_copies(self._just_imported)
+        return refs.resolve(record)
+
+    def _call_back(self, record: Record, walk: Walk, in_round: int) -> None:
+        callback = self._resolve(record)
+        assert callable(callback)
+        self.change.find_copies(self._just_imported)
+        if lifecycle.claim_callback(record, in_round):
+            callback(walk.owner)
+            lifecycle.settle(record, in_round)
+
+    def _add_layer(self, record: Record, walk: Walk, in_round: int) -> None:
+        try:
+            if record.is_early and record.early_obstacle is not None:
+                raise _not_early(record.early_obstacle)
+            if record.expect is not None:
+                upstream = self._walk(record, unpatched=True)
+                guards.check_expectation(record, upstream if upstream.status == "found" else walk)
+            has_imported = refs.needs_import(record)
+            payload = self._resolve(record)
+            if record.round != in_round or (has_imported and self._has_moved(record, walk)):
+                raise _TargetChanged
+            if not record.is_due:  # the ref's import has led to another run, which has applied it
+                return
+            placing.place(self.change, record, payload, walk)
+        except (refs.NotYet, _TargetChanged):
+            raise
+        except BaseException:
+            traps.hold_back(walk.owner, walk.name, walk.served)  # nobody is to get it unpatched
+            raise
+        lifecycle.settle(record, in_round)
+
+    def _has_moved(self, record: Record, walk: Walk) -> bool:
+        again = self._walk(record)
+        return again.status == "found" and again.owner is not walk.owner
+
+    def _follow_new_owners(self) -> None:
+        """A patch on ``C.method`` moves along when ``C`` itself is replaced, or put back."""
+        moved = []
+        for record in placing.running_through(self.change.take_replaced_values()):
+            if record.state == "applied":
+                walk = self._walk(record)
+                if walk.status not in ("waiting", "lazy") and walk.path_ids != record.path_ids:
+                    moved.append(record)
+        for record in moved:
+            for stack in record.stacks[-1:]:
+                self.change.remove(stack, [record])
+            lifecycle.start_round(record, asks_guards=False)
+        self._advance_together(moved)
+
+
+def retry_in_this_run(record: Record) -> bool:
+    """Have this thread's current run try the patch again at its end. False if there is no run."""
+    if _thread_state.to_retry is not None:
+        _thread_state.to_retry.append(record)
+    return _thread_state.to_retry is not None
+
+
+class _TargetChanged(Exception):
+    """User code ran during an attempt, and what the walk found is out of date. Start again."""
+
+
+def _precedence(record: Record) -> "tuple[object, ...]":
+    """The order within a stretch.
+
+    Patches that need no import come first, so that a ref's module sees them. A class is replaced
+    before its methods are patched, and a replacement is stored before the wrappers over it.
+    """
+    depth = record.target.path.count(".")
+    return refs.needs_import(record), depth, not record.verb.replaces, record.order, record.serial
+
+
+def _not_early(obstacle: str) -> Refusal:
+    return Refusal(
+        f"early=True cannot work here, because {obstacle}; register the patch before "
+        "the import, on the module whose source defines the name, or leave early out"
+    )

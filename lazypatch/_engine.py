@@ -1,0 +1,114 @@
+"""The one door from registering to the engine, which is loaded the first time that it is opened.
+
+The public functions, ``_patch`` and ``_hook`` call these functions, and import nothing that lies
+behind them. A process whose targets are never imported does not load any of it.
+"""
+
+import sys
+
+from lazypatch import _cpython, _registry, _watching
+from lazypatch._apply import admission, events, loader
+from lazypatch._apply.events import find_copies, undo
+from lazypatch._cpython import namespace
+from lazypatch._lookup import lazy
+from lazypatch._lookup.live import parse_live
+from lazypatch._registry import Record, lock
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+    from importlib.machinery import ModuleSpec
+    from importlib.metadata import Distribution, DistributionFinder
+    from types import ModuleType
+
+    from lazypatch._target import Target
+
+__all__ = [
+    "admit",
+    "find_copies",
+    "find_distributions",
+    "find_spec",
+    "fingerprint",
+    "original",
+    "parse_live",
+    "undo",
+]
+
+
+def admit(record: Record) -> None:
+    """Take in a new patch that may have more to do than to wait for an import."""
+    if record.visible_to is not None:
+        with lock:
+            from lazypatch._dummy import hook
+        hook.add(record)
+    admission.admit(record)
+
+
+def original(target: "Target") -> object:
+    with lock:
+        from lazypatch._lookup.original import original_of
+    return original_of(target)
+
+
+def fingerprint(target: "Target") -> str:
+    with lock:
+        from lazypatch._lookup.original import fingerprint_of
+    return fingerprint_of(target)
+
+
+def find_distributions(context: "DistributionFinder.Context") -> "list[Distribution]":
+    with lock:
+        from lazypatch._dummy import metadata
+    return metadata.find_distributions(context)
+
+
+def find_spec(
+    name: str, path: "Sequence[str] | None", target: "ModuleType | None"
+) -> "ModuleSpec | None":
+    """The spec that the other finders have for a module, set up so that we hear of its execution.
+
+    None leaves the import to them.
+    """
+    if name in _watching.thread.searching:  # importlib asks us too, when we ask the others
+        return None
+    is_watched = _watching.is_watched(name) or name in _watching.orphans
+    may_be_dummy = _may_be_dummy(name)
+    patch_set = sys.modules.get(_registry.set_files.get(name, ""))
+    if not (is_watched or may_be_dummy or patch_set or lazy.are_imports_banned()):
+        return None
+    spec = _search(name, path, target, may_be_dummy)
+    if spec is None:
+        return None
+    if patch_set and _cpython.is_same_file(spec.origin, str(patch_set.__file__)):
+        spec.loader = loader.AlreadyLoaded(patch_set)  # type: ignore[assignment]
+    # Some finders import the module themselves. Then this is the spec of a module that has run.
+    if is_watched and spec is not namespace(sys.modules.get(name)).get("__spec__"):
+        events.watch_spec(name, spec)
+    return spec
+
+
+def _search(
+    name: str, path: "Sequence[str] | None", target: "ModuleType | None", may_be_dummy: bool
+) -> "ModuleSpec | None":
+    """Ask the other finders. If none knows the module, a dummy may stand in."""
+    searching = _watching.thread.searching
+    _watching.thread.searching = (*searching, name)
+    try:
+        spec = _cpython.find_spec(name, path, target)
+        if spec is not None and lazy.are_imports_banned() and not name.startswith("lazypatch."):
+            raise lazy.ImportBanned(spec.origin)
+        if spec is None and may_be_dummy:
+            with lock:
+                from lazypatch._dummy import shared
+            return _cpython.outside_finder_lock(lambda: shared.spec_for(name))
+        return spec
+    finally:
+        _watching.thread.searching = searching
+
+
+def _may_be_dummy(name: str) -> bool:
+    """Whether some patch makes dummies under the same top-level name."""
+    if not _registry.dummy_makers:
+        return False
+    top = _registry.watchers.get(name.partition(".")[0], {})
+    return not _registry.dummy_makers.keys().isdisjoint(top.copy())

@@ -1,0 +1,88 @@
+"""Getting at the function inside a raw attribute, so that each kind stays what it is.
+
+A decorator that is given a ``classmethod`` object would fail, and a plain function stored in its
+place would lose ``cls``. So a patch works on the function inside, and its result is enclosed again.
+"""
+
+import sys
+
+from lazypatch._cpython import FunctionType, MethodType, namespace
+from lazypatch._layers.around import C_METHOD_TYPES, function_like
+from lazypatch._slot import ABSENT, Slot, class_attribute
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+_CLASS_METHOD_IN_C = type(vars(dict)["fromkeys"])
+
+
+def open_up(raw: "Any", slot: Slot) -> "tuple[Any, Callable[[Any], object], bool]":
+    """Returns three things about a raw value in this slot.
+
+    They are the callable inside it, a function that encloses another callable in the same way, and
+    whether the callable gets an instance or a class as its first argument.
+    """
+    kind, owner = type(raw), slot.owner()
+    if slot.kind == "instance" and raw is ABSENT:
+        return raw, lambda new: MethodType(new, owner), True
+    if slot.kind == "instance" and kind is MethodType:
+        if raw.__self__ is owner or raw.__self__ is type(owner):
+            return raw.__func__, lambda new: MethodType(new, raw.__self__), True
+    if slot.kind != "class":
+        return raw, _unchanged, False
+    if raw is ABSENT and slot.name in ("__class_getitem__", "__init_subclass__"):
+        return raw, classmethod, True  # as a class body would
+    if issubclass(kind, (staticmethod, classmethod)):
+        return raw.__func__, kind, issubclass(kind, classmethod)
+    if kind is _CLASS_METHOD_IN_C:
+        return raw, classmethod, True
+    if issubclass(kind, property):
+        return raw.fget, raw.getter, True
+    if _is_cached_property(raw):
+        return raw.func, lambda new: set_name(kind(new), slot), True
+    # The class does not bind this callable, so it must not bind a function in its place either.
+    if callable(raw) and (kind is MethodType or class_attribute(kind, "__get__") is ABSENT):
+        return raw, lambda new: staticmethod(new) if type(new) is FunctionType else new, False
+    return raw, _unchanged, True
+
+
+def _unchanged(value: object) -> object:
+    return value
+
+
+def _is_cached_property(value: object) -> bool:
+    return type(value) is namespace(sys.modules.get("functools")).get("cached_property")
+
+
+def set_name(value: "Any", slot: Slot) -> object:
+    """Tell a descriptor its name, as a class body would."""
+    if slot.kind == "class" and class_attribute(type(value), "__set_name__") is not ABSENT:
+        value.__set_name__(slot.owner(), slot.name)
+    return value
+
+
+def bind(raw: "Any", instance: object) -> object:
+    """What a raw class attribute is to one instance."""
+    if type(raw) in C_METHOD_TYPES and type(raw) is not _CLASS_METHOD_IN_C:
+        return MethodType(raw, instance)
+    if class_attribute(type(raw), "__get__") is ABSENT or _is_cached_property(raw):
+        return raw
+    return raw.__get__(instance, type(instance))
+
+
+def forward_to_base(inherited: "Any", cls: "Any", name: str) -> object:
+    """What a wrapper on an inherited method wraps: a function that calls ``super()``.
+
+    Calling the base's function itself would skip the mixins that a subclass puts between the two.
+    """
+    if type(inherited) is not FunctionType:
+        return inherited
+
+    def forward(*args: object, **kwargs: object) -> object:
+        if args and isinstance(args[0], cls):
+            return getattr(super(cls, args[0]), name)(*args[1:], **kwargs)
+        return inherited(*args, **kwargs)
+
+    return function_like(inherited, forward, None)

@@ -1,0 +1,161 @@
+"""A layer is one patch on one attribute. Each verb that stores a value has its own class here."""
+
+import sys
+
+from lazypatch._cpython import FunctionType, MethodType, namespace
+from lazypatch._errors import Refusal
+from lazypatch._layers.around import Around
+from lazypatch._layers.descriptors import bind, open_up, set_name
+from lazypatch._registry import AROUND, REPLACE, WRAP, Record, Verb
+from lazypatch._slot import ABSENT, Slot, class_attribute, is_class, members
+from lazypatch._target import Ref
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+_NESTED = 0x10  # the flag of code that is defined inside a function
+
+
+class Layer:
+    """A patch as it lies in one stack. ``payload`` is the patch's own, with a ref resolved."""
+
+    __slots__ = ("code_modules", "payload", "reaches_copies", "record", "spared_modules")
+
+    def __init__(self, record: Record, payload: "Any", reaches_copies: bool) -> None:
+        self.record = record
+        self.payload = payload
+        self.reaches_copies = reaches_copies
+        self.code_modules = _code_modules(record, payload)
+        # These modules keep the copies that they have, since the patch may well call them.
+        self.spared_modules = {record.registrar, *self.code_modules} - {None}
+
+    def apply(self, below: object, slot: Slot) -> object:
+        """Return the raw value to store in ``slot``, given the raw value under this layer."""
+        raise NotImplementedError
+
+    def made(self, value: object) -> bool:
+        """Whether this result of ``apply`` is a new object, which nobody held before the patch."""
+        raise NotImplementedError
+
+    def repeats(self, other: "Layer") -> bool:
+        """Whether both have the same verb and payload. Such layers count once."""
+        mine, theirs = self.payload, other.payload
+        if self.record.verb is not other.record.verb:
+            return False
+        if type(mine) is type(theirs) is MethodType:  # made anew on each access
+            return mine.__func__ is theirs.__func__ and mine.__self__ is theirs.__self__
+        return mine is theirs
+
+
+class ReplaceLayer(Layer):
+    __slots__ = ()
+
+    def apply(self, below: object, slot: Slot) -> object:
+        _, enclose, _ = open_up(below, slot)
+        new = self.payload
+        if type(new) is not FunctionType:
+            return _stored_as_it_is(new, slot)
+        # An object's own callable, such as a partial, may be standing in for a method.
+        is_method = slot.kind == "instance" and type(slot.inherited()) is FunctionType
+        return MethodType(new, slot.owner()) if is_method else enclose(new)
+
+    def made(self, value: object) -> bool:
+        return False
+
+
+class WrapLayer(Layer):
+    __slots__ = ()
+
+    def apply(self, below: object, slot: Slot) -> object:
+        inner, enclose, _ = open_up(below, slot)
+        new = self.payload(inner)
+        if new is None:
+            raise Refusal("the decorator returned None; is its `return` missing?")
+        if callable(new) and not issubclass(type(new), (staticmethod, classmethod)):
+            return enclose(new)
+        return _stored_as_it_is(new, slot)
+
+    def made(self, value: object) -> bool:
+        """A decorator can also return an object that was there before. A closure is new."""
+        return type(value) is FunctionType and bool(value.__code__.co_flags & _NESTED)
+
+
+class AroundLayer(Layer):
+    __slots__ = ("_around",)
+
+    def __init__(self, record: Record, payload: "Any", reaches_copies: bool) -> None:
+        super().__init__(record, payload, reaches_copies)
+        # The record keeps the Around, and not the stack, which may be dropped after a reload.
+        # That way undo also switches off the stand-ins that earlier executions have left behind.
+        if not record.arounds or record.arounds[-1].wrapper is not payload:
+            record.arounds += (Around(payload),)
+        self._around: Around = record.arounds[-1]
+
+    def apply(self, below: object, slot: Slot) -> object:
+        inner, enclose, takes_self = open_up(below, slot)
+        return enclose(self._around.stand_in(inner, takes_self, _pickle_address(slot)))
+
+    def made(self, value: object) -> bool:
+        return True
+
+
+LAYER_CLASSES: "dict[Verb, type[Layer]]" = {
+    REPLACE: ReplaceLayer,
+    WRAP: WrapLayer,
+    AROUND: AroundLayer,
+}
+
+
+def new_layer(record: Record, payload: object, reaches_copies: bool) -> Layer:
+    if record.verb not in LAYER_CLASSES:
+        raise Refusal(f"the verb {record.verb.name!r} has no class of layer")
+    return LAYER_CLASSES[record.verb](record, payload, reaches_copies)
+
+
+def switch_off(record: Record) -> None:
+    """Make the stand-ins of an ``around`` that someone still holds pass their calls through."""
+    for around in record.arounds:
+        around.switch_off()
+    record.arounds = ()
+
+
+def defining_module(value: object) -> "str | None":
+    """The name of the module whose code this is, whatever ``functools.wraps`` claims."""
+    if type(value) is MethodType:
+        value = value.__func__
+    if type(value) is FunctionType:
+        name = value.__globals__.get("__name__")
+    else:
+        name = class_attribute(value if is_class(value) else type(value), "__module__")
+    return name if type(name) is str else None
+
+
+def _code_modules(record: Record, payload: "Any") -> "set[str | None]":
+    """The modules whose code the payload runs. Under a decorator, there are several."""
+    modules = {defining_module(payload)}
+    for _ in range(20):  # __wrapped__ can lead in a circle
+        is_partial = type(payload) is namespace(sys.modules.get("_functools")).get("partial")
+        payload = payload.func if is_partial else members(payload).get("__wrapped__", ABSENT)
+        if payload is ABSENT:
+            break
+        modules.add(defining_module(payload))
+    if isinstance(record.payload, Ref):
+        modules |= set(record.payload._target.modules[-1:]) - set(record.target.modules)
+    return modules - {None}
+
+
+def _stored_as_it_is(new: object, slot: Slot) -> object:
+    """For a value that needs no enclosing. It gets what a class body would have done for it."""
+    if slot.kind == "instance" and issubclass(type(new), (staticmethod, classmethod)):
+        return bind(new, slot.owner())
+    return set_name(new, slot)
+
+
+def _pickle_address(slot: Slot) -> "tuple[str, str] | None":
+    """The module and the qualified name under which pickle can find the slot's value."""
+    owner: Any = slot.owner()
+    if slot.kind == "class":
+        return owner.__module__, f"{owner.__qualname__}.{slot.name}"
+    module = namespace(owner).get("__name__")
+    return (module, slot.name) if slot.kind == "module" and module else None

@@ -1,0 +1,156 @@
+"""Which patch sets load, in this process and in its children.
+
+Each way of starting works out a ``plan``, and all carry it out here. ``sets`` finds and loads a
+patch set, ``program`` patches the launched program's own names, and ``switch`` turns it all off.
+"""
+
+import os
+import sys
+
+from lazypatch import _cpython, _hook, _registry
+from lazypatch._errors import PatchError
+from lazypatch._registry import lock, settings
+from lazypatch._start import sets
+from lazypatch._start.plan import Plan, inherited, withdraw, withhold
+from lazypatch._start.switch import is_disabled
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+    from typing import NoReturn
+
+_resolved: "list[str]" = []  # the items of LAZYPATCH that this process has loaded
+_installed: "dict[str, sets.PatchSet]" = {}  # by key; what install(children=True) passes on
+
+
+def named_in_environment() -> "list[str]":
+    return [item.strip() for item in os.environ.get("LAZYPATCH", "").split(",") if item.strip()]
+
+
+def plan_from_environment(missing: "str | None", search: "str | None" = None) -> Plan:
+    """The sets in LAZYPATCH, less those that this process or an ancestor has found already.
+
+    A child may run in another folder, where a relative path would mean another file. So it goes by
+    what its parent has found, which it inherits with the plan.
+    """
+    plan, known = Plan(), inherited().resolved + _resolved
+    plan.resolved = named_in_environment()
+    for item in plan.resolved:
+        if item not in known:
+            plan.sets.append(sets.find(item, missing, "LAZYPATCH", search))
+    return plan
+
+
+def install(
+    given: "Iterable[str | os.PathLike[str]]", missing: "str | None", children: bool
+) -> None:
+    try:
+        if missing is not None:
+            with lock:
+                from lazypatch._options import check_option
+            check_option("missing", missing)
+        if is_disabled():
+            return
+        plan = plan_from_environment(missing)
+        plan.sets += [sets.find(item, missing, "", None) for item in given]
+        carry_out(plan)
+        # Under -I our sitecustomize does not run, but the file of `site enable` calls this. If that
+        # has loaded all the parent's sets, follow the rest of its plan too: --strict and --report.
+        parents = inherited()
+        if parents.sets and _cpython.is_starting():
+            if all(patch_set.key in sets.loaded for patch_set in parents.sets):
+                carry_out(parents)
+    except BaseException as error:
+        if _cpython.is_starting():
+            stop(error)
+        raise
+    if children:
+        plan.sets = list(_installed.values())
+        plan.export()
+
+
+def install_in_child() -> None:
+    """Called by the ``sitecustomize`` that a parent has put on PYTHONPATH.
+
+    That parent may have another version of lazypatch, so this function has to keep its path.
+    """
+    if is_disabled():
+        return
+    try:
+        plan, own = inherited(), plan_from_environment(None)
+        plan.sets += own.sets
+        plan.resolved += own.resolved
+        if own.sets:
+            own.export()
+        carry_out(plan)
+        if plan.main:
+            patch_program_in_runpy(plan.main)
+        elif plan.verbose and settings.has_program_patches:  # say that they are skipped
+            from lazypatch._apply.lifecycle import announce
+
+            for record in [record for record in _registry.records if record.is_for_program]:
+                announce(record)
+    except BaseException as error:
+        stop(error)
+
+
+def carry_out(plan: Plan) -> None:
+    settings.verbose = settings.verbose or bool(plan.verbose)
+    _hook.install()
+    sets.load_all(plan.sets)
+    _resolved.extend([item for item in plan.resolved if item not in _resolved])
+    for patch_set in plan.sets:
+        _installed.setdefault(patch_set.key, patch_set)
+    if plan.report and "{pid}" not in plan.report:
+        withhold("report")  # or a child that ends after us would overwrite our report
+    if plan.strict or plan.report:
+        with lock:
+            from lazypatch._report import at_exit
+        at_exit.arrange(bool(plan.strict), plan.report)
+    if plan.receipt and os.path.exists(plan.receipt):
+        with open(plan.receipt, "wb") as stream:
+            stream.write(b".")
+
+
+def patch_program_in_runpy(file: "str | None") -> None:
+    """Have ``__main__:name`` patches applied when runpy runs the launched program."""
+    if settings.has_program_patches:
+        with lock:
+            from lazypatch._start import program
+        program.intercept_runpy(file)
+
+
+def uninstall() -> None:
+    sets.forget_all()
+    _resolved.clear()
+    _installed.clear()
+    withdraw()
+
+
+def explain(error: BaseException) -> str:
+    """A short message: the user's own frames, if there are any, and the cause."""
+    if not isinstance(error, PatchError):
+        return f"lazypatch: {type(error).__name__}: {error}\n"
+    frames: list[str] = []
+    if error.__cause__ is not None and error.__cause__.__traceback__ is not None:
+        import traceback
+
+        frames = traceback.format_tb(error.__cause__.__traceback__)
+    return f"lazypatch: {error}\n" + "".join(frames)
+
+
+def stop(error: BaseException) -> "NoReturn":
+    """End the process, because a patch set has failed while the interpreter starts.
+
+    Raising would not do. CPython prints an exception from a start-up file and runs the program
+    unpatched, and it reports a SystemExit as a fatal error of its own.
+    """
+    try:
+        sys.stderr.write(explain(error))
+        sys.stderr.write("lazypatch: set LAZYPATCH_DISABLE=1 to start Python without patches\n")
+        if "_lazypatch_site" in sys.modules:
+            sys.stderr.write("lazypatch: with that set, run 'lazypatch site status' or 'disable'\n")
+        sys.stderr.flush()
+        sys.stdout.flush()
+    finally:
+        os._exit(1)

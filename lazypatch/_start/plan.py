@@ -1,0 +1,98 @@
+"""What a job's processes load and how they report, and how a child process learns of it.
+
+A plan travels in one environment variable. The folder ``_boot`` goes onto PYTHONPATH with it, so
+that each Python below runs our ``sitecustomize``, which reads the variable.
+"""
+
+import os
+
+from lazypatch._start.sets import PatchSet
+
+VARIABLE = "_LAZYPATCH_PLAN"
+BOOT_FOLDER = os.path.join(os.path.dirname(os.path.dirname(os.path.abspath(__file__))), "_boot")
+_OPTIONS = ("main", "receipt", "report", "strict", "verbose")
+
+
+class Plan:
+    """The options are text, as they are in the environment. Empty means not set."""
+
+    main = ""  # the file of the program that the launcher runs
+    receipt = ""  # a file into which a process writes a byte, to show that it has loaded the sets
+    report = ""  # the file of --report
+    strict = ""
+    verbose = ""
+
+    def __init__(self) -> None:
+        self.sets: list[PatchSet] = []
+        self.resolved: list[str] = []  # items of LAZYPATCH that are among the sets already
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.sets or self.report or self.strict or self.verbose)
+
+    def export(self) -> None:
+        """Add this plan to the one that child processes follow."""
+        known = inherited()
+        sets = {patch_set.key: patch_set for patch_set in reversed(known.sets + self.sets)}
+        rows = [[name, getattr(self, name) or getattr(known, name)] for name in _OPTIONS]
+        rows += [["resolved", item] for item in dict.fromkeys(known.resolved + self.resolved)]
+        for key in dict.fromkeys(patch_set.key for patch_set in known.sets + self.sets):
+            rows.append(["set", sets[key].name, sets[key].folder or "", sets[key].missing or ""])
+        _write([row for row in rows if row[1]])
+        _put_boot_folder_first()
+
+
+def inherited() -> Plan:
+    """The plan in the environment. Rows that this version does not know are passed over."""
+    plan = Plan()
+    for kind, *values in _read():
+        if kind == "set" and len(values) == 3:
+            plan.sets.append(PatchSet(values[0], values[1] or None, values[2] or None))
+        elif kind == "resolved":
+            plan.resolved += values
+        elif kind in _OPTIONS and values:
+            setattr(plan, kind, values[0])
+    return plan
+
+
+def withhold(option: str) -> None:
+    """Keep one option from child processes."""
+    if VARIABLE in os.environ:
+        _write([row for row in _read() if row[0] != option])
+
+
+def withdraw() -> None:
+    """Stop patching child processes."""
+    if os.environ.pop(VARIABLE, None) is not None:
+        folders = _python_path()
+        if folders:
+            os.environ["PYTHONPATH"] = os.pathsep.join(folders)
+        else:
+            os.environ.pop("PYTHONPATH", None)
+
+
+def _put_boot_folder_first() -> None:
+    os.environ["PYTHONPATH"] = os.pathsep.join([BOOT_FOLDER, *_python_path()])
+
+
+def _python_path() -> "list[str]":
+    text = os.environ.get("PYTHONPATH")
+    return [folder for folder in text.split(os.pathsep) if folder != BOOT_FOLDER] if text else []
+
+
+# Rows end at ";" and fields at ",". Those two and "%" are percent-encoded, so any path fits.
+def _write(rows: "list[list[str]]") -> None:
+    os.environ[VARIABLE] = ";".join(",".join(map(_quote, row)) for row in rows)
+
+
+def _read() -> "list[list[str]]":
+    rows = os.environ.get(VARIABLE, "").split(";")
+    return [[_unquote(field) for field in row.split(",")] for row in rows if row]
+
+
+def _quote(text: str) -> str:
+    return text.replace("%", "%25").replace(",", "%2C").replace(";", "%3B")
+
+
+def _unquote(text: str) -> str:
+    return text.replace("%3B", ";").replace("%2C", ",").replace("%25", "%")
