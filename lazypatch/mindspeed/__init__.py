@@ -1,11 +1,20 @@
-"""A drop-in for MindSpeed's ``patch_utils`` that does not import its targets."""
+"""A drop-in for MindSpeed's ``patch_utils`` that does not import its targets.
+
+    from lazypatch.mindspeed import MindSpeedPatchesManager
+
+    MindSpeedPatchesManager.register_patch("trainer.train_step", npu_train_step)
+    MindSpeedPatchesManager.apply_patches()
+
+Registering only records a patch. ``apply_patches()`` then patches loaded targets at once, and the
+others when they are imported. docs/mindspeed.md lists the differences from MindSpeed.
+"""
 
 import inspect
 from collections.abc import Iterable
 from typing import Any, ClassVar
 
 from lazypatch.mindspeed import _native, _paths
-from lazypatch.mindspeed._layers import Layer, Modules, Origin, Replacement, Wrapper
+from lazypatch.mindspeed._layers import Layer, ModuleLayer, Origin, Replacement, Wrapper
 from lazypatch.mindspeed._paths import dummy_function_wrapper
 
 __all__ = [
@@ -21,7 +30,12 @@ __all__ = [
 
 
 class Patch:
-    """What has been registered for one dotted name: a replacement, and wrappers over it."""
+    """The replacement and the wrappers that are registered for one dotted name.
+
+    ``patch_func`` is the replacement, or None. ``wrappers`` are the decorators that go over it,
+    innermost first. A change to either takes effect at the next apply. ``is_applied`` is true after
+    an apply, even if the patch still waits for its module to be imported.
+    """
 
     def __init__(self, orig_func_name: str, new_func: Any, create_dummy: bool) -> None:
         self.orig_module_name, self.orig_func_name = _paths.split(orig_func_name)
@@ -35,19 +49,25 @@ class Patch:
 
     @property
     def orig_module(self) -> Any:
-        """The module or class that holds the name. Imports it; None before the first apply."""
+        """The module or class that holds the name, or None before the first apply.
+
+        While the patch is applied, reading this imports the target.
+        """
         if self._target.layers:
             return _paths.import_owner(self.orig_module_name, create_dummy=False)
         return _paths.loaded_owner(self.orig_module_name) if self._target.has_been_applied else None
 
     @property
     def orig_func(self) -> Any:
-        """The value under all patches. Imports it; None before the first apply, or if added."""
+        """The target's unpatched value. While the patch is applied, reading this imports it.
+
+        None before the first apply, and for a name that only exists because a patch added it.
+        """
         return _paths.original(self.orig_module, self.orig_func_name)
 
     @property
     def final_patch_func(self) -> Any:
-        """The value with its patches. Imports it; None while nothing is applied."""
+        """The target's patched value, or None if nothing is applied. Reading this imports it."""
         if self.orig_func_name is None or not self._target.layers:
             return None
         return getattr(self.orig_module, self.orig_func_name)
@@ -61,7 +81,10 @@ class Patch:
         return id(self.patch_func)
 
     def set_patch_func(self, new_func: Any, force_patch: bool = False) -> None:
-        """Add a wrapper or set the replacement, as the name of ``new_func`` says."""
+        """Register ``new_func`` as a wrapper or as the replacement, depending on its name.
+
+        The rules are those of ``MindSpeedPatchesManager.register_patch()``.
+        """
         if new_func is None:
             new_func = dummy_function_wrapper(self._target.name)
         if _name_of(new_func).endswith(("wrapper", "decorator")):
@@ -76,7 +99,7 @@ class Patch:
         self.is_applied = False
 
     def apply_patch(self) -> None:
-        """Put in force what has changed since the last call."""
+        """Like ``MindSpeedPatchesManager.apply_patches()``, for this target alone."""
         _apply([self])
 
     def remove_patch(self) -> None:
@@ -86,7 +109,7 @@ class Patch:
         self.is_applied = False
 
     def remove_wrappers(self, wrapper_names: str | Iterable[str] | None = None) -> None:
-        """Forget the wrappers with these names, or all. Takes effect at the next apply."""
+        """Unregister the named wrappers (None: all). Takes effect at the next apply."""
         if wrapper_names is None:
             kept = []
         else:
@@ -100,11 +123,16 @@ class Patch:
     def parse_path(
         module_path: str, function_name: str | None, create_dummy: bool
     ) -> tuple[Any, Any]:
-        """Import a path now, and return the module or class at its end and the name's value."""
+        """Import ``module_path`` now, and return ``(module or class, value of function_name)``.
+
+        The value is None if ``function_name`` is None or a module lacks it. If a class lacks it,
+        that is a ``RuntimeError``. With ``create_dummy``, absent modules become dummies, and the
+        value of a name that a class lacks is a function that raises.
+        """
         owner = _paths.import_owner(module_path, create_dummy)
         if function_name is None:
             return owner, None
-        if _paths.has(owner, function_name):
+        if _paths.has_name(owner, function_name):
             return owner, getattr(owner, function_name)
         if inspect.ismodule(owner):
             return owner, None
@@ -112,8 +140,12 @@ class Patch:
             return owner, dummy_function_wrapper(function_name)
         raise _paths.MissingMemberError.of(owner, function_name)
 
-    def _wanted(self, caller: Origin) -> list[Layer]:
-        """The layers as they should be. ``caller`` answers for what was assigned directly."""
+    def _wanted_layers(self, caller: Origin) -> list[Layer]:
+        """Return the layers that the registrations call for, innermost first.
+
+        A function that was assigned straight to ``patch_func`` or ``wrappers`` has no recorded
+        origin, so it gets ``caller``.
+        """
         name, create_dummy = self._target.name, bool(self.create_dummy)
         payloads = [] if self.patch_func is None else [(Replacement, self.patch_func)]
         layers: list[Layer] = [
@@ -122,7 +154,7 @@ class Patch:
         ]
         if not layers:
             return []
-        modules = Modules(name, create_dummy, layers[0].origin)
+        modules = ModuleLayer(name, create_dummy, layers[0].origin)
         if self.orig_func_name is None:
             return [modules]
         return [modules, *layers] if create_dummy else layers
@@ -140,10 +172,15 @@ class MindSpeedPatchesManager:
         force_patch: bool = False,
         create_dummy: bool = False,
     ) -> None:
-        """Register a decorator, if its name ends in ``wrapper`` or ``decorator``, or a replacement.
+        """Register a patch for a name such as ``"pkg.mod.func"``. ``apply_patches()`` applies it.
 
-        ``force_patch`` allows a second replacement. ``create_dummy`` makes absent modules, and
-        names that a class lacks.
+        If the ``__name__`` of ``new_func`` ends in ``wrapper`` or ``decorator``, it is a decorator
+        for the target. Anything else replaces the target, and None replaces it with a function that
+        raises ``RuntimeError``.
+
+        A second replacement raises ``RuntimeError`` unless ``force_patch`` is true.
+        ``create_dummy`` makes dummies for absent modules, and allows adding a name that a class
+        lacks.
         """
         patches = MindSpeedPatchesManager.patches_info
         if orig_func_name in patches:
@@ -155,14 +192,22 @@ class MindSpeedPatchesManager:
 
     @staticmethod
     def apply_patches() -> None:
-        """Put in force what has changed: now on loaded targets, on the others when imported."""
+        """Apply whatever has been registered or removed since the last call.
+
+        Loaded targets are patched now, and the others when they are imported. If the call raises,
+        every target keeps the patches it had.
+        """
         _apply(list(MindSpeedPatchesManager.patches_info.values()))
 
     @staticmethod
     def remove_wrappers(
         orig_func_name: str, wrappers_name: str | Iterable[str] | None, remove_check: bool = True
     ) -> None:
-        """Forget a target's wrappers with these names, or all. Takes effect at the next apply."""
+        """Unregister a target's named wrappers (None: all). Takes effect at the next apply.
+
+        Raises ``ValueError`` for an unknown target. Raises ``RuntimeError`` if nothing was removed,
+        unless ``remove_check`` is false.
+        """
         patch = MindSpeedPatchesManager.patches_info.get(orig_func_name)
         if patch is None:
             raise ValueError(f"no patch is registered for {orig_func_name}")
@@ -177,18 +222,20 @@ class MindSpeedPatchesManager:
     @staticmethod
     def remove_patches() -> None:
         """Restore the originals, and forget all replacements and wrappers."""
-        patches = [*MindSpeedPatchesManager.patches_info.values(), *_replaced_now.values()]
+        patches = [*MindSpeedPatchesManager.patches_info.values(), *_direct_patches.values()]
         _native.remove([patch._target for patch in patches])
         for patch in patches:
             patch.patch_func, patch.wrappers, patch.is_applied = None, [], False
-        _replaced_now.clear()
+        _direct_patches.clear()
 
 
-_replaced_now: dict[str, Patch] = {}  # by apply_patch(), which leaves patches_info alone
+# The patches made by the function apply_patch(). They are not in patches_info, but
+# remove_patches() has to undo them too.
+_direct_patches: dict[str, Patch] = {}
 
 
 def get_func_name(func: Any) -> str:
-    """A string as it is; anything else by its module and qualified name."""
+    """Return the dotted name of a function or class. A string is returned unchanged."""
     return func if isinstance(func, str) else f"{func.__module__}.{func.__qualname__}"
 
 
@@ -198,25 +245,29 @@ def is_megatron_training_available() -> bool:
 
 
 def apply_patch(original_func_name: str, new_func: Any) -> None:
-    """Replace a target without waiting for ``apply_patches()``, whatever the function's name."""
+    """Replace a target without waiting for ``apply_patches()``.
+
+    ``new_func`` is a replacement even if it is named like a wrapper, and the target's wrappers stay
+    on top of it. ``MindSpeedPatchesManager.remove_patches()`` undoes it.
+    """
     patch = Patch(original_func_name, None, create_dummy=False)
     if new_func is not None:
-        patch.patch_func = new_func
+        patch.patch_func = new_func  # set_patch_func() might take it for a wrapper
     patch.apply_patch()
-    earlier = _replaced_now.get(original_func_name)
-    _replaced_now[original_func_name] = patch
+    earlier = _direct_patches.get(original_func_name)
+    _direct_patches[original_func_name] = patch
     if earlier is not None:
         earlier.remove_patch()
 
 
 def reset_patch_v2(original_func_name: str) -> None:
-    """Forget a target's wrappers, if it has any. Takes effect at the next apply."""
+    """Unregister a target's wrappers, if it has any. Takes effect at the next apply."""
     if original_func_name in MindSpeedPatchesManager.patches_info:
         MindSpeedPatchesManager.patches_info[original_func_name].remove_wrappers()
 
 
 def clear_wrapper_v2(original_func_name: str, target_func: Any) -> None:
-    """Take a target's wrappers off now, and put ``inspect.unwrap(target_func)`` in its place."""
+    """Remove a target's wrappers now, and replace it with ``inspect.unwrap(target_func)``."""
     unwrapped = inspect.unwrap(target_func)
     reset_patch_v2(original_func_name)
     if original_func_name in MindSpeedPatchesManager.patches_info:
@@ -226,7 +277,7 @@ def clear_wrapper_v2(original_func_name: str, target_func: Any) -> None:
 
 def _apply(patches: list[Patch]) -> None:
     caller = Origin.of_caller()
-    _native.apply({patch._target: patch._wanted(caller) for patch in patches})
+    _native.apply({patch._target: patch._wanted_layers(caller) for patch in patches})
     for patch in patches:
         patch.is_applied = True
 

@@ -1,4 +1,8 @@
-"""MindSpeed's dotted names, and what lies at their end."""
+"""Resolve MindSpeed's dotted names, mostly without importing anything.
+
+In ``pkg.mod.Class.method``, the "path" is ``pkg.mod.Class``, and the "owner" is the module or class
+at that path.
+"""
 
 import importlib
 import inspect
@@ -9,11 +13,11 @@ from typing import Any, NoReturn
 
 import lazypatch
 
-_DUMMY_ORIGIN = "lazypatch dummy"
+_DUMMY_ORIGIN = "lazypatch dummy"  # the __spec__.origin of lazypatch's dummy modules
 
 
 class MissingMemberError(lazypatch.PatchError, RuntimeError):
-    """A class lacks the name. MindSpeed's callers catch that as a ``RuntimeError``."""
+    """A class lacks the target name. It is a ``RuntimeError`` because MindSpeed raises one."""
 
     @classmethod
     def of(cls, owner: object, name: str) -> "MissingMemberError":
@@ -21,7 +25,7 @@ class MissingMemberError(lazypatch.PatchError, RuntimeError):
 
 
 def dummy_function_wrapper(func_name: str) -> Callable[..., NoReturn]:
-    """A function that raises, to stand where there is none."""
+    """Return a stand-in for the missing function ``func_name``, which raises ``RuntimeError``."""
 
     def dummy_function(*args: object, **kwargs: object) -> NoReturn:
         raise RuntimeError(f"function {func_name} no exist")
@@ -30,17 +34,17 @@ def dummy_function_wrapper(func_name: str) -> Callable[..., NoReturn]:
 
 
 def split(name: str) -> tuple[str, str | None]:
-    """The owner's path and the last name, which is None for a module itself."""
+    """Split ``"a.b.c"`` into ``("a.b", "c")``. A bare module ``"a"`` gives ``("a", None)``."""
     if not isinstance(name, str):
         raise TypeError(f"a target is a dotted name, not {name!r}; get_func_name() gives one")
     if not all(part and f"_{part}".replace("-", "_").isidentifier() for part in name.split(".")):
         raise ValueError(f"malformed target {name!r}: write 'pkg.mod.name'")
-    path, dot, last = name.rpartition(".")
-    return (path, last) if dot else (name, None)
+    path, dot, attribute = name.rpartition(".")
+    return (path, attribute) if dot else (name, None)
 
 
 def namespace(module: object) -> dict[str, Any]:
-    """A module's globals, read without waking a lazy one. Empty for anything else."""
+    """Return a module's globals without making a lazy module load, or ``{}`` for a non-module."""
     if not issubclass(type(module), ModuleType):
         return {}
     names: dict[str, Any] = object.__getattribute__(module, "__dict__")
@@ -51,18 +55,18 @@ def is_dummy(module: object) -> bool:
     return getattr(namespace(module).get("__spec__"), "origin", None) == _DUMMY_ORIGIN
 
 
-def has(owner: object, name: str) -> bool:
-    """A dummy has a placeholder for every name, which does not count."""
+def has_name(owner: object, name: str) -> bool:
+    """Like ``hasattr``, but ignores the placeholders that a dummy module gives for any name."""
     return name in namespace(owner) if is_dummy(owner) else hasattr(owner, name)
 
 
 def original(owner: object, name: str | None) -> Any:
-    """The value under all patches, or None if there is none."""
+    """Return the attribute's unpatched value, or None if it has none."""
     if owner is None or name is None or is_dummy(owner):
         return None
     try:
         return lazypatch.original((owner, name))
-    except lazypatch.PatchError:  # a patch added the name, or has yet to
+    except lazypatch.PatchError:  # the name does not exist unless a patch adds it
         return None
 
 
@@ -76,7 +80,10 @@ def loaded_owner(path: str) -> Any:
 
 
 def lazy_class(path: str) -> type | None:
-    """The class that a lazy package is about to serve, from the submodule that defines it."""
+    """Find a class that a lazy package exports but does not hold yet, or return None.
+
+    It looks in the package's loaded submodules for the one that defines the class.
+    """
     package, _, name = path.rpartition(".")
     for module_name, module in sys.modules.copy().items():
         value = namespace(module).get(name) if module_name.startswith(package + ".") else None
@@ -86,7 +93,11 @@ def lazy_class(path: str) -> type | None:
 
 
 def import_owner(path: str, create_dummy: bool) -> Any:
-    """The module or class at this path. A submodule wins over an attribute of the same name."""
+    """Import and return the module or class at this path.
+
+    A submodule wins over an attribute of the same name. With ``create_dummy``, absent modules
+    become dummies.
+    """
     parent_path, _, name = path.rpartition(".")
     parent = import_owner(parent_path, create_dummy) if parent_path else None
     if path not in sys.modules and parent is not None and not inspect.ismodule(parent):
@@ -97,9 +108,9 @@ def import_owner(path: str, create_dummy: bool) -> Any:
     try:
         return importlib.import_module(path)
     except ModuleNotFoundError as error:
-        if error.name != path:  # it is there, and what it imports is not
+        if error.name != path:  # the module exists, but one of its own imports failed
             raise
-        if parent is not None and has(parent, name):
+        if parent is not None and has_name(parent, name):
             return getattr(parent, name)
         if not create_dummy:
             raise
@@ -108,7 +119,7 @@ def import_owner(path: str, create_dummy: bool) -> Any:
 
 
 def find_spec(name: str) -> Any:
-    """Like ``importlib.util.find_spec``, which would import the packages above the module."""
+    """Like ``importlib.util.find_spec``, but does not import the module's parent packages."""
     parent, _, _ = name.rpartition(".")
     path = None
     if parent:
@@ -125,16 +136,17 @@ def find_spec(name: str) -> Any:
 
 
 def is_installed(name: str) -> bool:
-    """Whether there is a real module of this name. Imports nothing."""
+    """Whether a module of this name exists and is not a dummy. Imports nothing."""
     if name in sys.modules:
         return sys.modules[name] is not None and not is_dummy(sys.modules[name])
     try:
         spec = find_spec(name)
     except (KeyError, ModuleNotFoundError):
-        # A namespace package was found, and its path wants the parent loaded.
+        # A finder found a namespace package, then failed to build its search path because the
+        # parent package is not imported.
         return True
     return spec is not None and spec.origin != _DUMMY_ORIGIN
 
 
 def do_nothing(module: object) -> None:
-    """The callback of a patch that only calls for dummies."""
+    """The callback for an ``on_import`` patch that only requires a module, or makes its dummy."""
