@@ -1,4 +1,4 @@
-"""The ``lazypatch`` fixture and the ``--lazypatch`` option. Inert until one of them is used."""
+"""The ``lazypatch`` fixture and the ``--lazypatch`` option. Does nothing until one is used."""
 
 import os
 import sys
@@ -16,7 +16,11 @@ _Verb = TypeVar("_Verb", bound=Callable[..., Any])
 
 
 class Patcher:
-    """lazypatch's functions, with every patch undone when the test ends."""
+    """The type of the ``lazypatch`` fixture.
+
+    ``replace``, ``wrap``, ``around``, ``on_import``, ``dummy`` and ``group`` work like lazypatch's
+    own, but their patches are undone when the test ends.
+    """
 
     ref = staticmethod(lazypatch.ref)
     original = staticmethod(lazypatch.original)
@@ -28,23 +32,28 @@ class Patcher:
 
     def __init__(self, cleanup: ExitStack) -> None:
         self._cleanup = cleanup
-        self.replace = self._undone_later(lazypatch.replace)
-        self.wrap = self._undone_later(lazypatch.wrap)
-        self.around = self._undone_later(lazypatch.around)
-        self.on_import = self._undone_later(lazypatch.on_import)
-        self.dummy = self._undone_later(lazypatch.dummy)
+        self.replace = self._with_cleanup(lazypatch.replace)
+        self.wrap = self._with_cleanup(lazypatch.wrap)
+        self.around = self._with_cleanup(lazypatch.around)
+        self.on_import = self._with_cleanup(lazypatch.on_import)
+        self.dummy = self._with_cleanup(lazypatch.dummy)
 
     @contextmanager
     def group(self, name: str, **options: Any) -> Iterator[lazypatch.Group]:
+        """Like ``lazypatch.group()``, but the group is undone when the test ends."""
         with lazypatch.group(name, **options) as group:
             yield self._cleanup.enter_context(group)
 
-    def _undone_later(self, verb: _Verb) -> _Verb:
+    def _with_cleanup(self, verb: _Verb) -> _Verb:
+        """Return a version of a function such as ``replace`` whose patches end with the test."""
+
         def register(*args: Any, **options: Any) -> Any:
             result = verb(*args, **options)
             if isinstance(result, lazypatch.Patch):
                 return self._cleanup.enter_context(result)
 
+            # The verb was used as a decorator. lazypatch's decorator returns the function, not the
+            # patch that we have to undo, so call the verb again with the function as an argument.
             def decorate(function: object) -> object:
                 named = dict(options)
                 target = args or [named.pop("target" if "target" in named else "module")]
@@ -58,7 +67,7 @@ class Patcher:
 
 @pytest.fixture(name="lazypatch")
 def _fixture() -> Iterator[Patcher]:
-    """lazypatch's verbs. Their patches, pending ones too, are undone after the test."""
+    """Patch with ``replace``, ``wrap``, ``around`` and so on; all is undone after the test."""
     with ExitStack() as cleanup:
         yield Patcher(cleanup)
 
@@ -78,7 +87,7 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
     patch_sets = early_config.known_args_namespace.lazypatch
     if patch_sets:
         folder = os.getcwd()
-        sys.path.insert(0, folder)
+        sys.path.insert(0, folder)  # so that a set given by module name is found here
         try:
             lazypatch.install(*patch_sets, children=True)
         except lazypatch.PatchError as error:
@@ -89,13 +98,20 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
 
 
 class _Verifier:
-    """Gathers a report from every process that runs tests: this one, workers, and forks."""
+    """Merges ``lazypatch.verify()`` from every process, and fails the run if any is not ok.
+
+    Each process knows only the state of its own patches. An xdist worker sends its result in
+    ``workeroutput`` when it finishes. A test under ``--forked`` attaches its result to its teardown
+    report, which is sent back to the parent.
+    """
 
     def __init__(self) -> None:
         self._pid = os.getpid()
         self._is_ok = True
-        self._findings: dict[tuple[str, str, str], str] = {}  # kind, target, origin: detail
-        self._reached: set[tuple[str, str]] = set()
+        self._findings: dict[tuple[str, str, str], str] = {}  # (kind, target, origin) -> detail
+        # (target, origin) of each patch that got past "pending" in some process. It is not worth
+        # reporting that another process never imported the target.
+        self._not_pending: set[tuple[str, str]] = set()
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> Generator[None, Any, None]:
@@ -122,7 +138,7 @@ class _Verifier:
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         terminalreporter.section("lazypatch", red=not self._is_ok)
         for (kind, target, origin), detail in self._findings.items():
-            if kind != "pending" or (target, origin) not in self._reached:
+            if kind != "pending" or (target, origin) not in self._not_pending:
                 terminalreporter.line(f"{kind} {target} (from {origin}): {detail}")
         terminalreporter.line("ok" if self._is_ok else "not ok: not every patch is in force")
 
@@ -135,4 +151,4 @@ class _Verifier:
             self._findings[finding["kind"], patch["target"], patch["origin"]] = finding["detail"]
         for patch in report["patches"]:
             if patch["state"] != "pending":
-                self._reached.add((patch["target"], patch["origin"]))
+                self._not_pending.add((patch["target"], patch["origin"]))

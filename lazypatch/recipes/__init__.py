@@ -1,1 +1,1 @@
-"""Ready-made patches, written on the public API alone."""
+"""Ready-made patches, built only on lazypatch's public API."""

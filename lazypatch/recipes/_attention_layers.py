@@ -1,4 +1,8 @@
-"""Finding the self-attention modules of a model's decoder layers, without importing torch."""
+"""Find the self-attention modules of a model's decoder layers, without importing torch.
+
+The search goes by structure and names. It starts at the model's decoder, takes the outermost list
+of layers that contains attention, and picks the innermost self-attention modules of each layer.
+"""
 
 import re
 from collections.abc import Iterator
@@ -11,30 +15,34 @@ _KEY = {"k_proj", "key", "wk", "k"}
 _FUSED = {"qkv_proj", "query_key_value", "c_attn", "wqkv", "qkv", "w_pack"}
 
 
-class Found(NamedTuple):
+class FoundAttention(NamedTuple):
+    """An attention module, in layer number ``layer`` of a list of ``layer_count`` layers."""
+
     path: str
     module: Any
     layer: int
     layer_count: int
 
 
-def search(model: Any) -> list[Found]:
-    """The self-attention of every decoder layer, in the model's order."""
+def search(model: Any) -> list[FoundAttention]:
+    """Return the self-attention modules of all decoder layers, in order. Raises if none."""
     if not callable(getattr(model, "named_modules", None)):
         raise TypeError(f"a model is a torch.nn.Module, not {type(model).__name__}")
-    # get_decoder() is a best effort: some models answer with their output head.
+    # Fall back on the whole model, because some models' get_decoder() returns the output head.
     for root in (_decoder(model), model):
         found = _in_layer_lists(root)
         if found:
             paths = {id(module): path for path, module in model.named_modules()}
             return [item._replace(path=paths[id(item.module)]) for item in found]
-    raise ValueError(_nothing_found(model))
+    raise ValueError(_not_found_message(model))
 
 
 def _decoder(model: Any) -> Any:
-    """The part that generates text, as opposed to an encoder or a vision tower."""
+    """Return the part that generates text (not an encoder or vision tower), else the model."""
     parts = {id(part): part for part in model.modules()}
-    for module in parts.values():  # wrappers such as DistributedDataParallel come first
+    # Ask the outermost module that has get_decoder(). The model itself may be a wrapper without
+    # one, such as DistributedDataParallel.
+    for module in parts.values():
         if hasattr(type(module), "get_decoder"):
             decoder = module.get_decoder()
             if decoder is not model and id(decoder) in parts:
@@ -43,13 +51,16 @@ def _decoder(model: Any) -> Any:
     return model
 
 
-def _in_layer_lists(root: Any) -> list[Found]:
-    """Search the shallowest lists that hold attention: deeper ones belong to embedded encoders."""
+def _in_layer_lists(root: Any) -> list[FoundAttention]:
+    """Search breadth first, and stop at the first depth where a list of layers has attention.
+
+    Lists that lie deeper belong to encoders embedded in the model. The caller fills in ``path``.
+    """
     level = [root]
     while level:
         found = [
-            Found("", attention, index, len(layers))
-            for layers in filter(_is_list, level)
+            FoundAttention("", attention, index, len(layers))
+            for layers in filter(_is_layer_list, level)
             for index, layer in enumerate(layers)
             if layer is not None
             for attention in _self_attention("", layer)
@@ -61,14 +72,19 @@ def _in_layer_lists(root: Any) -> list[Found]:
 
 
 def _self_attention(name: str, module: Any) -> Iterator[Any]:
-    """The innermost attention modules: some models enclose them with a norm and a residual."""
+    """Yield the innermost self-attention modules at or below ``module``.
+
+    Some models nest the real attention in an outer "attention" module that adds a norm and a
+    residual connection.
+    """
     if _is_cross(name, module):
         return
     is_attention = _is_attention(module)
     inner = [
         attention
         for child_name, child in module.named_children()
-        # An attention module's helper, such as an indexer, may have projections of its own.
+        # Inside an attention module, go by class name only: a helper such as an indexer may have
+        # query and key projections too.
         if not is_attention or _is_named_attention(child)
         for attention in _self_attention(child_name, child)
     ]
@@ -76,6 +92,10 @@ def _self_attention(name: str, module: Any) -> Iterator[Any]:
 
 
 def _is_attention(module: Any) -> bool:
+    """Whether the module is named like attention, or has query and key projections.
+
+    Projections next to a convolution are taken for a recurrent layer, and do not count.
+    """
     if _is_named_attention(module):
         return True
     children = dict(module.named_children())
@@ -85,7 +105,11 @@ def _is_attention(module: Any) -> bool:
 
 
 def _is_named_attention(module: Any) -> bool:
-    """Norms and projections hold only their own weights, and attention kernels hold none."""
+    """Whether the module's class is named like attention, and one of its children has weights.
+
+    The name alone would also match some norms and projections, whose weights are their own, and
+    attention kernels, which have no weights.
+    """
     return any(_ATTENTION_CLASS.search(cls.__name__) for cls in type(module).__mro__) and any(
         next(child.parameters(), None) is not None for child in module.children()
     )
@@ -99,13 +123,13 @@ def _is_cross(name: str, module: Any) -> bool:
     )
 
 
-def _is_list(module: Any) -> bool:
+def _is_layer_list(module: Any) -> bool:
     return any(cls.__name__ in ("ModuleList", "Sequential") for cls in type(module).__mro__)
 
 
-def _nothing_found(model: Any) -> str:
+def _not_found_message(model: Any) -> str:
     modules = dict(model.named_modules())
-    lists = [path or "the model" for path, module in modules.items() if _is_list(module)]
+    lists = [path or "the model" for path, module in modules.items() if _is_layer_list(module)]
     classes = sorted({type(module).__name__ for module in modules.values()})
     return (
         f"found no attention layers in {type(model).__name__}: looked in its lists of layers "

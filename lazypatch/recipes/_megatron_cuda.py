@@ -1,4 +1,4 @@
-"""For ``megatron_cpu``: what the CPU answers in place of the CUDA runtime."""
+"""CPU stand-ins for the functions and classes of ``torch.cuda``, used by ``megatron_cpu``."""
 
 import collections
 import contextlib
@@ -12,12 +12,15 @@ import torch
 
 
 def device_count() -> int:
-    """One for each rank on this machine, as scripts that count GPUs expect."""
+    """Report one device for each rank on this machine, as scripts that count GPUs expect."""
     return int(os.environ.get("LOCAL_WORLD_SIZE", "1"))
 
 
 def current_device() -> int:
-    """An index, not the CPU: Megatron also writes ``torch.device("cuda", current_device())``."""
+    """Return the index 0.
+
+    ``"cpu"`` would not do, because Megatron calls ``torch.device("cuda", current_device())``.
+    """
     return 0
 
 
@@ -34,7 +37,7 @@ def device_memory_used(device: object = None) -> int:
     return 0
 
 
-# Streams. Work is done by the time its call returns, so there is never anything to wait for.
+# Streams and events. CPU operations are synchronous, so there is never anything to wait for.
 
 
 class Event:
@@ -106,7 +109,8 @@ def is_current_stream_capturing() -> bool:
     return False
 
 
-# Random numbers. Megatron swaps the GPU's generator state to give each rank its own dropout.
+# Random numbers. Megatron swaps the state of the GPU's generator to give each rank its own dropout.
+# Dropout now uses the CPU's generator, so these functions act on that one.
 
 
 def manual_seed(seed: int) -> None:

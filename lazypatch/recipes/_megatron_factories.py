@@ -1,4 +1,7 @@
-"""For ``megatron_cpu``: the functions of torch that it wraps because they take ``device=``."""
+"""The tensor factories of torch that ``megatron_cpu`` wraps, because they take ``device=``.
+
+The list has its own module so that the patch set can read it without importing torch.
+"""
 
 FACTORIES = (
     *("tensor", "as_tensor", "asarray", "scalar_tensor", "empty_strided", "eye"),

@@ -1,4 +1,4 @@
-"""For ``megatron_cpu``: Megatron's start-up, and its process groups, without a GPU."""
+"""Replacements that let Megatron start up without a GPU, used by ``megatron_cpu``."""
 
 import inspect
 import logging
@@ -28,7 +28,7 @@ def allow_no_cuda(wrapped: Call, instance: object, args: Args, kwargs: Kwargs) -
 
 
 def compile_missing_helpers() -> None:
-    """A wheel brings the datasets' C++ helpers built, and a checkout has to build them."""
+    """Build the datasets' C++ helpers if missing: a wheel has them, a checkout does not."""
     if torch.distributed.get_rank() == 0 and not find_spec("megatron.core.datasets.helpers_cpp"):
         import_module("megatron.core.datasets.utils").compile_helpers()
     torch.distributed.barrier()
@@ -39,6 +39,10 @@ def set_rng_state(new_state: Any, device: object = -1, graph_safe: bool = False)
 
 
 def allow_cpu_draws(module: ModuleType) -> None:
+    """Silence Megatron's warning that the CPU's generator was used where it expects the GPU's.
+
+    Under this recipe all random numbers come from the CPU's generator.
+    """
     logging.getLogger(module.__name__).addFilter(_is_not_about_cpu_draws)
 
 

@@ -1,4 +1,4 @@
-"""For ``megatron_cpu``: tensors that are meant for a GPU are made on the CPU, and stay there."""
+"""Wrappers that keep tensors on the CPU when code asks for a GPU, used by ``megatron_cpu``."""
 
 import functools
 import inspect
@@ -49,7 +49,10 @@ def pin_memory(self: Any, device: object = None) -> Any:
 
 
 def cuda_type_names(wrapped: Call, tensor: Any, args: Args, kwargs: Kwargs) -> Any:
-    """Give ``torch.cuda.*`` names, and take them too, so that ``a.type(b.type())`` works."""
+    """Make ``Tensor.type()`` return the ``torch.cuda.*`` names that Megatron's optimizers need.
+
+    It accepts those names too, so that ``a.type(b.type())`` still works.
+    """
     if args:
         args = (_cpu_type(args[0]), *args[1:])
     elif "dtype" in kwargs:
@@ -67,20 +70,27 @@ def _cpu_type(kind: Any) -> object:
 
 
 def heed_as_numpy(wrapped: Call, instance: object, args: Args, kwargs: Kwargs) -> Any:
+    """Honour ``as_numpy=``, which ``maybe_move_tensor_to_cpu`` ignores for a CPU tensor."""
     result = wrapped(*args, **kwargs)
     as_numpy = args[1] if len(args) > 1 else kwargs.get("as_numpy")
     return result.numpy() if as_numpy and torch.is_tensor(result) else result
 
 
-# Where torch knows its factories by identity
+# torch has tables that look its factories up by identity. A wrapper is a different object from the
+# builtin under it, so these lookups need help.
 
 
 def with_originals(factories: Callable[[], set[Call]]) -> Callable[[], set[Call]]:
-    """torch lists the wrappers, but is called back with the builtins under them."""
+    """Add the unwrapped factories to the set that ``with torch.device(...)`` acts on.
+
+    torch builds that set from ``torch.zeros`` and so on, which are now our wrappers. But the
+    function that it looks up in the set is the builtin under the wrapper.
+    """
     return functools.lru_cache(1)(lambda: {*factories(), *map(inspect.unwrap, factories())})
 
 
 def find_original(wrapped: Call, instance: object, args: Args, kwargs: Kwargs) -> Any:
+    """Let TorchScript find a wrapped factory's operator, by looking up the builtin under it."""
     (function,) = args
     found = wrapped(function)
     if found is None and any(function is factory for factory in _wrapped_factories()):
@@ -89,6 +99,7 @@ def find_original(wrapped: Call, instance: object, args: Args, kwargs: Kwargs) -
 
 
 def allow_originals_in_graph(dynamo: Any) -> None:
+    """Let ``torch.compile`` put the builtins under our wrappers in its graph."""
     for factory in _wrapped_factories():
         dynamo.allow_in_graph(inspect.unwrap(factory))
 

@@ -1,4 +1,4 @@
-"""The type of a value as TorchScript sees it, and the one annotation that fits several."""
+"""Work out a value's TorchScript type, and merge several types into one annotation."""
 
 import sys
 import typing
@@ -12,18 +12,18 @@ _CONTAINERS = (list, tuple, dict, set)
 
 @dataclass(frozen=True)
 class Type:
-    """A class, or a name from ``typing`` with its arguments."""
+    """Either a class (``cls`` is set), or a name from ``typing`` with its arguments."""
 
     name: str
     args: "tuple[Type, ...]" = ()
     module: str = "typing"
-    # Classes compare by name, so that one made anew for each call counts once.
+    # Not compared, so that a class that is created again on each call counts as one type.
     cls: type | None = field(default=None, compare=False)
 
 
 ANY = Type("Any")
 NONE = Type("NoneType", module="builtins", cls=type(None))
-UNSEEN = Type("Unseen")  # the element of an empty container, which fits every type
+UNSEEN = Type("Unseen")  # the element type of an empty container; merges with any type
 
 
 def type_of(value: object) -> Type:
@@ -31,7 +31,7 @@ def type_of(value: object) -> Type:
 
 
 def join(types: Iterable[Type]) -> Type:
-    """The type that fits all of these, in whatever order they come; ``Any`` if they differ."""
+    """Return one type that covers all of these, or ``Any``. Their order does not matter."""
     joined = UNSEEN
     for other in types:
         unified = _unify(joined, other)
@@ -41,29 +41,32 @@ def join(types: Iterable[Type]) -> Type:
     return joined
 
 
-def annotation(kind: Type, home: str | None) -> str:
-    """Source text for the module named ``home``."""
+def annotation(kind: Type, target_module: str | None) -> str:
+    """Return the type as source text, spelt as it would be inside ``target_module``."""
     if kind == NONE:
         return "None"
     if kind == UNSEEN:
         return "Any"
     if kind.cls is not None:
         name = kind.name.rpartition("<locals>.")[2]
-        return name if kind.module in ("builtins", home) else f"{kind.module}.{name}"
-    args = [annotation(arg, home) for arg in kind.args]
+        return name if kind.module in ("builtins", target_module) else f"{kind.module}.{name}"
+    args = [annotation(arg, target_module) for arg in kind.args]
     if kind.name == "Dict" and kind.args[0] == UNSEEN:
-        args[0] = "str"  # TorchScript has no key of type Any, and assumes this one itself
+        args[0] = "str"  # TorchScript forbids Any as a key, and assumes str for an empty dict
     return kind.name if kind == ANY else f"{kind.name}[{', '.join(args) or '()'}]"
 
 
 def typing_object(kind: Type) -> Any:
-    """The type as an object, with ``Any`` for classes that another process cannot find by name."""
+    """Return the type as a class or a ``typing`` object, for MonkeyType.
+
+    A class that another process could not import by name becomes ``Any``.
+    """
     if kind.cls is not None:
         found: object = sys.modules.get(kind.module)
         for part in kind.name.split("."):
             found = getattr(found, part, None)
-        is_named = found is kind.cls and kind.module != "__main__"
-        return kind.cls if is_named or kind == NONE else Any
+        is_importable = found is kind.cls and kind.module != "__main__"
+        return kind.cls if is_importable or kind == NONE else Any
     if kind in (ANY, UNSEEN):
         return Any
     args = tuple(map(typing_object, kind.args))
@@ -78,7 +81,7 @@ def _type_of(value: Any, visited: dict[int, Type], depth: int) -> Type:
         return Type("List", (_class_type(int),))
     if id(value) in visited or depth == _MAX_DEPTH:
         return visited.get(id(value), ANY)
-    visited[id(value)] = ANY  # what a container that holds itself finds
+    visited[id(value)] = ANY  # stops the recursion if the container holds itself
 
     def elements(items: Collection[object]) -> Type:
         classes = {id(cls): cls for cls in map(type, items)}.values()
@@ -86,7 +89,8 @@ def _type_of(value: Any, visited: dict[int, Type], depth: int) -> Type:
             return join(_type_of(item, visited, depth + 1) for item in items)
         return join(map(_class_type, classes))
 
-    # The base class's methods run none of a subclass's code, and the copies cannot change size.
+    # Call the base class's methods, so that no code of a subclass runs. Iterate over copies, in
+    # case another thread resizes the container.
     if issubclass(cls, tuple):
         items = tuple.__iter__(value)
         kind = Type("Tuple", tuple(_type_of(item, visited, depth + 1) for item in items))
@@ -101,6 +105,7 @@ def _type_of(value: Any, visited: dict[int, Type], depth: int) -> Type:
 
 
 def _class_type(cls: type) -> Type:
+    """Return the type for a class. Every subclass of ``torch.Tensor`` counts as ``Tensor``."""
     for base in cls.__mro__:
         if base.__name__ == "Tensor" and base.__module__ == "torch":
             cls = base
@@ -108,6 +113,7 @@ def _class_type(cls: type) -> Type:
 
 
 def _unify(one: Type, other: Type) -> Type | None:
+    """Return the type that covers both, or None if they conflict."""
     if one == other or other == UNSEEN:
         return one
     if one == UNSEEN:

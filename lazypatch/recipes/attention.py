@@ -1,4 +1,7 @@
-"""Give the self-attention modules of a Hugging Face model a new ``forward``."""
+"""Give the self-attention modules of a Hugging Face model a new ``forward``.
+
+Importing this module imports neither torch nor transformers. See docs/attention.md.
+"""
 
 import functools
 import gc
@@ -10,21 +13,26 @@ from types import MethodType
 from typing import Any, Literal
 
 from lazypatch import Group, Patch, around, group, original, replace, wrap
-from lazypatch.recipes._attention_layers import Found, search
+from lazypatch.recipes._attention_layers import FoundAttention, search
 
 __all__ = ["allow_generate_kwargs", "find_attention", "patch_attention"]
 
 _Forward = Callable[..., Any]
 
-# accelerate's hooks take the place of an instance's forward, and call the one they keep here.
-_UNDER_HOOKS = "_old_forward"
+# To hook a module, accelerate overwrites the instance's `forward` with its own function, which
+# calls the real one through this attribute.
+_ACCELERATE_FORWARD = "_old_forward"
 
+# The functions that patch_attention() has installed, for each scope.
 _instance_forwards: "weakref.WeakSet[_Forward]" = weakref.WeakSet()
 _class_forwards: "weakref.WeakSet[_Forward]" = weakref.WeakSet()
 
 
 def find_attention(model: Any) -> dict[str, Any]:
-    """Each decoder layer's self-attention module, by its path in ``model.named_modules()``."""
+    """Return ``{path: module}`` for the self-attention modules of the model's decoder layers.
+
+    The paths are those of ``model.named_modules()``. Raises ``ValueError`` if none is found.
+    """
     return {found.path: found.module for found in search(model)}
 
 
@@ -37,8 +45,12 @@ def patch_attention(
 ) -> Group:
     """Give each decoder layer's self-attention module a new ``forward(self, ...)``.
 
-    ``layers`` holds layer indices. ``scope="class"`` patches the modules' class, and so every
-    model that uses it. ``original((type(self), "forward"))`` is the unpatched function.
+    Returns a ``Group``: call its ``undo()``, or use it in a ``with`` block, to restore the model.
+    Inside ``forward``, ``lazypatch.original((type(self), "forward"))`` is the unpatched function.
+
+    ``layers`` limits the patch to the layers with these indices; negative ones count from the end.
+    ``scope="instance"`` patches this model's modules only. ``scope="class"`` patches their class,
+    and so every model that uses it; it cannot be combined with ``layers``.
     """
     if not callable(forward):
         raise TypeError(f"forward is a function that takes self, not {type(forward).__name__}")
@@ -49,19 +61,31 @@ def patch_attention(
     found = search(model)
     if layers is not None:
         found = _select(found, layers)
-    modules = {id(item.module): item.module for item in found}.values()  # layers may share one
+    # Layers may share an attention module, which must be patched only once.
+    modules = {id(item.module): item.module for item in found}.values()
     with group("attention") as patches:
         if scope == "class":
             for cls in dict.fromkeys(map(type, modules)):
                 _patch_class(cls, forward, [module for module in modules if type(module) is cls])
         else:
             for module in modules:
-                _replace(module, _slot(module), forward, _call_class, _instance_forwards)
+                _replace_forward(
+                    module,
+                    _forward_attribute(module),
+                    forward,
+                    _call_class_forward,
+                    _instance_forwards,
+                )
     return patches
 
 
 def allow_generate_kwargs(*names: str) -> Patch:
-    """Let every model's ``generate()`` pass these arguments on. Others are still refused."""
+    """Let every model's ``generate()`` accept these keyword arguments and pass them to the model.
+
+    ``generate()`` refuses arguments that the model's ``forward`` does not name, and still does so
+    for all other names. This can be called before transformers is imported. Undo the returned patch
+    to refuse these names again.
+    """
     if not names:
         raise TypeError("allow_generate_kwargs() takes at least one name")
     for name in names:
@@ -83,7 +107,7 @@ def allow_generate_kwargs(*names: str) -> Patch:
     )
 
 
-def _select(found: list[Found], layers: Iterable[int]) -> list[Found]:
+def _select(found: list[FoundAttention], layers: Iterable[int]) -> list[FoundAttention]:
     try:
         given = list(layers)
         indices = [operator.index(index) for index in given]
@@ -101,61 +125,72 @@ def _select(found: list[Found], layers: Iterable[int]) -> list[Found]:
     return selected
 
 
-def _slot(module: Any) -> str:
-    """The instance attribute whose function does the module's work."""
-    return _UNDER_HOOKS if _UNDER_HOOKS in vars(module) else "forward"
+def _forward_attribute(module: Any) -> str:
+    """Return the attribute to patch on an instance, so that accelerate's hooks keep running."""
+    return _ACCELERATE_FORWARD if _ACCELERATE_FORWARD in vars(module) else "forward"
 
 
-def _replace(
+def _replace_forward(
     owner: Any,
     name: str,
     forward: _Forward,
-    once_undone: _Forward,
+    fallback: _Forward,
     registry: "weakref.WeakSet[_Forward]",
 ) -> None:
-    """accelerate moves ``forward`` when it adds or removes hooks, out of the reach of ``undo()``.
+    """Replace ``owner.name`` with a function that calls ``forward``, or ``fallback`` once undone.
 
-    So what is stored checks for itself that its patch is still on.
+    When accelerate adds or removes hooks, it moves our function between ``forward`` and
+    ``_old_forward``, where ``undo()`` cannot find it. So the function checks on each call that its
+    patch is still on. It is added to ``registry`` so that it can be recognized later.
     """
     patch: Patch | None = None
 
     @functools.wraps(forward)
-    def stored(self: Any, /, *args: Any, **kwargs: Any) -> Any:
+    def guarded_forward(self: Any, /, *args: Any, **kwargs: Any) -> Any:
         if patch is not None and patch.state != "applied":
-            return once_undone(self, *args, **kwargs)
+            return fallback(self, *args, **kwargs)
         return forward(self, *args, **kwargs)
 
-    stored.__name__ = "forward"  # pickle looks a bound method up by this name
-    registry.add(stored)
-    # replace() binds a function where it can tell that a method belongs.
-    needs_binding = name == _UNDER_HOOKS and not isinstance(vars(owner)[name], MethodType)
-    patch = replace((owner, name), MethodType(stored, owner) if needs_binding else stored)
+    guarded_forward.__name__ = "forward"  # pickle looks a bound method up by this name
+    registry.add(guarded_forward)
+    # replace() binds a function to an instance only if the name is a method of its class, or
+    # holds a bound method. _old_forward may be neither, for example if it holds a partial.
+    needs_binding = name == _ACCELERATE_FORWARD and not isinstance(vars(owner)[name], MethodType)
+    patch = replace(
+        (owner, name), MethodType(guarded_forward, owner) if needs_binding else guarded_forward
+    )
 
 
 def _patch_class(cls: Any, forward: _Forward, modules: list[Any]) -> None:
-    """Patch the class, and the instances that accelerate has bound to its earlier ``forward``."""
+    """Patch ``cls.forward``, and make sure that every existing instance calls it.
+
+    accelerate stores a bound ``forward`` on each instance that it hooks, and that would bypass a
+    patch on the class. So such instances, in any model, are redirected to the class. If an instance
+    holds some unrelated ``forward``, it is left alone, or is an error if it is one of ``modules``.
+    """
     unpatched = original((cls, "forward"))
     known = [unpatched, cls.forward, *_class_forwards, *_instance_forwards]
-    _replace(cls, "forward", forward, unpatched, _class_forwards)
-    ours = {id(module): module for module in modules}
-    everyone = {id(value): value for value in gc.get_objects() if type(value) is cls}
-    for module in (ours | everyone).values():
-        name = _slot(module)
+    _replace_forward(cls, "forward", forward, unpatched, _class_forwards)
+    in_model = {id(module): module for module in modules}
+    all_instances = {id(value): value for value in gc.get_objects() if type(value) is cls}
+    for module in (in_model | all_instances).values():
+        name = _forward_attribute(module)
         if name not in vars(module):
             continue
-        held = original((module, name))
-        if isinstance(held, MethodType) and held.__func__ in known:
-            wrap((module, name), _follow_class, order=-math.inf)
-        elif id(module) in ours:
+        own_forward = original((module, name))
+        if isinstance(own_forward, MethodType) and own_forward.__func__ in known:
+            wrap((module, name), _redirect_to_class, order=-math.inf)
+        elif id(module) in in_model:
             raise ValueError(
                 f"a {cls.__name__} of this model has a forward of its own, which would hide a "
                 "patch on the class; use scope='instance'"
             )
 
 
-def _follow_class(below: _Forward) -> _Forward:
-    return below if below in _instance_forwards else _call_class
+def _redirect_to_class(below: _Forward) -> _Forward:
+    """Send an instance's calls to its class, unless it has an instance patch, which wins."""
+    return below if below in _instance_forwards else _call_class_forward
 
 
-def _call_class(self: Any, /, *args: Any, **kwargs: Any) -> Any:
+def _call_class_forward(self: Any, /, *args: Any, **kwargs: Any) -> Any:
     return type(self).forward(self, *args, **kwargs)

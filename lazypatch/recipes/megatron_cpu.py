@@ -2,8 +2,10 @@
 
     lazypatch exec -p lazypatch.recipes.megatron_cpu torchrun --nproc-per-node 2 train.py
 
-This patch set changes where tensors live, never the arithmetic. Every process loads it, so it
-only names its replacements: they are imported with torch.
+This patch set changes where tensors live, never the arithmetic. See docs/porting.md.
+
+Every Python process of the job loads this module, so it must not import torch. The replacements
+that need torch live in the ``_megatron_*`` modules, and ``ref`` imports them when a patch applies.
 """
 
 import sys
@@ -21,7 +23,12 @@ _METHOD = "torch._tensor:Tensor."
 
 
 def _skip_call(wrapped: object, instance: object, args: object, kwargs: object) -> None:
-    """For ``around``, which gives each target a function of its own, as torch._dynamo demands."""
+    """An ``around`` wrapper that turns its target into a no-op.
+
+    ``around`` makes a separate function for each target. Replacing them all with one shared no-op
+    would break torch._dynamo, which refuses to have one function under names with different tracing
+    rules.
+    """
 
 
 def _replace_in_cuda(*names: str, reason: str) -> None:
@@ -30,7 +37,7 @@ def _replace_in_cuda(*names: str, reason: str) -> None:
 
 
 def _exists(module: str) -> bool:
-    """Ask the path, not the metadata: a checkout of Megatron-LM has none."""
+    """Whether the module can be imported. ``requires=`` needs metadata, which a checkout lacks."""
     from importlib.util import find_spec
 
     return module in sys.modules or find_spec(module) is not None
@@ -40,7 +47,8 @@ def _has_training() -> bool:
     return _exists("megatron.training")  # the 0.16.1 wheel lacks it
 
 
-# Tensors. Methods are patched in torch._tensor, before the rest of torch lists them by identity.
+# Tensors. Methods are patched through torch._tensor, not torch, so that they are in place before
+# torch.nn builds its list of the methods that lazy parameters allow.
 
 for _target in (
     *(f"torch:{name}" for name in FACTORIES),
@@ -59,7 +67,7 @@ around(
     reason="Megatron's optimizers accept only torch.cuda.* type names",
 )
 
-# Where torch knows its factories by identity
+# torch has tables that look its factories up by identity, which the wrappers above would break.
 
 wrap(
     "torch.utils._device:_device_constructors",

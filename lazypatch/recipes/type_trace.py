@@ -1,4 +1,7 @@
-"""Record the argument types of calls, as TorchScript annotations or for MonkeyType."""
+"""Record the argument types of calls, as TorchScript annotations or for MonkeyType.
+
+Importing this module imports neither torch nor MonkeyType. See docs/type-trace.md.
+"""
 
 import inspect
 import math
@@ -16,16 +19,23 @@ __all__ = ["trace_types"]
 
 _Target = str | tuple[object, str]
 
-_MAX_DISTINCT = 32  # per parameter; tuples of ever new lengths are ever new types
-_ANY_CALL = Signature(
+# When a parameter has more types than this, they are merged into one. That bounds the memory:
+# every length of tuple, for example, is a type of its own.
+_MAX_TYPES = 32
+_FALLBACK_SIGNATURE = Signature(
     [Parameter("args", Parameter.VAR_POSITIONAL), Parameter("kwargs", Parameter.VAR_KEYWORD)]
 )
 
 
 def trace_types(*targets: _Target) -> "Trace":
-    """Inside the ``with`` block, record the argument types of calls to the targets.
+    """Return a context manager that records the argument types of calls to the targets.
 
-    The targets need not be imported yet.
+        with trace_types("shapes:pad") as trace:
+            shapes.pad([3, 4])
+        trace.types("shapes:pad")  # {"sizes": "List[int]"}
+
+    A target is a string such as ``"pkg.mod:name"``, which need not be imported yet, or a pair
+    ``(object, "name")``. Calls from all threads are recorded.
     """
     if not targets:
         raise TypeError("trace_types() takes at least one target")
@@ -33,16 +43,16 @@ def trace_types(*targets: _Target) -> "Trace":
 
 
 class Trace:
-    """The types seen so far. They can be read inside the block and after it."""
+    """What ``trace_types()`` returns. Its types can be read inside the ``with`` block or after."""
 
     def __init__(self, targets: tuple[_Target, ...]) -> None:
-        self._recorders = {_key(target): _Recorder(target) for target in targets}
+        self._recorders = {_target_key(target): _Recorder(target) for target in targets}
         self._groups: list[Group] = []
 
     def __enter__(self) -> "Trace":
         with group("trace_types") as patches:
             for recorder in self._recorders.values():
-                # Under other wrappers, the arguments are those that the function itself gets.
+                # Be the innermost wrapper, to see the arguments that reach the function itself.
                 around(recorder.target, recorder.record, order=-math.inf)
         self._groups.append(patches)
         return self
@@ -51,16 +61,25 @@ class Trace:
         self._groups.pop().undo()
 
     def types(self, target: _Target) -> dict[str, str]:
-        """Each parameter's TorchScript annotation; empty if the target was never called."""
-        recorder = self._recorders.get(_key(target))
+        """Return ``{parameter: TorchScript annotation}`` for one of the traced targets.
+
+        It is empty if the target was never called. Raises ``ValueError`` if it is not traced.
+        """
+        recorder = self._recorders.get(_target_key(target))
         if recorder is None:
             traced = ", ".join(repr(other.target) for other in self._recorders.values())
             raise ValueError(f"{target!r} is not traced; the targets are {traced}")
-        home = getattr(recorder.function, "__module__", None)
-        return {name: annotation(join(kinds), home) for name, kinds in recorder.seen().items()}
+        target_module = getattr(recorder.function, "__module__", None)
+        return {
+            name: annotation(join(kinds), target_module) for name, kinds in recorder.seen().items()
+        }
 
     def save(self, store: Any) -> None:
-        """Add the types to a MonkeyType ``CallTraceStore``."""
+        """Add the recorded types to a MonkeyType ``CallTraceStore``.
+
+        Needs the extra ``lazypatch[monkeytype]``. A class is saved as its ``__init__``. A target
+        that is not a Python function is left out, with a warning.
+        """
         try:
             from monkeytype.tracing import CallTrace
         except ModuleNotFoundError as error:
@@ -78,7 +97,7 @@ class Trace:
         for recorder in self._recorders.values():
             function = _python_function(recorder.function)
             if function is not None:
-                traces += [CallTrace(function, row) for row in _rows(recorder.seen())]
+                traces += [CallTrace(function, row) for row in _synthetic_calls(recorder.seen())]
             elif recorder.function is not None:
                 warnings.warn(
                     f"{recorder.target!r} is not saved: MonkeyType takes only Python functions",
@@ -88,22 +107,24 @@ class Trace:
 
 
 class _Recorder:
-    """The distinct types that each parameter of one target has had."""
+    """Collects the distinct types that are passed for each parameter of one target."""
 
     def __init__(self, target: _Target) -> None:
         self.target = target
-        self._last: tuple[Any, bool, Signature] = (None, False, _ANY_CALL)
+        # (function, whether it was called as a bound method, signature)
+        self._last_callee: tuple[Any, bool, Signature] = (None, False, _FALLBACK_SIGNATURE)
         self._seen: dict[str, frozenset[Type]] = {}
-        self._lock = threading.RLock()  # taken only for news
+        self._lock = threading.RLock()  # taken only to add a type that is new
 
     @property
     def function(self) -> Any:
-        """What was called last; None before the first call."""
-        return self._last[0]
+        """The callable that the latest call went to, or None before the first call."""
+        return self._last_callee[0]
 
     def seen(self) -> dict[str, frozenset[Type]]:
+        """Return a snapshot of each parameter's types, in the order of the signature."""
         seen = self._seen.copy()
-        return {name: seen[name] for name in self._last[2].parameters if name in seen}
+        return {name: seen[name] for name in self._last_callee[2].parameters if name in seen}
 
     def record(self, wrapped: Callable[..., Any], instance: object, args: Any, kwargs: Any) -> Any:
         for name, value in _arguments(self._signature(wrapped), args, kwargs):
@@ -111,15 +132,16 @@ class _Recorder:
         return wrapped(*args, **kwargs)
 
     def _signature(self, wrapped: Callable[..., Any]) -> Signature:
+        """Return the signature, cached until the callee changes. Also records its defaults."""
         function = wrapped.__func__ if isinstance(wrapped, MethodType) else wrapped
         is_bound = function is not wrapped
-        last_function, was_bound, signature = self._last
+        last_function, was_bound, signature = self._last_callee
         if function is not last_function or is_bound != was_bound:
             try:
                 signature = inspect.signature(wrapped)
             except (TypeError, ValueError):  # many functions written in C have none
-                signature = _ANY_CALL
-            self._last = function, is_bound, signature
+                signature = _FALLBACK_SIGNATURE
+            self._last_callee = function, is_bound, signature
             for name, parameter in signature.parameters.items():
                 if parameter.default is not Parameter.empty:
                     self._add(name, type_of(parameter.default))
@@ -129,10 +151,11 @@ class _Recorder:
         if kind not in self._seen.get(name, ()):
             with self._lock:
                 kinds = self._seen.get(name, frozenset()) | {kind}
-                self._seen[name] = frozenset([join(kinds)]) if len(kinds) > _MAX_DISTINCT else kinds
+                self._seen[name] = frozenset([join(kinds)]) if len(kinds) > _MAX_TYPES else kinds
 
 
-def _key(target: object) -> Hashable:
+def _target_key(target: object) -> Hashable:
+    """Return a dict key for the target. ``"m:f"`` and ``"m.f"`` get the same one."""
     if isinstance(target, str):
         return target.replace(":", ".")
     if isinstance(target, tuple) and len(target) == 2 and isinstance(target[1], str):
@@ -144,11 +167,11 @@ def _key(target: object) -> Hashable:
 
 
 def _arguments(signature: Signature, args: Any, kwargs: Any) -> Iterator[tuple[str, object]]:
-    """Each value with its parameter's name; ``*args`` and ``**kwargs`` have several."""
+    """Yield ``(parameter name, value)``, once for each item of ``*args`` and ``**kwargs`` too."""
     try:
         arguments = signature.bind(*args, **kwargs).arguments
     except TypeError:
-        return  # the call itself is about to say what is wrong
+        return  # bad arguments: let the real call raise its own error
     for name, value in arguments.items():
         kind = signature.parameters[name].kind
         if kind is Parameter.VAR_POSITIONAL:
@@ -164,12 +187,16 @@ def _python_function(called: Any) -> Any:
     return function if inspect.isfunction(function) else None
 
 
-def _rows(seen: dict[str, frozenset[Type]]) -> Iterator[dict[str, Any]]:
-    """Made-up calls that cover every type. MonkeyType merges them parameter by parameter."""
+def _synthetic_calls(seen: dict[str, frozenset[Type]]) -> Iterator[dict[str, Any]]:
+    """Yield made-up calls, as ``{parameter: type}``, that together show every type seen.
+
+    MonkeyType stores calls, but we keep only each parameter's types. It does not matter which types
+    share a call, because MonkeyType merges them for each parameter separately.
+    """
     columns = {}
     for name, kinds in seen.items():
         joined = join(kinds)
-        # Where TorchScript has only Any, a stub can have a union.
+        # If the types only merge to Any, pass them all on, so that the stub shows their union.
         columns[name] = sorted(map(typing_object, kinds if joined == ANY else [joined]), key=repr)
     for index in range(max(map(len, columns.values()), default=1)):
         yield {name: column[index % len(column)] for name, column in columns.items()}
