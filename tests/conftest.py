@@ -1,7 +1,6 @@
 """Tests import real files, in a forked process (`forked`) or a fresh one (`project.run`)."""
 
 import importlib
-import os
 import subprocess
 import sys
 import textwrap
@@ -9,6 +8,7 @@ import textwrap
 import pytest
 
 import lazypatch
+from tests.support import environment
 
 
 class Project:
@@ -51,22 +51,6 @@ class Project:
         """Run a program in a fresh interpreter, and return what it prints."""
         self.write({"program.py": text})
         return self.python("program.py", **options).stdout
-
-
-def environment(extra=None):
-    inherited = {
-        name: value
-        for name, value in os.environ.items()
-        if "LAZYPATCH" not in name and name not in ("PYTHONPATH", "PYTEST_ADDOPTS", "FORCE_COLOR")
-    }
-    offline = {
-        "HF_HUB_OFFLINE": "1",
-        "HF_HUB_DISABLE_TELEMETRY": "1",
-        "DD_INSTRUMENTATION_TELEMETRY_ENABLED": "0",
-        "DD_REMOTE_CONFIGURATION_ENABLED": "0",
-        "DD_TRACE_ENABLED": "0",
-    }
-    return {**inherited, **offline, "PYTHONUTF8": "1", **(extra or {})}
 
 
 @pytest.fixture

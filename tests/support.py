@@ -1,4 +1,6 @@
-"""Small patches whose effect shows in a result: the original ``f`` returns 1."""
+"""What tests in several folders share: mostly small patches for ``M``, whose ``f`` returns 1."""
+
+import os
 
 M = "def f(): return 1"
 
@@ -29,3 +31,19 @@ def spy(calls):
         return wrapped(*args, **kwargs)
 
     return wrapper
+
+
+def environment(extra=None):
+    inherited = {
+        name: value
+        for name, value in os.environ.items()
+        if "LAZYPATCH" not in name and name not in ("PYTHONPATH", "PYTEST_ADDOPTS", "FORCE_COLOR")
+    }
+    offline = {
+        "HF_HUB_OFFLINE": "1",
+        "HF_HUB_DISABLE_TELEMETRY": "1",
+        "DD_INSTRUMENTATION_TELEMETRY_ENABLED": "0",
+        "DD_REMOTE_CONFIGURATION_ENABLED": "0",
+        "DD_TRACE_ENABLED": "0",
+    }
+    return {**inherited, **offline, "PYTHONUTF8": "1", **(extra or {})}

@@ -4,10 +4,10 @@ import sys
 import types
 
 import pytest
-from support import M, plus, two
 
 import lazypatch
 from lazypatch import PatchConflict, ref
+from tests.support import M, plus, two
 
 pytestmark = pytest.mark.forked
 

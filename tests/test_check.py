@@ -7,8 +7,8 @@ import subprocess
 import sys
 
 import pytest
-from conftest import environment
-from support import M
+
+from tests.support import M, environment
 
 PARSES_ARGUMENTS = "import argparse\nargparse.ArgumentParser().parse_args()"
 FILES = {

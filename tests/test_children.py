@@ -10,10 +10,9 @@ import venv
 from pathlib import Path
 
 import pytest
-from conftest import environment
-from support import M
 
 import lazypatch
+from tests.support import M, environment
 
 SET = "my sets, 'é\" %s/set.py"
 FILES = {

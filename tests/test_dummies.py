@@ -8,10 +8,10 @@ import inspect
 import sys
 
 import pytest
-from support import M, plus, two
 
 import lazypatch
 from lazypatch import PatchError
+from tests.support import M, plus, two
 
 pytestmark = pytest.mark.forked
 

@@ -6,10 +6,10 @@ import sys
 import traceback
 
 import pytest
-from support import M, plus, two
 
 import lazypatch
 from lazypatch import PatchError
+from tests.support import M, plus, two
 
 pytestmark = pytest.mark.forked
 

@@ -12,11 +12,11 @@ import sys
 import pytest
 from hypothesis import HealthCheck, assume, example, given, settings
 from hypothesis import strategies as st
-from support import M, two
 
 import lazypatch
 from lazypatch import PatchError
 from lazypatch._cli import config, options
+from tests.support import M, two
 
 pytestmark = pytest.mark.forked
 

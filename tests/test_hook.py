@@ -16,9 +16,9 @@ import warnings
 import zipfile
 
 import pytest
-from support import M, plus, two
 
 import lazypatch
+from tests.support import M, plus, two
 
 pytestmark = pytest.mark.forked
 
@@ -37,7 +37,8 @@ def test_registered_while_the_target_runs(project):
         {
             "m.py": "import registrar\nimport m\n" + M,
             "registrar.py": """
-                import lazypatch, support
+                import lazypatch
+                from tests import support
                 lazypatch.around("m:f", support.plus(10))
             """,
         }

@@ -6,10 +6,10 @@ import sys
 import threading
 
 import pytest
-from support import M, plus, tag, two
 
 import lazypatch
 from lazypatch import PatchError, ref
+from tests.support import M, plus, tag, two
 
 pytestmark = [
     pytest.mark.forked,

@@ -7,10 +7,10 @@ import pickle
 from unittest import mock
 
 import pytest
-from support import M, plus, spy, tag, two
 
 import lazypatch
 from lazypatch import PatchConflict, PatchError
+from tests.support import M, plus, spy, tag, two
 
 pytestmark = pytest.mark.forked
 

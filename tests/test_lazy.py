@@ -6,10 +6,10 @@ import sys
 import threading
 
 import pytest
-from support import M, plus
 
 import lazypatch
 from lazypatch import PatchError, ref
+from tests.support import M, plus
 
 pytestmark = pytest.mark.forked
 needs_lazy_imports = pytest.mark.skipif(sys.version_info < (3, 15), reason="new in Python 3.15")

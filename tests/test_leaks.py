@@ -7,10 +7,10 @@ import sys
 import weakref
 
 import pytest
-from support import M, plus, tag, two
 
 import lazypatch
 from lazypatch import PatchError, ref
+from tests.support import M, plus, tag, two
 
 ROUNDS = 10_000 if os.environ.get("LONG_TESTS") else 500
 FILES = {

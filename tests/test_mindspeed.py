@@ -9,12 +9,12 @@ import sys
 import types
 
 import pytest
-from support import M, two
 
 import lazypatch
 from lazypatch import PatchError, mindspeed
 from lazypatch.mindspeed import MindSpeedPatchesManager as manager
 from lazypatch.mindspeed import Patch
+from tests.support import M, two
 
 pytestmark = pytest.mark.forked
 

@@ -1,7 +1,8 @@
 """The ``lazypatch`` fixture and ``--lazypatch``, in real pytest runs."""
 
 import pytest
-from support import M
+
+from tests.support import M
 
 PYTEST = ("-m", "pytest", "-q", "-p", "no:ddtrace", "-p", "no:cacheprovider")
 MODES = [[], ["--forked"], ["-n", "1"], ["-n", "1", "--forked"]]

@@ -1,7 +1,8 @@
 """The engine on torch, transformers and megatron-core 0.16.1, and beside other import hooks."""
 
 import pytest
-from support import M
+
+from tests.support import M
 
 pytestmark = pytest.mark.heavy
 

@@ -4,10 +4,10 @@ import importlib
 import sys
 
 import pytest
-from support import M
 
 import lazypatch
 from lazypatch import PatchError, ref
+from tests.support import M
 
 pytestmark = pytest.mark.forked
 

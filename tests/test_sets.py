@@ -1,7 +1,8 @@
 """Where patch sets come from, and what happens when one is wrong."""
 
 import pytest
-from support import M
+
+from tests.support import M
 
 PATCHES = "import lazypatch\nlazypatch.around('m:f', lambda f, *_: f() + {})\n"
 SHOW = ("-c", "import m; print(m.f())")

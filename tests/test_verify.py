@@ -5,9 +5,9 @@ import json
 import sys
 
 import pytest
-from support import M, plus, two
 
 import lazypatch
+from tests.support import M, plus, two
 
 pytestmark = pytest.mark.forked
 
