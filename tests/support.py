@@ -1,6 +1,9 @@
 """What tests in several folders share: mostly small patches for ``M``, whose ``f`` returns 1."""
 
 import os
+from pathlib import Path
+
+ROOT = Path(__file__).parent.parent
 
 M = "def f(): return 1"
 

@@ -1,12 +1,13 @@
 """The benchmarks run. What they measure is not asserted here."""
 
 import importlib
-from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
 
-BENCHMARKS = Path(__file__).parent.parent / "benchmarks"
+from tests.support import ROOT
+
+BENCHMARKS = ROOT / "benchmarks"
 
 
 def test_quick_run_prints_and_draws_every_light_row(project):

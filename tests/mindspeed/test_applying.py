@@ -14,7 +14,7 @@ import lazypatch
 from lazypatch import PatchError, mindspeed
 from lazypatch.mindspeed import MindSpeedPatchesManager as manager
 from lazypatch.mindspeed import Patch
-from tests.support import M, two
+from tests.support import ROOT, M, two
 
 pytestmark = pytest.mark.forked
 
@@ -888,7 +888,7 @@ def test_built_on_the_public_api():
 
 
 def test_migration_page_names_everything():
-    page = (pathlib.Path(__file__).parent.parent / "docs" / "mindspeed.md").read_text()
+    page = (ROOT / "docs" / "mindspeed.md").read_text()
     table = page.partition("## The native verbs")[2].partition("\n## ")[0]
     names = [*mindspeed.__all__, *dir(manager), *dir(Patch("m.f", two, False))]
     public = {name for name in names if name[0] != "_"} - {manager.__name__}

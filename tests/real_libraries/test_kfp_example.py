@@ -8,9 +8,10 @@ import textwrap
 
 import pytest
 
+from tests.support import ROOT
+
 pytestmark = pytest.mark.kfp
 
-ROOT = pathlib.Path(__file__).parent.parent
 ENV = {"PYTHONPATH": str(ROOT / "docs" / "examples")}
 TARGETS = ["create_component_from_func", "_get_function_source_definition", "strip_type_hints"]
 

@@ -9,8 +9,10 @@ from pathlib import Path
 
 import pytest
 
+from tests.support import ROOT
+
 RECIPE = "lazypatch.recipes.megatron_cpu"
-EXAMPLES = Path(__file__).parents[1] / "docs" / "examples" / "megatron"
+EXAMPLES = ROOT / "docs" / "examples" / "megatron"
 LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
 TENSOR_PARALLEL = ("--tensor-model-parallel-size", 2)
 PIPELINE_PARALLEL = ("--pipeline-model-parallel-size", 2)

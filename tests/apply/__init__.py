@@ -1,0 +1,1 @@
+"""When a patch is due, and what becomes of it."""

@@ -1,0 +1,1 @@
+"""One attribute: its layers, its kind and its copies."""

@@ -1,0 +1,1 @@
+"""Attention surgery on tiny, randomly initialised Hugging Face models."""

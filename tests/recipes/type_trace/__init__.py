@@ -1,0 +1,1 @@
+"""Argument types, as TorchScript annotations and in MonkeyType's store."""

@@ -1,0 +1,1 @@
+"""What lazypatch says about its patches."""

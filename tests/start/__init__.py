@@ -1,0 +1,1 @@
+"""Loading patch sets, in this process and in its children."""

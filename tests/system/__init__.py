@@ -1,0 +1,1 @@
+"""The library as a whole: random use, threads, interrupts, memory and benchmarks."""
