@@ -1,7 +1,10 @@
 """What tests in several folders share: mostly small patches for ``M``, whose ``f`` returns 1."""
 
 import os
+import sys
 from pathlib import Path
+
+import lazypatch
 
 ROOT = Path(__file__).parent.parent
 
@@ -50,3 +53,9 @@ def environment(extra=None):
         "DD_TRACE_ENABLED": "0",
     }
     return {**inherited, **offline, "PYTHONUTF8": "1", **(extra or {})}
+
+
+def fingerprint(project, source, name="f"):
+    project.write({"m.py": source})
+    sys.modules.pop("m", None)
+    return lazypatch.fingerprint(f"m:{name}")

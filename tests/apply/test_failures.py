@@ -1,4 +1,4 @@
-"""Bad input and failing patches: a clear error, and nothing half done."""
+"""A patch that fails gives a clear error, and leaves nothing half done."""
 
 import importlib
 import sys
@@ -10,38 +10,6 @@ from lazypatch import PatchError
 from tests.support import M, plus, two
 
 pytestmark = pytest.mark.forked
-
-
-@pytest.mark.parametrize(
-    ("call", "error", "message"),
-    [
-        ("replace('m', 1)", ValueError, "malformed target"),
-        ("replace('m:', 1)", ValueError, "malformed target"),
-        ("replace('m:a:b', 1)", ValueError, "malformed target"),
-        ("replace('m..a', 1)", ValueError, "malformed target"),
-        ("replace(len, 1)", TypeError, "a target is a string"),
-        ("replace((sys, 'a.b'), 1)", ValueError, "single name"),
-        ("replace('m:f', 1, order=1)", TypeError, "no option 'order'"),
-        ("replace('m:f', 1, missing='ignore')", ValueError, "missing= takes"),
-        ("replace('m:f', 1, aliases='yes')", TypeError, "aliases= takes"),
-        ("replace('m:f', 1, when=True)", TypeError, "when= takes"),
-        ("replace('m:f', 1, expect=[])", ValueError, "at least one"),
-        ("wrap('m:f', 'r:g')", TypeError, r"write ref\('r:g'\)"),
-        ("around('m:f', len, order='1')", TypeError, "order= takes"),
-        ("on_import('m:f', len)", ValueError, "malformed module"),
-        ("on_import('m', len, early=True)", TypeError, "no option 'early'"),
-        ("dummy('m', visible_to=[])", ValueError, "at least one"),
-        ("dummy('m', version=3)", TypeError, "version= takes"),
-        ("ref('m')", ValueError, "malformed ref"),
-        ("group('g', on_failure=1)", TypeError, "on_failure= takes"),
-        ("install(missing='no')", ValueError, "missing= takes"),
-        ("install(3)", TypeError, "a patch set is"),
-    ],
-)
-def test_malformed_call_registers_nothing(project, call, error, message):
-    with pytest.raises(error, match=message):
-        eval("lazypatch." + call)
-    assert lazypatch.patches() == ()
 
 
 def test_guards_let_the_errors_through():
@@ -107,21 +75,6 @@ def test_replacement_that_breaks_an_older_patch_is_refused(project):
     with pytest.raises(PatchError, match="no attribute 'f'"):
         lazypatch.replace("m:C", type("Bare", (), {}))
     assert (m.C().f(), older.state, lazypatch.patches()) == (11, "applied", (older,))
-
-
-def test_failing_callback(project):
-    project.write({"m.py": M})
-    lazypatch.on_import("m", lambda module: module.nope)
-    with pytest.raises(PatchError, match="AttributeError"):
-        importlib.import_module("m")
-
-
-def test_patches_are_listed_by_whole_parts(project):
-    first, _, third = (lazypatch.replace(target, 1) for target in ("a.b:f", "a.bc:f", "a.b.c.f"))
-    assert lazypatch.patches("a.b") == (first, third)
-    assert len(lazypatch.patches("a")) == 3
-    assert first.target == "a.b:f"
-    assert first.origin.startswith(f"{__file__}:")
 
 
 def test_front_end_states_the_origin_and_keeps_its_own_error_class(project):

@@ -1,0 +1,1 @@
+"""Reading and compiling a module's text."""
