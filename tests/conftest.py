@@ -59,3 +59,15 @@ def project(tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
     yield Project(tmp_path)
     lazypatch.uninstall()
+
+
+@pytest.fixture(params=["before the import", "after the import"])
+def load(request, project):
+    """Writes ``m``. The test runs twice: with its patches pending, and with ``m`` loaded."""
+
+    def load(source):
+        project.write({"m.py": source})
+        if request.param == "after the import":
+            __import__("m")
+
+    return load

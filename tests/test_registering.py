@@ -5,7 +5,7 @@ import sys
 import pytest
 
 import lazypatch
-from tests.support import M, plus
+from tests.support import M, plus, two
 
 pytestmark = pytest.mark.forked
 
@@ -80,3 +80,13 @@ def test_patches_are_listed_by_whole_parts(project):
     assert len(lazypatch.patches("a")) == 3
     assert first.target == "a.b:f"
     assert first.origin.startswith(f"{__file__}:")
+
+
+def test_verbs_as_decorators_return_the_function(load):
+    load(M)
+    wrapper = plus(10)
+    assert lazypatch.replace("m:f")(two) is two
+    assert lazypatch.around("m:f", order=1)(wrapper) is wrapper
+    import m
+
+    assert m.f() == 12

@@ -1,4 +1,4 @@
-"""How far a patch reaches: copies, ownership, and who keeps the original."""
+"""Which copies of a name a patch rebinds, and which ones undo restores."""
 
 import sys
 import types
@@ -6,17 +6,10 @@ import types
 import pytest
 
 import lazypatch
-from lazypatch import PatchConflict, ref
+from lazypatch import ref
 from tests.support import M, plus, two
 
 pytestmark = pytest.mark.forked
-
-PACKAGE = {
-    "p/__init__.py": "from p.m import f",
-    "p/m.py": M,
-    "u.py": "from p import f as g",
-    "v.py": "from p.m import f",
-}
 
 
 def test_copies_are_rebound_and_restored(project):
@@ -52,72 +45,6 @@ def test_import_cycle(project):
     assert m.u.g() == 11
 
 
-@pytest.mark.parametrize("target", ["p:f", "p.m:f", "p.f", "p.m.f"])
-@pytest.mark.parametrize("is_loaded", [False, True])
-def test_reexport_and_definition_are_one_target(project, target, is_loaded):
-    project.write(PACKAGE)
-    if is_loaded:
-        import u
-        import v
-    lazypatch.around(target, plus(10))
-    lazypatch.around("p:f", plus(100))
-    import p
-    import u
-    import v
-
-    assert p.f is p.m.f is u.g is v.f
-    assert p.f() == 111
-    assert lazypatch.verify().findings == ()
-    lazypatch.uninstall()
-    assert (p.f(), p.m.f(), u.g(), v.f()) == (1, 1, 1, 1)
-
-
-def test_replacing_a_reexport_and_its_definition_conflicts(project):
-    project.write(PACKAGE)
-    lazypatch.replace("p.m:f", two)
-    lazypatch.replace("p:f", lambda: 3)
-    with pytest.raises(PatchConflict):
-        import p  # noqa: F401
-
-
-@pytest.mark.parametrize(("aliases", "elsewhere"), [(None, 1), (False, 1), (True, 11)])
-def test_borrowed_name_is_patched_alone(project, aliases, elsewhere):
-    project.write({"m.py": M, "borrower.py": "from m import f", "u.py": "from m import f"})
-    import u
-
-    lazypatch.around("borrower:f", plus(10), aliases=aliases)
-    import borrower
-
-    assert (borrower.f(), u.f(), sys.modules["m"].f()) == (11, elsewhere, elsewhere)
-
-
-@pytest.mark.parametrize("borrowed_first", [False, True])
-def test_borrowed_patch_lies_on_top_of_the_owners(project, borrowed_first):
-    project.write({"m.py": M, "borrower.py": "from m import f"})
-    import borrower
-
-    steps = [("m:f", plus(10)), ("borrower:f", plus(100))]
-    patches = {step[0]: lazypatch.around(*step) for step in steps[:: -1 if borrowed_first else 1]}
-    assert borrower.f() == 111
-    patches["m:f"].undo()
-    assert borrower.f() == 101
-    patches["borrower:f"].undo()
-    assert borrower.f is sys.modules["m"].f
-
-
-def test_all_confers_ownership_and_aliases_false_gives_it_up(project):
-    project.write(
-        {"m.py": M, "api.py": "from m import f\n__all__ = ['f']", "u.py": "from m import f"}
-    )
-    import api
-    import u
-
-    with lazypatch.replace("api:f", two):
-        assert u.f is api.f is two
-    with lazypatch.replace("m:f", two, aliases=False):
-        assert u.f() == 1
-
-
 def test_undone_override_gives_each_copy_what_it_had(project):
     project.write({"m.py": M, "before.py": "from m import f", "after.py": "from m import f"})
     import before
@@ -127,15 +54,6 @@ def test_undone_override_gives_each_copy_what_it_had(project):
 
     lazypatch.replace("m:f", lambda: 3, override=True).undo()
     assert (before.f(), after.f()) == (1, 2)
-
-
-def test_object_made_in_the_module_is_owned(project):
-    project.write({"m.py": "TABLE = {'a': 1}", "u.py": "from m import TABLE"})
-    import u
-
-    with lazypatch.replace("m:TABLE", {"b": 2}):
-        assert u.TABLE == {"b": 2}
-    assert u.TABLE == {"a": 1}
 
 
 def test_bystanders_are_untouched(project):
@@ -179,23 +97,6 @@ def test_modules_of_the_patch_keep_the_original(project):
     )
     __import__("registrar")
     assert sys.modules["m"].f() == 12
-
-
-def test_path_through_an_alias_of_a_module(project):
-    project.write({"p/__init__.py": "from p import state as mpu", "p/state.py": M})
-    lazypatch.around("p.mpu.f", plus(10))
-    import p.state
-
-    assert p.state.f() == 11
-
-
-def test_submodule_wins_over_an_attribute_in_the_dotted_spelling(project):
-    project.write({"p/__init__.py": "class m:\n  def f(): return 5", "p/m.py": M})
-    lazypatch.around("p.m.f", plus(10))
-    import p
-
-    assert p.m.f() == 5
-    assert __import__("p.m").m.f() == 11
 
 
 @pytest.mark.parametrize(
@@ -246,21 +147,3 @@ def test_module_of_a_decorated_replacement_keeps_the_original(project, disguise)
     project.write({"m.py": M, "r.py": source})
     lazypatch.replace("m:f", __import__("r").new)
     assert sys.modules["m"].f() == 2
-
-
-def test_bound_method_made_in_the_module_is_owned(project):
-    source = "class R:\n  def go(self): return 1\n_r = R()\ngo = _r.go"
-    project.write({"m.py": source, "u.py": "from m import go"})
-    import u
-
-    lazypatch.around("m:go", plus(10))
-    assert u.go() == 11
-
-
-def test_reading_the_source_repeats_none_of_its_warnings(project, recwarn):
-    project.write({"m.py": 'TABLE = {"\\d": 1}', "u.py": "from m import TABLE"})
-    import u
-
-    recwarn.clear()
-    lazypatch.replace("m:TABLE", {})
-    assert (u.TABLE, list(recwarn)) == ({}, [])

@@ -1,0 +1,49 @@
+"""Undo takes off its own patch and nothing else."""
+
+from unittest import mock
+
+import pytest
+
+import lazypatch
+from tests.support import M, plus, two
+
+pytestmark = pytest.mark.forked
+
+
+@pytest.mark.parametrize("order", [(0, 1, 2), (2, 1, 0), (1, 0, 2), (0, 2, 1)])
+def test_undo_in_any_order_is_exact(load, order):
+    load(M + "\nkept = [f]")
+    patches = [
+        lazypatch.replace("m:f", two),
+        lazypatch.around("m:f", plus(10)),
+        lazypatch.around("m:f", plus(100)),
+    ]
+    import m
+
+    expected = 112
+    for index in order:
+        patches[index].undo()
+        expected -= (1, 10, 100)[index]
+        assert (m.f(), patches[index].state) == (expected, "undone")
+    assert m.f is m.kept[0]
+    assert lazypatch.patches() == ()
+
+
+def test_undo_leaves_a_foreign_value(project):
+    project.write({"m.py": M})
+    import m
+
+    patch = lazypatch.around("m:f", plus(10))
+    m.f = two
+    patch.undo()
+    assert m.f is two
+
+
+def test_undone_wrapper_that_is_still_held_passes_through(project):
+    project.write({"m.py": M})
+    import m
+
+    patch = lazypatch.around("m:f", plus(10))
+    with mock.patch("m.f"):
+        patch.undo()
+    assert m.f() == 1
