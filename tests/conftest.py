@@ -3,7 +3,10 @@
 import importlib
 import subprocess
 import sys
+import sysconfig
 import textwrap
+import venv
+from pathlib import Path
 
 import pytest
 
@@ -71,3 +74,20 @@ def load(request, project):
             __import__("m")
 
     return load
+
+
+class Venv:
+    """A real virtual environment, which sees this checkout while `link` exists."""
+
+    def __init__(self, folder):
+        venv.create(folder, symlinks=True)
+        self.python = folder / "bin" / "python"
+        paths = {"base": str(folder), "platbase": str(folder)}
+        self.packages = Path(sysconfig.get_path("purelib", "posix_prefix", paths))
+        self.link = self.packages / "lazypatch"
+        self.link.symlink_to(Path(lazypatch.__file__).parent)
+
+
+@pytest.fixture
+def env(project):
+    return Venv(project.root / "venv")

@@ -1,0 +1,36 @@
+"""The exit status of ``lazypatch exec``, and the signals that it passes on."""
+
+import os
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from tests.job import (
+    SET,
+    files,  # noqa: F401 (an autouse fixture)
+)
+from tests.support import environment
+
+
+@pytest.mark.parametrize("start", [["-I"], ["-E"]])
+def test_exec_strict_fails_if_nothing_loaded_the_sets(project, start):
+    command = ("exec", "--strict", "-p", SET, sys.executable, *start, "-c", "")
+    assert "no process loaded" in project.lazypatch(*command, status=1).stderr
+
+
+@pytest.mark.parametrize("options", [[], ["--strict"]])
+def test_exec_passes_signals_and_status(project, options):
+    start = ["exec", *options, "-p", SET]
+    project.lazypatch(*start, "sh", "-c", "exit 7", status=7)
+    project.lazypatch(*start, "sh", "-c", "kill -TERM $$", status=-signal.SIGTERM)
+    assert "cannot run" in project.lazypatch(*start, "no-such-command", status=127).stderr
+    script = "trap 'exit 9' TERM; echo ready; while :; do sleep 0.05; done"
+    command = [sys.executable, "-m", "lazypatch", *start, "sh", "-c", script]
+    with subprocess.Popen(
+        command, cwd=project.root, env=environment(), stdout=subprocess.PIPE
+    ) as job:
+        job.stdout.readline()
+        os.kill(job.pid, signal.SIGTERM)
+        assert job.wait(60) == 9
