@@ -2,3 +2,7 @@
 
 No generated command is ever run. ``LONG_TESTS=1`` tries many more inputs.
 """
+
+import pytest
+
+pytest.register_assert_rewrite("tests.system.fuzz.support")

@@ -1,0 +1,40 @@
+"""Refs and ``verify()`` on megatron-core 0.16.1."""
+
+import pytest
+
+pytestmark = pytest.mark.heavy
+
+
+@pytest.mark.parametrize("first", ["ours", "megatron.core.tensor_parallel.random"])
+def test_ref_that_imports_half_of_megatron(project, first):
+    project.write({"ours.py": "import megatron.core.models.gpt\ndef seed(): pass"})
+    output = project.code(f"""
+        import sys, lazypatch
+        lazypatch.replace(
+            "megatron.core.tensor_parallel.random:model_parallel_cuda_manual_seed",
+            lazypatch.ref("ours:seed"),
+        )
+        import {first}
+        for name in ("megatron.core.tensor_parallel.random", "megatron.core.tensor_parallel"):
+            print(sys.modules[name].model_parallel_cuda_manual_seed is sys.modules["ours"].seed)
+        print(lazypatch.verify().ok, sys.modules["megatron"].core.models.gpt.GPTModel.__name__)
+    """)
+    assert output.split()[-4:] == ["True", "True", "True", "GPTModel"]
+
+
+def test_findings_on_megatron(project):
+    output = project.code("""
+        import lazypatch
+        from megatron.core.models.gpt import GPTModel
+        from megatron.core import tensor_parallel
+        from megatron.core.models.common.language_module import language_module
+        for module, name in (
+            (tensor_parallel, "ColumnParallelLinear"), (language_module, "LanguageModule")
+        ):
+            lazypatch.replace((module, name), type("Ours", (getattr(module, name),), {}))
+        for finding in lazypatch.verify().findings:
+            print(finding.kind, finding.patch.target.partition(":")[2], finding.detail)
+    """)
+    assert "recursion ColumnParallelLinear" in output
+    stale = next(line for line in output.splitlines() if line.startswith("stale LanguageModule"))
+    assert "megatron.core.models.gpt.gpt_model.GPTModel" in stale
