@@ -55,7 +55,7 @@ def trap(project):
 
 
 def interrupted(trap, kind, action):
-    """An Exception is a patch's failure. Anything else passes as it is."""
+    """An Exception must come out as a PatchError, and any other interrupt unchanged."""
     trap.kind = kind
     with pytest.raises(PatchError if issubclass(kind, Exception) else kind) as caught:
         action()
@@ -106,7 +106,7 @@ def test_interrupted_group_leaves_none_of_its_patches(trap, kind, place):
     interrupted(trap, kind, register)
     assert (vars(m), vars(u)) == before
     lazypatch.around("m:g", plus(100))
-    assert u.g() == 101  # no batch has been left open
+    assert u.g() == 101  # the group has ended, so a new patch reaches copies at once
 
 
 @pytest.mark.parametrize("place", PLACES)

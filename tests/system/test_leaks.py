@@ -70,7 +70,7 @@ def one_round():
 counts = [blocks_after(200), blocks_after({rounds}), blocks_after({rounds})]
 print(min(counts[1] - counts[0], counts[2] - counts[1]))
 """
-# name: (once, each round)
+# name: (code that runs once, code that runs in each round)
 CYCLES = {
     "replace": ("", "lazypatch.replace('m:f', lambda: 2).undo()"),
     "wrap": ("", "lazypatch.wrap('m:f', decorator).undo()"),
@@ -156,7 +156,7 @@ def drop_modules():
 @VERBS
 @pytest.mark.parametrize("then", ["import", "undo"])
 def test_dropped_module_is_collected(project, verb, payload, then):
-    """Its contents go too, once the patch is undone or has moved on."""
+    """Its contents go too, once the patch is undone or applies to a new import of the module."""
     project.write(FILES)
     patch = verb("m:f", payload)
     module, content = drop_modules()

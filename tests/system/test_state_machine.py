@@ -133,8 +133,8 @@ class Registered:
 class Name:
     """One entry of one ``__dict__``.
 
-    The contract does not say whether a patch reaches what an earlier execution left behind, so a
-    patch can be neither ``required`` nor ``barred``.
+    A patch in ``required`` must show here, and one in ``barred`` must not. Any other may or may
+    not: it is left open whether a patch reaches what an earlier execution left behind.
     """
 
     owner: object
@@ -153,14 +153,14 @@ class Name:
 
 
 def history(bottom, patches):
-    """The contract's section on layers. ``patches`` are in order of registration."""
+    """The last replacement, then each wrapper once, by order. ``patches`` are oldest first."""
     replacements = [patch.label for patch in patches if patch.verb == "replace"]
     wrappers = sorted((p for p in patches if p.verb != "replace"), key=lambda p: p.order)
     return (*(replacements[-1:] or bottom), *dict.fromkeys(patch.label for patch in wrappers))
 
 
 def histories(bottom, patches, required, seen):
-    """The histories that are right, given that ``seen`` shows which open choices were made."""
+    """The histories that are allowed. ``seen`` shows which optional patches reached the name."""
     shown = [patch for patch in patches if patch in required or patch.label in seen]
     return {history(bottom, shown), history(bottom, [p for p in patches if p in required])} | {
         history(bottom, [p for p in shown if p is not twin])  # one wrapper, registered twice
@@ -283,7 +283,7 @@ class Machine(RuleBasedStateMachine):
         self.register(data, self.describe(data, verb, order), order=order)
 
     def repeatable(self):
-        """A twin leaves the value as it is, so nothing shows if a copy came before it or after."""
+        """Not those with ``aliases=False``: a repeat changes no value, so no copy can be dated."""
         return [patch for patch in self.live if patch.verb != "replace" and patch.aliases is None]
 
     @precondition(repeatable)
