@@ -4,9 +4,7 @@ import json
 
 import pytest
 
-from tests.recipes.megatron_cpu.support import (
-    torchrun,
-)
+from tests.recipes.megatron_cpu.support import torchrun
 
 
 @pytest.mark.heavy

@@ -3,11 +3,7 @@
 import importlib.util
 import json
 
-from tests.recipes.megatron_cpu.support import (
-    RECIPE,
-    on_both_versions,
-    under_recipe,
-)
+from tests.recipes.megatron_cpu.support import RECIPE, on_both_versions, under_recipe
 
 
 def test_loading_the_recipe_imports_no_library_and_each_patch_has_a_reason(project):

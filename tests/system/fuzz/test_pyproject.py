@@ -9,11 +9,7 @@ from hypothesis import strategies as st
 
 from lazypatch import PatchError
 from lazypatch._cli import config, options
-from tests.system.fuzz.support import (
-    SETS,
-    fuzz,
-    near_sets,
-)
+from tests.system.fuzz.support import SETS, fuzz, near_sets
 
 pytestmark = pytest.mark.forked
 
