@@ -2,6 +2,7 @@
 
 A block whose first line is ``# name.py`` or ``# name.toml`` is that file. Any other Python block is
 a program. In a console block, ``$`` starts a command, and ``...`` in its output matches anything.
+A command must exit 0, unless the next one is ``echo $?`` and shows the reader its real status.
 ``<!-- file: path -->`` marks an excerpt of a file, and ``<!-- heavy -->`` a heavy section.
 """
 
@@ -53,11 +54,35 @@ def assert_is_excerpt(excerpt, whole):
 
 def run_session(project, text):
     env = {"PATH": os.path.dirname(sys.executable) + os.pathsep + os.environ["PATH"]}
-    for step in re.split(r"^\$ ", text, flags=re.MULTILINE)[1:]:
-        command, _, expected = step.partition("\n")
-        output = project.run("sh", "-c", f"exec 2>&1; {command}", env=env, status=None).stdout
+    steps = [step.partition("\n") for step in re.split(r"^\$ ", text, flags=re.MULTILINE)[1:]]
+    while steps:
+        command, _, expected = steps.pop(0)
+        assert "$?" not in command, f"$ {command}\n$? works only as `echo $?`, after a command"
+        shown = steps.pop(0)[2].strip() if steps and steps[0][0] == "echo $?" else "0"
+        result = project.run("sh", "-c", f"exec 2>&1; {command}", env=env, status=None)
+        transcript = f"$ {command}\n{result.stdout}"
         pattern = ".*".join(map(re.escape, expected.strip().split("...")))
-        assert re.fullmatch(pattern, output.strip(), re.DOTALL), f"$ {command}\n{output}"
+        assert re.fullmatch(pattern, result.stdout.strip(), re.DOTALL), transcript
+        assert str(result.returncode) == shown, (
+            f"{transcript}exits {result.returncode}, not {shown}"
+        )
+
+
+@pytest.mark.parametrize(
+    ("session", "complaint"),
+    [
+        ("$ exit 3\n", "exits 3, not 0"),
+        ("$ exit 3\n$ true\n$ echo $?\n0\n", "exits 3, not 0"),
+        ("$ exit 3\n$ echo $?\n1\n", "exits 3, not 1"),
+        ("$ exit 3\n$ echo $?\n...\n", "exits 3, not ..."),
+        ("$ true\n$ echo $?\n1\n", "exits 0, not 1"),
+        ("$ exit 3\n$ echo $?\n3\n$ exit 3\n", "exits 3, not 0"),
+        ("$ echo $?\n0\n", "after a command"),
+    ],
+)
+def test_session_with_a_wrong_status_fails(project, session, complaint):
+    with pytest.raises(AssertionError, match=re.escape(complaint)):
+        run_session(project, session)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
