@@ -13,7 +13,7 @@ PYTEST_DONT_REWRITE (without this word, pytest warns when lazypatch has started 
 import os
 import sys
 
-from lazypatch import _hook, _patch, _registry
+from lazypatch import _patch, _registry
 from lazypatch._patch import Patch
 from lazypatch._registry import lock
 from lazypatch._target import Ref, Target, is_within, parse_module, parse_path
@@ -22,7 +22,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterable
     from contextlib import AbstractContextManager
-    from typing import Any, Literal, TypeAlias, TypedDict, TypeVar, overload
+    from typing import Any, overload
 
     from typing_extensions import Unpack
 
@@ -30,28 +30,18 @@ if TYPE_CHECKING:
     from lazypatch._group import Group
     from lazypatch._registry import Verb
     from lazypatch._report.findings import Report
-
-    T = TypeVar("T")
-    AnyTarget: TypeAlias = str | tuple[object, str]
-    Missing: TypeAlias = Literal["error", "skip", "add", "dummy"]
-    Decorator: TypeAlias = Callable[[Any], object]
-    Wrapper: TypeAlias = Callable[[Any, Any, tuple[Any, ...], dict[str, Any]], object]
-    D = TypeVar("D", bound=Decorator)
-    W = TypeVar("W", bound=Wrapper)
-
-    class Guards(TypedDict, total=False):
-        requires: str | None
-        when: Callable[[], object] | None
-        reason: str | None
-        origin: str
-
-    class ModuleOptions(Guards, total=False):
-        missing: Missing
-
-    class Options(ModuleOptions, total=False):
-        aliases: bool | None
-        early: bool
-        expect: str | tuple[str, ...] | list[str] | set[str] | frozenset[str] | None
+    from lazypatch._signatures import (
+        AnyTarget,
+        D,
+        Decorator,
+        Guards,
+        Missing,
+        ModuleOptions,
+        Options,
+        T,
+        W,
+        Wrapper,
+    )
 
 
 __version__ = "0.1.0"
@@ -102,7 +92,7 @@ def install(
         with lock:
             from lazypatch import _start
         _start.install(patch_sets, missing, children)
-    _hook.install()
+    _patch.put_hook_in()
 
 
 def uninstall() -> None:
@@ -116,7 +106,7 @@ def uninstall() -> None:
             with lock:
                 from lazypatch import _start
             _start.uninstall()
-        _hook.uninstall()
+        _patch.take_hook_out()
 
 
 if TYPE_CHECKING:
@@ -162,7 +152,7 @@ def replace(
     """
     if override is not False:
         options["override"] = override
-    return _register(_registry.REPLACE, _parse(target), new, options)
+    return _register(_registry.REPLACE, target, new, options)
 
 
 if TYPE_CHECKING:
@@ -211,7 +201,7 @@ def wrap(
     """
     if order != 0:
         options["order"] = order
-    return _register(_registry.WRAP, _parse(target), decorator, options)
+    return _register(_registry.WRAP, target, decorator, options)
 
 
 if TYPE_CHECKING:
@@ -260,7 +250,7 @@ def around(
     """
     if order != 0:
         options["order"] = order
-    return _register(_registry.AROUND, _parse(target), wrapper, options)
+    return _register(_registry.AROUND, target, wrapper, options)
 
 
 if TYPE_CHECKING:
@@ -293,7 +283,7 @@ def on_import(module: str, callback: "Any" = _OMITTED, **options: "Any") -> "Any
     Raises TypeError or ValueError for a malformed argument. If the callback raises, raises
     PatchError: now if the module is loaded, and else from its import.
     """
-    return _register(_registry.ON_IMPORT, parse_module(module), callback, options)
+    return _register(_registry.ON_IMPORT, module, callback, options)
 
 
 def dummy(
@@ -303,7 +293,7 @@ def dummy(
     version: "str | None" = None,
     **options: "Unpack[Guards]",
 ) -> "Patch":
-    """Stand in for a module, and everything below it, if it is absent.
+    """Stand in for a module, and records below it, if it is absent.
 
         lazypatch.dummy("warp_speed", version="3.5.0")
         from warp_speed.language import jit
@@ -325,9 +315,8 @@ def dummy(
     Raises TypeError or ValueError for a malformed argument. If ``when`` raises, the import of the
     module raises PatchError.
     """
-    verb = _registry.DUMMY
-    checked = _checked(verb, {**options, "visible_to": visible_to, "version": version})
-    return _patch.register(verb, parse_module(module), None, checked, sys._getframe(1))
+    checked = _checked(_registry.DUMMY, {**options, "visible_to": visible_to, "version": version})
+    return _patch.register(_registry.DUMMY, parse_module(module), None, checked, sys._getframe(1))
 
 
 def ref(path: str) -> Ref:
@@ -433,8 +422,12 @@ def _checked(verb: "Verb", options: "dict[str, Any]") -> "dict[str, Any]":
     return check_verb_options(verb, options)
 
 
-def _register(verb: "Verb", target: Target, payload: object, options: "dict[str, Any]") -> object:
+def _register(verb: "Verb", target: object, payload: object, options: "dict[str, Any]") -> object:
     """Return the Patch, or without a payload the decorator. The user's frame is two above."""
+    if verb.targets_module:
+        parsed = parse_module(target)
+    else:  # a string is by far the commonest, and is spared a call
+        parsed = parse_path(target, "target") if type(target) is str else _parse(target)
     if options:
         options = _checked(verb, options)
     if payload is _OMITTED:
@@ -448,4 +441,4 @@ def _register(verb: "Verb", target: Target, payload: object, options: "dict[str,
         hint = f"; for a name write ref({payload!r})" if isinstance(payload, str) else ""
         given = type(payload).__name__
         raise TypeError(f"{verb.name}() takes a callable or a ref, not {given}{hint}")
-    return _patch.register(verb, target, payload, options, sys._getframe(2))
+    return _patch.register(verb, parsed, payload, options, sys._getframe(2))

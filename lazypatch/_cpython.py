@@ -1,8 +1,8 @@
 """What lazypatch needs of the interpreter and its import system, private parts above all.
 
 When a new Python breaks something, look here first. Three private parts are elsewhere, because
-every start needs them: the import lock in ``_registry``, the table of module locks in ``_patch``,
-and importlib's search function in ``_hook``.
+every start needs them: the import lock in ``_registry``, and importlib's table of module locks and
+its search function in ``_patch``.
 """
 
 import _frozen_importlib

@@ -1,18 +1,19 @@
 """Groups: the ``with`` block that collects patches, and the handle that users get for them.
 
-``_patch`` lets a new patch join, and ``_apply/outcome.py`` brings a group down when one fails.
+``_apply/outcome.py`` brings a group down when one of its patches fails.
 """
 
 import sys
 
 from lazypatch import _cpython
 from lazypatch._options import check_options
-from lazypatch._patch import begin_batch, end_batch, is_open_here, undo
-from lazypatch._registry import SHARED_OPTIONS, GroupState, thread
+from lazypatch._patch import begin_batch, end_batch, undo
+from lazypatch._registry import SHARED_OPTIONS, GroupState, Record, thread
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
+    from types import FrameType
     from typing import Any
 
     from lazypatch._errors import PatchError
@@ -51,7 +52,7 @@ class Group:
         return f"<Group {self.name!r} of {len(self._state.members)} patches>"
 
 
-class GroupBlock:
+class GroupBlock(GroupState):
     """The ``with group(...)`` block. The patches that it collects stay on when it ends."""
 
     def __init__(
@@ -64,29 +65,42 @@ class GroupBlock:
             raise TypeError(f"a group is named by a string, not {type(name).__name__}")
         if on_failure is not None and not callable(on_failure):
             raise TypeError(f"on_failure= takes a callable, not {on_failure!r}")
-        self._state = state = GroupState()
-        state.name, state.on_failure, state.members = name, on_failure, []
-        state.defaults = check_options("group", SHARED_OPTIONS, options)
+        self.name, self.on_failure, self.members = name, on_failure, []
+        self._defaults = check_options("group", SHARED_OPTIONS, options)
         self._was_entered = False
+        self._entered_in_import: FrameType | None = None
 
     def __enter__(self) -> Group:
-        state = self._state
         if self._was_entered:
-            raise RuntimeError(f"group {state.name!r} has been entered before")
+            raise RuntimeError(f"group {self.name!r} has been entered before")
         self._outer = outer = thread.group
-        state.parent = outer if outer is not None and is_open_here(outer) else None
-        state.opened_in_import = _cpython.innermost_import(sys._getframe())
-        thread.group = state
+        if isinstance(outer, GroupBlock) and outer._is_open_here():
+            self.parent = outer
+            self._defaults = {**outer._defaults, **self._defaults}
+        self._entered_in_import = _cpython.innermost_import(sys._getframe())
+        thread.group = self
         self._was_entered = True
         self._owns_batch = begin_batch()
-        return Group(state)
+        return Group(self)
 
     def __exit__(self, error_type: object, *exc_info: object) -> None:
-        state = self._state
         thread.group = self._outer
-        state.opened_in_import = None  # the frame would keep its locals alive
+        self._entered_in_import = None  # the frame would keep its locals alive
         try:
             if error_type is not None:
-                undo(state.members[:])
+                undo(self.members[:])
         finally:
             end_batch(self._owns_batch)
+
+    def enrol(self, record: Record) -> "dict[str, Any]":
+        if not self._is_open_here():
+            return {}
+        record.group = self
+        for group in self.lineage():
+            group.members.append(record)
+        options = record.verb.options
+        return {name: value for name, value in self._defaults.items() if name in options}
+
+    def _is_open_here(self) -> bool:
+        """False in a module that was imported from inside the block: its patches do not join."""
+        return self._entered_in_import is _cpython.innermost_import(sys._getframe())

@@ -1,37 +1,45 @@
-"""Registering a patch, and the handle that users get for it.
+"""Registering a patch, and the import hook through which it waits for its module.
 
 Each process of a job registers every patch, and most targets are not loaded at that time. Then
-all there is to do is to make a record and enter it in the tables. The engine is loaded only when
-a patch may have to apply at once.
+all there is to do is to make a record, enter it in the tables, and see that the hook is in. The
+engine is loaded only when a patch may have to apply.
+
+The two share a file because each further file adds 1% to the start of every interpreter.
 """
 
 import sys
+from _imp import acquire_lock, release_lock
 
-from lazypatch import _hook
 from lazypatch._registry import (
     ProgramRecord,
     Record,
     dummy_makers,
+    import_bans,
     lock,
     records,
     replacements,
     roots,
-    settings,
     thread,
     watchers,
 )
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Sequence
-    from types import FrameType
+    from collections.abc import Iterator, Sequence
+    from importlib.machinery import ModuleSpec
+    from importlib.metadata import Distribution, DistributionFinder
+    from types import FrameType, ModuleType
     from typing import Any
 
-    from lazypatch._registry import GroupState, State, Verb
+    from lazypatch._registry import State, Verb
     from lazypatch._target import Target
 
-# importlib has a lock for each name that some thread is importing.
-_being_imported = vars(sys.modules["_frozen_importlib"])["_module_locks"]
+_importlib = vars(sys.modules["_frozen_importlib"])
+_being_imported = _importlib["_module_locks"]  # has each name that some thread is importing
+_IMPORTLIB_SEARCH = _importlib["_find_spec"].__code__
+
+has_program_patches = False  # whether any patch on __main__ has been registered
+_last_serial = 0
 
 
 class Patch:
@@ -39,9 +47,7 @@ class Patch:
 
     __module__ = "lazypatch"
     __slots__ = ("__weakref__", "_record")
-
-    def __init__(self, record: "Record") -> None:
-        self._record = record
+    _record: Record  # set by register()
 
     @property
     def target(self) -> str:
@@ -80,62 +86,59 @@ class Patch:
 def register(
     verb: "Verb", target: "Target", payload: object, options: "dict[str, Any]", caller: "FrameType"
 ) -> Patch:
-    """``options`` have been checked. ``caller`` is the frame that called the verb."""
-    modules = target.modules
-    is_for_program = modules and modules[0] == "__main__" and not verb.targets_module
-    record = ProgramRecord() if is_for_program else Record()
+    """``options`` have been checked. ``caller`` is the frame that called the verb.
+
+    This runs for each patch in each process, so it makes as few calls as it can.
+    """
+    global has_program_patches
+    modules = target.modules  # none for a live object
+    needs_engine = not modules
+    if modules and modules[0] == "__main__" and not verb.targets_module:
+        record: Record = ProgramRecord()
+        has_program_patches, modules = True, ()  # there is no import to wait for
+    else:
+        record = Record()
     record.verb, record.target, record.payload = verb, target, payload
     registrar = caller.f_globals.get("__name__")
     if type(registrar) is str and registrar[:10] in ("lazypatch", "lazypatch."):
         caller, registrar = _user_behind(caller)
     record.registrar, record.caller, record.offset = registrar, caller.f_code, caller.f_lasti
-    record.patch = patch = Patch(record)
+    record.patch = patch = Patch()
+    patch._record = record
+
     # The call's own options win over its group's, and those over its patch set's.
     loading, group = thread.loading, thread.group
+    if group is not None:
+        options = {**group.enrol(record), **options}
+        needs_engine = needs_engine or record.group_has_fallen
     if loading is not None:
         loading.records.append(record)
         record.folder = loading.folder
         if loading.missing is not None and "missing" in verb.options:
-            record.missing = loading.missing
-    if group is not None and is_open_here(group):
-        options = {**_join(group, record), **options}
-    for name in options:
-        setattr(record, "stated_origin" if name == "origin" else name, options[name])
-    if _enter(record):
+            options = {"missing": loading.missing, **options}
+    makes_dummies = verb.makes_dummy
+    if options:
+        for name, value in options.items():
+            setattr(record, "stated_origin" if name == "origin" else name, value)
+        makes_dummies = makes_dummies or record.missing == "dummy"
+        needs_engine = needs_engine or record.visible_to is not None
+
+    if _enter(record, modules, makes_dummies) or needs_engine:
         with lock:
             from lazypatch import _engine
         _engine.admit(record)
     return patch
 
 
-def is_open_here(group: "GroupState") -> bool:
-    """False in a module that was imported from inside the group's block: that does not join."""
-    from lazypatch._cpython import innermost_import  # loaded since the group was made
-
-    return group.opened_in_import is innermost_import(sys._getframe())
-
-
-def _join(group: "GroupState", record: Record) -> "dict[str, Any]":
-    """Make the patch a member, and return the default options that its verb takes."""
-    record.group = group
-    defaults = {}
-    for each in reversed(group.lineage()):
-        each.members.append(record)
-        defaults.update(each.defaults)
-    return {name: value for name, value in defaults.items() if name in record.verb.options}
-
-
-def _enter(record: Record) -> bool:
+def _enter(record: Record, modules: "tuple[str, ...]", makes_dummies: bool) -> bool:
     """Put the patch in the tables. False in the common case: it only has to wait for an import."""
-    modules = record.target.modules  # none for a live object
-    needs_engine = not modules or record.visible_to is not None
-    if record.group is not None and record.group_has_fallen:
-        needs_engine = True
-    if record.is_for_program:  # no import of __main__ is going to come
-        settings.has_program_patches, modules = True, ()
-    _hook.install()
-    with lock:
-        record.serial = settings.last_serial = settings.last_serial + 1
+    global _last_serial
+    needs_engine = False
+    if type(sys.meta_path) is not MetaPath:
+        put_hook_in()
+    acquire_lock()  # the same as `with lock`, without its call of Python code
+    try:
+        record.serial = _last_serial = _last_serial + 1
         records[record] = None
         if modules:
             roots.add(modules[0])
@@ -149,11 +152,16 @@ def _enter(record: Record) -> bool:
             if name in _being_imported or name in sys.modules:
                 needs_engine = True
         if modules and record.verb.replaces:
-            rivals = replacements.get(record.target.path, ())
-            replacements[record.target.path] = (*rivals, record)
-            needs_engine = needs_engine or bool(rivals)
-        if record.verb.makes_dummy or record.missing == "dummy":
+            path = record.target.path
+            if path in replacements:
+                replacements[path] += (record,)
+                needs_engine = True  # the two may be in conflict
+            else:
+                replacements[path] = (record,)
+        if makes_dummies:
             dummy_makers[record] = None
+    finally:
+        release_lock()
     return needs_engine
 
 
@@ -199,3 +207,77 @@ def end_batch(is_outermost: bool) -> None:
             with lock:
                 from lazypatch import _engine
             _engine.find_copies(stacks)
+
+
+class Finder:
+    """Is asked about every import in the process, and passes the few that matter to the engine."""
+
+    def find_spec(
+        self, name: str, path: "Sequence[str] | None" = None, target: "ModuleType | None" = None
+    ) -> "ModuleSpec | None":
+        if name.partition(".")[0] not in roots and not import_bans:
+            return None
+        if name.startswith("lazypatch._"):  # or loading the engine would need the engine
+            return None
+        with lock:
+            from lazypatch import _engine
+        put_hook_in()  # someone may have rebound sys.meta_path to a plain list
+        return _engine.find_spec(name, path, target)
+
+    def find_distributions(
+        self, context: "DistributionFinder.Context | None" = None
+    ) -> "list[Distribution]":
+        """Lets ``importlib.metadata`` see the version of a process-wide dummy."""
+        if context is None or not context.name or not dummy_makers:
+            return []
+        with lock:
+            from lazypatch import _engine
+        return _engine.find_distributions(context)
+
+    def __repr__(self) -> str:
+        return "<lazypatch finder>"
+
+
+class MetaPath(list):  # type: ignore[type-arg]
+    """``sys.meta_path`` while the hook is in: importlib asks our finder first, wherever it stands.
+
+    Some tools put their finder in front and import on the next line, which leaves us no moment to
+    move back to the front. So the list gives another order to importlib alone. Everyone else sees
+    the order that they gave it, and finds their finder where they left it.
+    """
+
+    __slots__ = ("plain",)
+    plain: "list[Any]"  # the list that this one replaced, which uninstall() puts back
+
+    def __iter__(self) -> "Iterator[Any]":
+        if (self and self[0] is finder) or sys._getframe(1).f_code is not _IMPORTLIB_SEARCH:
+            return list.__iter__(self)
+        return iter([finder, *(other for other in self[:] if other is not finder)])
+
+    def __radd__(self, front: "list[Any]") -> "MetaPath":
+        """``sys.meta_path = [theirs] + sys.meta_path`` must not make it a plain list again."""
+        joined = MetaPath([*front, *self])
+        joined.plain = self.plain
+        return joined
+
+
+finder = Finder()
+
+
+def put_hook_in() -> None:
+    with lock:
+        if type(sys.meta_path) is not MetaPath:
+            hooked = MetaPath(sys.meta_path)
+            hooked.plain = sys.meta_path
+            if finder not in hooked:
+                hooked.insert(0, finder)
+            sys.meta_path = hooked
+
+
+def take_hook_out() -> None:
+    with lock:
+        others = [other for other in sys.meta_path if other is not finder]
+        if type(sys.meta_path) is MetaPath:
+            sys.meta_path = sys.meta_path.plain
+        sys.meta_path[:] = others
+        roots.clear()

@@ -10,7 +10,7 @@ import _thread
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
-    from types import CodeType, FrameType
+    from types import CodeType
     from typing import Any, Literal
 
     from lazypatch._errors import PatchError
@@ -86,9 +86,11 @@ class Record:
     offset: int  # of the call in that code; turning it into a line is slow, and seldom needed
     registrar: "str | None"  # the name of the caller's module
     folder: "str | None" = None  # where its patch set lies; a ref's module is sought there too
-    group: "GroupState | None" = None  # the innermost group that it joined
     patch: "Any"  # its Patch
     serial: int  # counts up in the order of registration
+
+    # Written by _group.
+    group: "GroupState | None" = None  # the innermost group that it has joined
 
     # Written by _apply.lifecycle, whose docstring explains states and rounds.
     state: "State" = "pending"
@@ -166,10 +168,9 @@ class GroupState:
     # Written by _group.
     name: str
     on_failure: "Callable[[PatchError], object] | None"
-    defaults: "dict[str, Any]"  # the options that it gives its patches
     members: "list[Record]"  # those of nested groups too
+    enrol: "Callable[[Record], dict[str, Any]]"  # lets a new patch join, and gives it its defaults
     parent: "GroupState | None" = None  # the group around it
-    opened_in_import: "FrameType | None" = None  # the import under way when its block was entered
 
     # Written by _apply.outcome.
     has_fallen = False
@@ -199,13 +200,6 @@ class _ThreadState(_thread._local):
     batch: "dict[Any, None] | None" = None  # the stacks whose copies are sought when it ends
 
 
-class _Settings:
-    verbose = False  # print each patch as it applies
-    keep_going = False  # note failures instead of raising them: `check` wants to list them all
-    last_serial = 0
-    has_program_patches = False
-
-
 class _ImportLock:
     """The interpreter's import lock, which guards all of lazypatch's tables too.
 
@@ -223,7 +217,8 @@ class _ImportLock:
 
 lock = _ImportLock()
 thread = _ThreadState()
-settings = _Settings()
+
+verbose = False  # print each patch as it applies; set by _start
 
 # A dict whose values are all None serves as a set that keeps its order.
 records: "dict[Record, None]" = {}  # every patch that is not undone, oldest first

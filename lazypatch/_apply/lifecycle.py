@@ -31,7 +31,7 @@ import sys
 from lazypatch import _registry, _watching
 from lazypatch._apply import placing
 from lazypatch._lookup import traps
-from lazypatch._registry import Record, lock, settings
+from lazypatch._registry import Record, lock
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -50,7 +50,7 @@ def settle(record: Record, in_round: int, skipped_because: "str | None" = None) 
         record.state, record.settled_round = state, in_round
         record.problem = skipped_because or ""
         _stop_waiting(record)
-    if settings.verbose and is_news:
+    if _registry.verbose and is_news:
         announce(record)
 
 

@@ -6,11 +6,13 @@ from lazypatch._errors import PatchError, without_machinery
 from lazypatch._layers.change import Change
 from lazypatch._layers.layer import switch_off
 from lazypatch._layers.stack import Stack
-from lazypatch._registry import GroupState, Record, settings
+from lazypatch._registry import GroupState, Record
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Collection, Iterable
+
+keep_going = False  # `check` sets this, to list all failures: none is raised, and no group falls
 
 
 class Outcome:
@@ -38,8 +40,8 @@ class Outcome:
             return
         self.failed.append(record)
         self._take_off([record])
-        handler = None if settings.keep_going else self._bring_down_group(record)
-        if handler is None and not settings.keep_going:
+        handler = None if keep_going else self._bring_down_group(record)
+        if handler is None and not keep_going:
             # Nobody handles the failure. The patch keeps watching, and fails each later import.
             if is_raised:
                 self._errors.append(error)

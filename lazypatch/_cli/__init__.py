@@ -6,9 +6,9 @@ which is the launcher, ``execute``, ``check`` and ``site``.
 
 import sys
 
+import lazypatch
 from lazypatch import _cpython, _start
 from lazypatch._cli import options
-from lazypatch._errors import PatchError
 
 
 def main() -> None:
@@ -25,7 +25,7 @@ def main() -> None:
     except options.UsageError as error:
         sys.stderr.write(f"lazypatch: {error}\nTry 'lazypatch --help'.\n")
         sys.exit(2)
-    except PatchError as error:
+    except lazypatch.PatchError as error:  # looked up, and so loaded, only after an error
         sys.stderr.write(_start.explain(error))
         sys.exit(1)
     run.execute(program)  # out here, so that the program's own errors are not taken for ours
@@ -44,7 +44,5 @@ def _subcommand(command: options.Command) -> int:
         from lazypatch._cli import site
 
         return site.main(command)
-    from lazypatch import __version__
-
-    print(options.HELP if command.name == "help" else f"lazypatch {__version__}")
+    print(options.HELP if command.name == "help" else f"lazypatch {lazypatch.__version__}")
     return 0

@@ -4,7 +4,7 @@ import os
 import sys
 
 from lazypatch import _registry
-from lazypatch._apply import events, guards, lifecycle
+from lazypatch._apply import events, guards, lifecycle, outcome
 from lazypatch._cli import config
 from lazypatch._cli.options import Command, UsageError
 from lazypatch._errors import PatchError, Refusal, describe, suggest
@@ -48,8 +48,8 @@ def main(command: Command) -> int:
 
 def _load(plan: Plan) -> list[str]:
     """Returns the errors of the sets that cannot be loaded."""
-    _registry.settings.keep_going = True
-    _registry.settings.verbose = bool(plan.verbose)
+    outcome.keep_going = True
+    _registry.verbose = bool(plan.verbose)
     config.put_on_path(config.current_folder())
     errors = []
     for patch_set in plan.sets:

@@ -3,9 +3,9 @@
 import os
 import sys
 
+import lazypatch
 from lazypatch import _cpython, _start
 from lazypatch._cli.options import Command
-from lazypatch._errors import PatchError
 from lazypatch._start import sets
 from lazypatch._start.plan import Plan
 from lazypatch._start.switch import is_disabled
@@ -26,7 +26,7 @@ def plan_for(command: Command, errors: "list[str] | None" = None) -> Plan:
         for name in names:
             try:
                 plan.sets.append(sets.find(name, command.missing, named_in, folder))
-            except PatchError as error:
+            except lazypatch.PatchError as error:
                 if errors is None:
                     raise
                 errors.append(str(error))
@@ -35,7 +35,9 @@ def plan_for(command: Command, errors: "list[str] | None" = None) -> Plan:
     if command.report:
         plan.report = os.path.abspath(command.report)
         if not os.path.isdir(os.path.dirname(plan.report)) or os.path.isdir(plan.report):
-            raise PatchError(f"--report needs a file in a folder that exists, not {plan.report}")
+            raise lazypatch.PatchError(
+                f"--report needs a file in a folder that exists, not {plan.report}"
+            )
     return plan
 
 
@@ -60,9 +62,9 @@ def read_pyproject(path: str) -> "list[str]":
         with open(path, "rb") as stream:
             data = stream.read(MAX_PYPROJECT_BYTES + 1)
     except OSError as error:
-        raise PatchError(f"cannot read {path}: {error.strerror}") from None
+        raise lazypatch.PatchError(f"cannot read {path}: {error.strerror}") from None
     if len(data) > MAX_PYPROJECT_BYTES:
-        raise PatchError(f"{path} is larger than 1 MiB; name the patch sets with -p")
+        raise lazypatch.PatchError(f"{path} is larger than 1 MiB; name the patch sets with -p")
     # A file that does not mention us is not parsed. Without its NULs, one in UTF-16 does mention
     # us, and gets an error instead of being passed over.
     if b"lazypatch" not in data.replace(b"\0", b""):
@@ -70,16 +72,18 @@ def read_pyproject(path: str) -> "list[str]":
     tools = _parse(data, path).get("tool")
     table = tools.get("lazypatch", {}) if isinstance(tools, dict) else {}
     if not isinstance(table, dict):
-        raise PatchError(f"{path}: tool.lazypatch must be a table, written [tool.lazypatch]")
+        raise lazypatch.PatchError(
+            f"{path}: tool.lazypatch must be a table, written [tool.lazypatch]"
+        )
     for key in table:
         if key != "patches":
-            raise PatchError(
+            raise lazypatch.PatchError(
                 f"{path}: unknown key {key!r} under [tool.lazypatch]; the only key is 'patches'"
             )
     names = table.get("patches", [])
     if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
         example = names if isinstance(names, str) else "patches.py"
-        raise PatchError(
+        raise lazypatch.PatchError(
             f"{path}: patches under [tool.lazypatch] must be a list of strings, "
             f'as in patches = ["{example}"]'
         )
@@ -93,9 +97,11 @@ def _parse(data: bytes, path: str) -> "dict[str, object]":
         import tomli as tomllib
     try:
         if b"\0" in data:
-            raise PatchError(f"{path} holds NUL bytes, as UTF-16 does; save it as UTF-8")
+            raise lazypatch.PatchError(f"{path} holds NUL bytes, as UTF-16 does; save it as UTF-8")
         return tomllib.loads(data.decode("utf-8-sig"))
     except UnicodeDecodeError as error:
-        raise PatchError(f"{path} is not UTF-8 (byte {error.start}); save it as UTF-8") from None
+        raise lazypatch.PatchError(
+            f"{path} is not UTF-8 (byte {error.start}); save it as UTF-8"
+        ) from None
     except (ValueError, RecursionError) as error:
-        raise PatchError(f"{path} is not valid TOML: {error}") from None
+        raise lazypatch.PatchError(f"{path} is not valid TOML: {error}") from None

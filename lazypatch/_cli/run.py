@@ -4,11 +4,9 @@ import builtins
 import os
 import sys
 
-from lazypatch import _cpython, _start
+from lazypatch import _cpython, _patch, _start
 from lazypatch._cli import config
 from lazypatch._cli.options import Command
-from lazypatch._errors import is_private_file
-from lazypatch._registry import settings
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -168,7 +166,7 @@ def _compile(source: "str | bytes", file: str, main: object) -> "CodeType":
 
 
 def _with_main_patches(code: "CodeType", source: "str | bytes | None", main: object) -> "CodeType":
-    if not settings.has_program_patches:
+    if not _patch.has_program_patches:
         return code
     from lazypatch._start import program
 
@@ -176,6 +174,8 @@ def _with_main_patches(code: "CodeType", source: "str | bytes | None", main: obj
 
 
 def _hide_our_frames_from_excepthook() -> None:
+    from lazypatch._errors import is_private_file
+
     hook = sys.excepthook
 
     def excepthook(

@@ -36,7 +36,8 @@ def resolve(record: Record) -> object:
     if not isinstance(ref, Ref):
         return ref
     before = set(sys.modules) if needs_import(record) else None
-    last_serial = _registry.settings.last_serial
+    with lock:
+        last_serial = next(reversed(_registry.records), record).serial
     try:
         walk = _walk(ref._target, record.folder)
     except PatchError:

@@ -7,9 +7,8 @@ patch set, ``program`` patches the launched program's own names, and ``switch`` 
 import os
 import sys
 
-from lazypatch import _cpython, _hook, _registry
-from lazypatch._errors import PatchError
-from lazypatch._registry import lock, settings
+from lazypatch import _cpython, _patch, _registry
+from lazypatch._registry import lock
 from lazypatch._start import sets
 from lazypatch._start.plan import Plan, inherited, withdraw, withhold
 from lazypatch._start.switch import is_disabled
@@ -85,7 +84,7 @@ def install_in_child() -> None:
         carry_out(plan)
         if plan.main:
             patch_program_in_runpy(plan.main)
-        elif plan.verbose and settings.has_program_patches:  # say that they are skipped
+        elif plan.verbose and _patch.has_program_patches:  # say that they are skipped
             from lazypatch._apply.lifecycle import announce
 
             for record in [record for record in _registry.records if record.is_for_program]:
@@ -95,8 +94,8 @@ def install_in_child() -> None:
 
 
 def carry_out(plan: Plan) -> None:
-    settings.verbose = settings.verbose or bool(plan.verbose)
-    _hook.install()
+    _registry.verbose = _registry.verbose or bool(plan.verbose)
+    _patch.put_hook_in()
     sets.load_all(plan.sets)
     _resolved.extend([item for item in plan.resolved if item not in _resolved])
     for patch_set in plan.sets:
@@ -114,7 +113,7 @@ def carry_out(plan: Plan) -> None:
 
 def patch_program_in_runpy(file: "str | None") -> None:
     """Have ``__main__:name`` patches applied when runpy runs the launched program."""
-    if settings.has_program_patches:
+    if _patch.has_program_patches:
         with lock:
             from lazypatch._start import program
         program.intercept_runpy(file)
@@ -129,6 +128,8 @@ def uninstall() -> None:
 
 def explain(error: BaseException) -> str:
     """A short message: the user's own frames, if there are any, and the cause."""
+    with lock:
+        from lazypatch._errors import PatchError
     if not isinstance(error, PatchError):
         return f"lazypatch: {type(error).__name__}: {error}\n"
     frames: list[str] = []

@@ -5,8 +5,7 @@ import sys
 
 from lazypatch import _cpython, _patch, _registry
 from lazypatch._cpython import namespace
-from lazypatch._errors import PatchError, describe, without_machinery
-from lazypatch._registry import SetLoad
+from lazypatch._registry import SetLoad, lock
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -47,10 +46,10 @@ def find(
         path = text if "\0" in text else os.path.abspath(text)
         if not os.path.isfile(path):
             problem = "is a folder" if os.path.isdir(path) else "does not exist"
-            raise PatchError(f"patch set {text!r}{where} {problem}: {path}")
+            raise _error(f"patch set {text!r}{where} {problem}: {path}")
         return PatchSet(path, os.path.dirname(os.path.realpath(path)), missing, named_in)
     if not all(part.replace("-", "_").isidentifier() for part in text.split(".")):
-        raise PatchError(f"patch set {text!r}{where} is neither a .py file nor a module name")
+        raise _error(f"patch set {text!r}{where} is neither a .py file nor a module name")
     top = text.partition(".")[0]
     local = None if search is None else _cpython.spec_in_folder(top, search)
     if local is not None and local.loader is not None:
@@ -60,7 +59,7 @@ def find(
     if spec is None and top not in sys.modules:
         if local is not None:
             return PatchSet(text, search, missing, named_in)
-        raise PatchError(
+        raise _error(
             f"patch set {text!r}{where} is not a module that can be imported; "
             "a file's name ends in .py"
         )
@@ -105,11 +104,14 @@ def _load(patch_set: PatchSet, load: SetLoad) -> None:
             _execute(patch_set, load)
         finally:
             _patch.end_batch(owns_batch)
-    except PatchError:
-        raise
     except (Exception, SystemExit) as error:
-        error.__traceback__ = without_machinery(error.__traceback__)
-        raise _failure(patch_set, error) from error
+        with lock:
+            from lazypatch._errors import PatchError, describe, without_machinery
+        if isinstance(error, PatchError):
+            raise
+        error.__traceback__ = place = without_machinery(error.__traceback__)
+        line = "" if place is None else f" at {place.tb_frame.f_code.co_filename}:{place.tb_lineno}"
+        raise PatchError(f"{patch_set.label} failed{line}: {describe(error)}") from error
     finally:
         thread.loading = outer
         if folder is not None and folder in sys.path:
@@ -166,10 +168,10 @@ def _forget(load: SetLoad, spared: "set[str]") -> None:
             _registry.uninstalled.discard(name)
 
 
-def _failure(patch_set: PatchSet, error: BaseException) -> PatchError:
-    place = error.__traceback__
-    line = "" if place is None else f" at {place.tb_frame.f_code.co_filename}:{place.tb_lineno}"
-    return PatchError(f"{patch_set.label} failed{line}: {describe(error)}")
+def _error(message: str) -> Exception:
+    with lock:  # a start that goes well does not need this module
+        from lazypatch._errors import PatchError
+    return PatchError(message)
 
 
 def _unshared_folder(spec: "ModuleSpec | None") -> "str | None":

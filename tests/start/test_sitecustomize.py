@@ -33,6 +33,17 @@ def test_interpreter_without_lazypatch_warns_once_and_runs(project, env):
     assert (result.stdout, result.stderr.count("lazypatch: not installed")) == ("1 1 1 1 1\n", 1)
 
 
+@pytest.mark.parametrize(("switch", "is_on"), [("1", True), ("yes", True), ("No ", False)])
+def test_switch_means_the_same_with_and_without_lazypatch(project, env, switch, is_on):
+    command = ["exec", "-p", SET, "env", f"LAZYPATCH_DISABLE={switch}", env.python]
+    patched = project.lazypatch(*command, "app/job.py", "leaf")
+    assert patched.stdout == ("1\n" if is_on else "11\n")
+    env.link.unlink()
+    unpatched = project.lazypatch(*command, "app/job.py", "leaf")
+    warning = f"lazypatch: not installed for {env.python}, which runs unpatched\n"
+    assert (unpatched.stdout, unpatched.stderr) == ("1\n", "" if is_on else warning)
+
+
 @pytest.mark.parametrize("mistake", ["raise KeyError('cause')", "raise SystemExit('cause')"])
 @pytest.mark.parametrize("way", ["exec", "sitecustomize", "site"])
 def test_broken_set_stops_the_start(project, env, way, mistake):
