@@ -1,7 +1,8 @@
-"""Starting is light, and imports run one way."""
+"""The code has the shape that docs/architecture.md describes, and starting is light."""
 
 import ast
 import graphlib
+import re
 from pathlib import Path
 
 import pytest
@@ -9,6 +10,16 @@ import pytest
 import lazypatch
 
 PACKAGE = Path(lazypatch.__file__).parent
+PAGE = (Path(__file__).parent.parent / "docs" / "architecture.md").read_text(encoding="utf-8")
+# The first cell of each row of the layout, from the top down.
+ROWS = re.findall(r"^\| (\W*`.*?) \|", PAGE.split("## Layout")[1].split("\n## ")[0], re.MULTILINE)
+ROW_OF = {part: row for row, cell in enumerate(ROWS) for part in re.findall(r"`(\w+)/?`", cell)}
+TREES = {
+    ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__"): (
+        ast.parse(path.read_bytes())
+    )
+    for path in PACKAGE.rglob("*.py")
+}
 REGISTER = """
 lazypatch.replace("a.b:c", lazypatch.ref("d:e"), requires="a>=1", expect="0", early=True)
 lazypatch.wrap("a.b:c", len)
@@ -17,7 +28,7 @@ lazypatch.dummy("gone", version="1")
 with lazypatch.group("g"):
     lazypatch.around("a.b:c", len)
 """
-AT_START = {"_hook", "_patch", "_registry", "_target"}
+AT_START = {"_patch", "_registry", "_target"}
 
 
 def loaded_by(project, program):
@@ -34,6 +45,7 @@ def loaded_by(project, program):
 def test_modules_that_starting_loads(project):
     expected = {"lazypatch", *(f"lazypatch.{name}" for name in AT_START)}
     assert loaded_by(project, "lazypatch.install(); lazypatch.replace('a.b:c', 1)") == expected
+    assert set(re.findall(r"\*\*`(\w+)`\*\*", " ".join(ROWS))) == {"__init__", *AT_START}
 
 
 @pytest.mark.parametrize(
@@ -51,41 +63,94 @@ def test_nothing_foreign_is_loaded(project, program):
     } == set()
 
 
-def imports_of(path, modules):
-    """What the module imports when it runs, at the top or inside a function."""
-    pending, found = [ast.parse(path.read_bytes())], set()
-    while pending:
-        node = pending.pop()
-        if isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING":
-            pending += node.orelse
-        elif isinstance(node, ast.ImportFrom):
+def imports_of(tree):
+    """The modules of lazypatch that this one imports anywhere, even for type annotations only."""
+    found = set()
+    for node in ast.walk(tree):
+        if isinstance(node, ast.ImportFrom):
+            assert node.level == 0, "a relative import would not be counted"
             names = (f"{node.module}.{alias.name}" for alias in node.names)
-            found |= {name if name in modules else node.module for name in names}
+            found |= {name if name in TREES else node.module for name in names}
         elif isinstance(node, ast.Import):
             found |= {alias.name for alias in node.names}
-        else:
-            pending += ast.iter_child_nodes(node)
-    return found & modules.keys()
+    return found & TREES.keys()
 
 
-@pytest.fixture(scope="module")
-def graph():
-    modules = {
-        ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(
-            ".__init__"
-        ): path
-        for path in PACKAGE.rglob("*.py")
-    }
-    return {name: imports_of(path, modules) for name, path in modules.items()}
+IMPORTS = {name: imports_of(tree) for name, tree in TREES.items()}
 
 
-def test_imports_run_one_way(graph):
-    order = list(graphlib.TopologicalSorter(graph).static_order())  # raises on a circle
-    assert order.index("lazypatch._registry") < order.index("lazypatch")
+def part_of(module):
+    """Its name in the layout: that of its package, or its own if it lies at the top."""
+    return [*module.split("."), "__init__"][1]
 
 
-def test_what_is_built_on_lazypatch_uses_its_public_names(graph):
-    clients = [name for name in graph if name.startswith("lazypatch.") and name[10] != "_"]
+def row_of(module):
+    return ROW_OF[part_of(module)]
+
+
+def test_layout_lists_every_part():
+    assert set(map(part_of, TREES)) == ROW_OF.keys()
+
+
+def test_imports_run_one_way():
+    graphlib.TopologicalSorter(IMPORTS).prepare()  # raises on a circle
+    upwards = [
+        (name, used) for name in IMPORTS for used in IMPORTS[name] if row_of(used) < row_of(name)
+    ]
+    assert upwards == []
+
+
+def test_imports_for_annotations_are_counted():
+    assert "lazypatch._errors" in IMPORTS["lazypatch._registry"]
+
+
+def test_registering_reaches_the_engine_through_one_door():
+    behind_the_door = range(ROW_OF["_engine"] + 1, len(ROWS) - 1)
+    registering = ["lazypatch", *(name for name in TREES if row_of(name) == ROW_OF["_patch"])]
+    assert "lazypatch._engine" in IMPORTS["lazypatch._patch"]
+    for name in registering:
+        assert not [used for used in IMPORTS[name] if row_of(used) in behind_the_door], name
+
+
+def test_what_is_built_on_lazypatch_uses_its_public_names():
+    clients = [name for name in IMPORTS if name.startswith("lazypatch.") and name[10] != "_"]
     assert "lazypatch.pytest_plugin" in clients
     for name in clients:
-        assert not [used for used in graph[name] if used.startswith("lazypatch._")], name
+        assert not [used for used in IMPORTS[name] if used.startswith("lazypatch._")], name
+
+
+def test_files_that_the_page_names_exist():
+    files = set(re.findall(r"`(_[\w/]+\.py)`", PAGE))
+    assert "_apply/run.py" in files
+    assert [file for file in files if not (PACKAGE / file).exists()] == []
+
+
+def private_nodes(kind):
+    for name, tree in TREES.items():
+        if row_of(name) > 0:
+            yield from ((name, node) for node in ast.walk(tree) if isinstance(node, kind))
+
+
+def test_each_field_of_a_record_has_the_one_writer_that_is_named_above_it():
+    source = (PACKAGE / "_registry.py").read_text(encoding="utf-8")
+    fields = source.split("class Record:")[1].split("@property")[0]
+    named = {}
+    for section in fields.split("# Written by ")[1:]:
+        writer = "lazypatch." + re.match(r"\w+(\.\w+)?", section)[0]
+        named |= dict.fromkeys(re.findall(r"^    (\w+)(?::| =)", section, re.MULTILINE), writer)
+    assert named["state"] == "lazypatch._apply.lifecycle"
+    no_records = ("self", "thread", "copy")  # other objects, which have fields of the same names
+    writes = {
+        (node.attr, name)
+        for name, node in private_nodes(ast.Attribute)
+        if isinstance(node.ctx, ast.Store) and node.attr in named
+        if ast.unparse(node.value) not in no_records
+    }
+    assert ("state", named["state"]) in writes
+    assert writes - named.items() == set()
+
+
+def test_no_verb_is_told_by_its_name():
+    comparisons = [(name, ast.unparse(node)) for name, node in private_nodes(ast.Compare)]
+    by_name = r"verb\.name|'(replace|wrap|around|on_import)'|verb\b.*'dummy'"
+    assert [(name, text) for name, text in comparisons if re.search(by_name, text)] == []
