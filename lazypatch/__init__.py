@@ -80,7 +80,7 @@ _OMITTED: "Any" = _Omitted()
 def install(
     *patch_sets: "str | os.PathLike[str]", missing: "Missing | None" = None, children: bool = False
 ) -> None:
-    """Put the hook in, and load the patch sets named in ``LAZYPATCH`` and then those given.
+    """Load the patch sets that the variable ``LAZYPATCH`` names, and then those given.
 
     A patch set is a .py file or a module that registers patches. Each is loaded once per process.
     ``missing`` is the default of that option for the patches in these sets. With
@@ -96,7 +96,7 @@ def install(
 
 
 def uninstall() -> None:
-    """Undo every patch and take the hook out. ``install()`` works again afterwards."""
+    """Undo every patch, and stop watching imports. ``install()`` works again afterwards."""
     records = list(_registry.records)
     _registry.uninstalled.update(record.registrar for record in records)
     try:
@@ -136,7 +136,7 @@ def replace(
         override=False   Win over an earlier replacement of the same target.
         missing="error"  If the target is not there: "error", "skip", "add" it, or make a "dummy"
                          of each absent module on its path.
-        aliases=None     Also patch other modules' copies? None: if the target owns the object.
+        aliases=None     Also patch other modules' copies? None: if the module owns the object.
         early=False      Patch the name as soon as its module binds it, and not at the end.
         requires=None    Skip the patch unless this is installed, as in "torch>=2.4".
         when=None        Skip the patch unless this callable returns true.
@@ -185,7 +185,7 @@ def wrap(
     Options:
         order=0          A wrapper with a higher order lies further out.
         missing="error"  If the target is not there: "error", "skip", or make a "dummy" module.
-        aliases=None     Also patch other modules' copies? None: if the target owns the object.
+        aliases=None     Also patch other modules' copies? None: if the module owns the object.
         early=False      Patch the name as soon as its module binds it, and not at the end.
         requires=None    Skip the patch unless this is installed, as in "torch>=2.4".
         when=None        Skip the patch unless this callable returns true.
@@ -234,7 +234,7 @@ def around(
     Options:
         order=0          A wrapper with a higher order lies further out.
         missing="error"  If the target is not there: "error", "skip", or make a "dummy" module.
-        aliases=None     Also patch other modules' copies? None: if the target owns the object.
+        aliases=None     Also patch other modules' copies? None: if the module owns the object.
         early=False      Patch the name as soon as its module binds it, and not at the end.
         requires=None    Skip the patch unless this is installed, as in "torch>=2.4".
         when=None        Skip the patch unless this callable returns true.
@@ -293,13 +293,13 @@ def dummy(
     version: "str | None" = None,
     **options: "Unpack[Guards]",
 ) -> "Patch":
-    """Stand in for a module, and records below it, if it is absent.
+    """Stand in for a module, and everything below it, if it is absent.
 
         lazypatch.dummy("warp_speed", version="3.5.0")
         from warp_speed.language import jit
 
-    Each name in a dummy is a placeholder. It gets through the body of a module that imports it,
-    and raises PatchError if it is called later.
+    Each name in a dummy is a placeholder. A module that imports one can subclass it, call it or
+    decorate with it while that module loads. A later call raises PatchError.
 
     Options:
         visible_to=None  A package or several. Only their import statements see the dummy, and
@@ -426,8 +426,10 @@ def _register(verb: "Verb", target: object, payload: object, options: "dict[str,
     """Return the Patch, or without a payload the decorator. The user's frame is two above."""
     if verb.targets_module:
         parsed = parse_module(target)
-    else:  # a string is by far the commonest, and is spared a call
-        parsed = parse_path(target, "target") if type(target) is str else _parse(target)
+    elif type(target) is str:  # by far the commonest, so it is spared a call
+        parsed = parse_path(target, "target")
+    else:  # the decorator is to keep the parsed target, which does not keep an object alive
+        target = parsed = target if type(target) is Target else _parse(target)
     if options:
         options = _checked(verb, options)
     if payload is _OMITTED:

@@ -1,8 +1,9 @@
 """What lazypatch needs of the interpreter and its import system, private parts above all.
 
-When a new Python breaks something, look here first. Three private parts are elsewhere, because
-every start needs them: the import lock in ``_registry``, and importlib's table of module locks and
-its search function in ``_patch``.
+When a new Python breaks something, look here first. A few private parts are used elsewhere: those
+that every start needs in ``_registry`` and ``_patch``, runpy's in ``_start/program.py`` and
+``_cli/run.py``, ``spec._initializing`` in ``_apply/events.py``, and the source loader in
+``_source/instrument.py``.
 """
 
 import _frozen_importlib
@@ -39,6 +40,7 @@ class_mro = vars(type)["__mro__"].__get__
 _dict_offset = vars(type)["__dictoffset__"].__get__
 _DICT_GETTERS = (type(vars(type)["__dict__"]), type(vars(ModuleType)["__dict__"]))  # those in C
 IMPORTLIB_FILE = "<frozen importlib._bootstrap>"
+_PRIVATE_FILES = os.path.join(os.path.dirname(__file__), "_")
 
 
 def is_module(value: object) -> bool:
@@ -237,6 +239,11 @@ def warning_filters() -> "list[object]":
     if "_get_filters" in names and "filters" in names:
         return names["_get_filters"]()  # type: ignore[no-any-return]
     return names.get("filters", _warnings.filters)  # type: ignore[no-any-return]
+
+
+def is_private_file(file: str) -> bool:
+    """Whether the file is one of lazypatch's private ones, whose frames tell users nothing."""
+    return file.startswith(_PRIVATE_FILES)
 
 
 def as_importlib(function: "F") -> "F":

@@ -1,7 +1,7 @@
 """The one door from registering to the engine, which is loaded the first time that it is opened.
 
 The public functions and ``_patch`` call these functions, and import nothing that lies behind
-them. A process whose targets are never imported does not load any of it.
+them. A patch that only has to wait for an import does not load any of it.
 """
 
 import sys

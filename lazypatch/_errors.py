@@ -4,14 +4,12 @@ Neither public exception is an ImportError or an AttributeError. Libraries catch
 optional imports and attributes, and a failed patch must not be swallowed there.
 """
 
-import os
+from lazypatch._cpython import IMPORTLIB_FILE, is_private_file
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable
     from types import TracebackType
-
-_PRIVATE_FILES = os.path.join(os.path.dirname(__file__), "_")
 
 
 class PatchError(Exception):
@@ -51,17 +49,12 @@ def suggest(name: str, candidates: "Iterable[object]") -> str:
     return f"; did you mean {names[matches[0]]!r}?" if matches else ""
 
 
-def is_private_file(file: str) -> bool:
-    """Whether the file is one of lazypatch's private ones, whose frames tell users nothing."""
-    return file.startswith(_PRIVATE_FILES)
-
-
 def without_machinery(traceback: "TracebackType | None") -> "TracebackType | None":
     """A copy of the traceback without lazypatch's and importlib's frames."""
     kept = []
     while traceback is not None:
         file = traceback.tb_frame.f_code.co_filename
-        if not (is_private_file(file) or file.startswith("<frozen importlib._bootstrap")):
+        if not (is_private_file(file) or file.startswith(IMPORTLIB_FILE[:-1])):
             kept.append(traceback)
         traceback = traceback.tb_next
     for entry in reversed(kept):

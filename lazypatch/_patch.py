@@ -4,7 +4,7 @@ Each process of a job registers every patch, and most targets are not loaded at 
 all there is to do is to make a record, enter it in the tables, and see that the hook is in. The
 engine is loaded only when a patch may have to apply.
 
-The two share a file because each further file adds 1% to the start of every interpreter.
+The hook has no file of its own, because each further file adds 1% to every start.
 """
 
 import sys

@@ -113,7 +113,7 @@ class Record:
     found_in: "str | None" = None  # the name of the last module on the target's path
 
     # Written by _apply.placing, each time the patch applies.
-    applied_in: "Callable[[], object] | None" = None  # a weak reference to that module
+    applied_in: "Callable[[], object] | None" = None  # a weak reference to the last module
     path_ids: "tuple[int, ...]" = ()  # of the classes and objects between module and attribute
     definition: "Target | None" = None  # where the target is defined, if it is a re-export
 

@@ -8,7 +8,7 @@ MAX_LENGTH = 1000
 MAX_DEPTH = 50
 _MAX_REMEMBERED = 32
 
-# The results of _modules_down_to(). Patches come in runs on one module, and then share its tuple.
+# The results of _modules_down_to(). Neighbouring patches on one module share its tuple.
 _known: "dict[str, tuple[str, ...]]" = {}
 
 

@@ -18,8 +18,9 @@ itself is interrupted while the patch is still on.
 Rounds. The state alone cannot tell whether a patch has work to do, because an applied patch has to
 apply again when its module is reloaded. So each patch counts *rounds*. A new one starts whenever
 the target may be a new object, above all with each execution of its module. The patch is *due*
-until it has settled in the current round. Its guards are asked, and its callback is called, at most
-once in a round, however often it is tried and by however many threads.
+until it has settled in the current round. Its callback is called once in a round, however often the
+patch is tried. Its guards are not asked again once they have let it through, but threads that try
+the patch at the same moment each ask them.
 
 A new round can start while an attempt is under way, since guards and refs run user code. So an
 attempt notes the round in which it began, and passes that to the functions here. What it achieves

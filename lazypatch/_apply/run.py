@@ -111,7 +111,7 @@ class Run(Outcome):
         self._advance_together(to_retry)
 
     def _follow_up(self) -> None:
-        """A changed value can break a wrapper, move a patch or reach a copy, and so can those."""
+        """Deal with broken wrappers, moved patches and copies. Each can cause more of them."""
         change = self.change
         while True:
             self._fail_broken_layers()

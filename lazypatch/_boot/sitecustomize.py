@@ -37,10 +37,13 @@ def _start_lazypatch():  # type: () -> None
 
 
 def _is_disabled():  # type: () -> bool
-    package, names = os.path.dirname(os.path.dirname(__file__)), globals().copy()
-    with open(os.path.join(package, "_start", "switch.py")) as stream:
-        exec(stream.read(), names)
-    return bool(names["is_disabled"]())
+    """lazypatch cannot be imported here, but its switch can, as a module on its own."""
+    sys.path.insert(0, os.path.join(os.path.dirname(os.path.dirname(__file__)), "_start"))
+    try:
+        return bool(__import__("switch").is_disabled())
+    finally:
+        del sys.path[0]
+        sys.modules.pop("switch", None)
 
 
 def _leave_the_path():  # type: () -> None

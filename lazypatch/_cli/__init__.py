@@ -25,7 +25,7 @@ def main() -> None:
     except options.UsageError as error:
         sys.stderr.write(f"lazypatch: {error}\nTry 'lazypatch --help'.\n")
         sys.exit(2)
-    except lazypatch.PatchError as error:  # looked up, and so loaded, only after an error
+    except lazypatch.PatchError as error:  # this way a launch that goes well does not load it
         sys.stderr.write(_start.explain(error))
         sys.exit(1)
     run.execute(program)  # out here, so that the program's own errors are not taken for ours

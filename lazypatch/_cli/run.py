@@ -174,8 +174,7 @@ def _with_main_patches(code: "CodeType", source: "str | bytes | None", main: obj
 
 
 def _hide_our_frames_from_excepthook() -> None:
-    from lazypatch._errors import is_private_file
-
+    """This must import nothing: the program may have left the process unable to."""
     hook = sys.excepthook
 
     def excepthook(
@@ -184,7 +183,7 @@ def _hide_our_frames_from_excepthook() -> None:
         sys.excepthook = hook
         while traceback is not None and traceback.tb_frame.f_code is not execute.__code__:
             traceback = traceback.tb_next
-        while traceback and is_private_file(traceback.tb_frame.f_code.co_filename):
+        while traceback and _cpython.is_private_file(traceback.tb_frame.f_code.co_filename):
             traceback = traceback.tb_next
         error.__traceback__ = sys.last_traceback = traceback
         hook(kind, error, traceback)

@@ -9,8 +9,8 @@ Whether such a name counts as a copy depends on the version:
 - An object that a patch has made, such as a wrapper: always. It cannot have come from elsewhere.
 - A replacement: not always, because it existed before the patch, and can be imported from its own
   module too. The holder's source decides, if it shows where the name came from (``provenance``).
-  If it does not, a module that was loaded before the patch is no copy, and nor is a name that is
-  the replacement's own and not the target's. Names that fail the test are noted as
+  If it does not, a module that was loaded before the patch is no copy. Nor is the name ``g``, if
+  the replacement is called ``g`` and the target is not. Names that fail the test are noted as
   ``unrelated_holders``, so that they are not asked again.
 - A number, a string or the like: never, since unrelated names can hold the same object by chance.
 

@@ -73,7 +73,7 @@ class Copy:
         self.version = version
         # Not always those of the version: the same replacement can be on top of different layers.
         self.layers = version.layers
-        self.is_target = is_target  # a patch spells this name, so even a spared module's follows
+        self.is_target = is_target  # a patch spells this name, so it is never spared
 
 
 class Stack:
@@ -91,7 +91,7 @@ class Stack:
         self.versions: dict[int, Version] = {}  # by the id of the value
         self.copies: dict[tuple[int, str], Copy] = {}  # by the key of their slot
         self.unrelated_holders: dict[tuple[tuple[int, str], int], Slot] = {}  # by key and value id
-        # What each run of layers has given on the present base, so that no decorator runs in vain.
+        # What each series of layers has given on the present base, so no decorator runs in vain.
         self._products: dict[Layers, Callable[[], object]] = {}
         self._built_on: object = ABSENT
 

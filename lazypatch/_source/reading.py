@@ -27,7 +27,7 @@ def parse(source: "str | bytes", file: str) -> "Any":
 
 
 def _parse_shared(source: "str | bytes") -> "Any":
-    """Patches come in runs on one module, so the last tree is kept."""
+    """Neighbouring patches are often on one module, so the last tree is kept."""
     known, tree = _last_parsed[0]
     if type(known) is not type(source) or known != source:
         filters = _cpython.warning_filters()

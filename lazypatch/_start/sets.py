@@ -135,7 +135,7 @@ def _execute(patch_set: PatchSet, load: SetLoad) -> None:
         return
     name = _PREFIX + "".join(char if char.isalnum() else "_" for char in stem)
     if name in sys.modules:
-        # Two sets have one stem. Pickles need the same name in every process, so do not count them.
+        # Two sets have one stem. A counter could differ between processes, which breaks pickles.
         name += "_" + _digest(patch_set.key)
     load.module_name = name
     _registry.set_files[stem] = name  # so that `import stem` gets this module, and runs nothing

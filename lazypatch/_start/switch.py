@@ -1,7 +1,7 @@
 """The switch that turns every way of starting off.
 
-``_boot/sitecustomize.py`` runs this file by its path where lazypatch cannot be imported. So it has
-to work on any Python, however old, and must import nothing of lazypatch.
+``_boot/sitecustomize.py`` imports this file alone where lazypatch cannot be imported. So it has to
+work on any Python, however old, and must import nothing of lazypatch.
 """
 
 import os

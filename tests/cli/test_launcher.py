@@ -108,3 +108,9 @@ def test_programs_that_cannot_start(project, compare, arguments):
 def test_scripts_as_people_write_them(project, compare, content):
     project.write({"my script, é.py": content})
     assert compare("my script, é.py").stdout
+
+
+def test_traceback_of_a_program_that_has_broken_importing(project):
+    project.write({"script.py": "import sys\nsys.meta_path.clear()\nraise KeyError('mine')"})
+    plain = project.python("script.py", status=1)
+    assert project.lazypatch("script.py", status=1).stderr == plain.stderr

@@ -1,5 +1,6 @@
 """Starting from a ``sitecustomize``, ours or the user's."""
 
+import shutil
 import sys
 
 import pytest
@@ -9,6 +10,7 @@ from tests.job import (
     SET,
     files,  # noqa: F401 (an autouse fixture)
 )
+from tests.support import ROOT
 
 
 @pytest.mark.parametrize("launcher", [[], ["-m", "lazypatch", "-p", SET]])
@@ -31,6 +33,21 @@ def test_interpreter_without_lazypatch_warns_once_and_runs(project, env):
     env.link.unlink()
     result = project.lazypatch("exec", "-p", SET, env.python, "app/job.py")
     assert (result.stdout, result.stderr.count("lazypatch: not installed")) == ("1 1 1 1 1\n", 1)
+
+
+def test_warning_from_a_parent_that_runs_from_a_zip(project, env):
+    env.link.unlink()
+    archive = shutil.make_archive(project.root / "source", "zip", ROOT, "lazypatch")
+    program = f"""if True:
+        import subprocess, sys
+        sys.path.insert(0, {archive!r})
+        import lazypatch
+        lazypatch.install({SET!r}, children=True)
+        subprocess.run([sys.executable, "-c", "import sys; print('switch' in sys.modules)"])
+    """
+    result = project.run(env.python, "-c", program)
+    warning = f"lazypatch: not installed for {env.python}, which runs unpatched\n"
+    assert (result.stdout, result.stderr) == ("False\n", warning)
 
 
 @pytest.mark.parametrize(("switch", "is_on"), [("1", True), ("yes", True), ("No ", False)])

@@ -144,6 +144,16 @@ def test_patched_instance_is_collected(project, verb, payload):
     assert lazypatch.patches() == ()
 
 
+@pytest.mark.forked
+def test_unused_decorator_does_not_keep_its_instance(project):
+    project.write(FILES)
+    instance = importlib.import_module("m").A()
+    decorator = lazypatch.around((instance, "f"))
+    reference = weakref.ref(instance)
+    del instance
+    assert is_collected(reference) and callable(decorator)
+
+
 def drop_modules():
     """Weak references to ``m`` and to a class in it."""
     importlib.import_module("u")
