@@ -8,14 +8,13 @@ PYTEST_DONT_REWRITE (without this word, pytest warns when lazypatch has started 
 """
 
 # Every process of a job imports this module, so all that registering does not need is imported
-# inside the function that needs it. _registry says why that happens under the lock.
+# inside the function that needs it.
 
 import os
 import sys
 
 from lazypatch import _patch, _registry
 from lazypatch._patch import Patch
-from lazypatch._registry import lock
 from lazypatch._target import Ref, Target, is_within, parse_module, parse_path
 
 TYPE_CHECKING = False
@@ -89,8 +88,8 @@ def install(
     Raises PatchError if a set cannot be loaded, and then none of them stays.
     """
     if patch_sets or children or missing is not None or os.environ.get("LAZYPATCH"):
-        with lock:
-            from lazypatch import _start
+        from lazypatch import _start
+
         _start.install(patch_sets, missing, children)
     _patch.put_hook_in()
 
@@ -100,11 +99,14 @@ def uninstall() -> None:
     records = list(_registry.records)
     _registry.uninstalled.update(record.registrar for record in records)
     try:
-        _patch.undo(records)
+        if records or "lazypatch._engine" in sys.modules:
+            from lazypatch import _engine
+
+            _engine.undo_everything(records)
     finally:
         if "lazypatch._start" in sys.modules:
-            with lock:
-                from lazypatch import _start
+            from lazypatch import _start
+
             _start.uninstall()
         _patch.take_hook_out()
 
@@ -137,6 +139,8 @@ def replace(
         missing="error"  If the target is not there: "error", "skip", "add" it, or make a "dummy"
                          of each absent module on its path.
         aliases=None     Also patch other modules' copies? None: if the module owns the object.
+                         "name": above all those that have the target's name.
+        follow=True      If the target's class is replaced by a later patch, move to the new class.
         early=False      Patch the name as soon as its module binds it, and not at the end.
         requires=None    Skip the patch unless this is installed, as in "torch>=2.4".
         when=None        Skip the patch unless this callable returns true.
@@ -186,6 +190,8 @@ def wrap(
         order=0          A wrapper with a higher order lies further out.
         missing="error"  If the target is not there: "error", "skip", or make a "dummy" module.
         aliases=None     Also patch other modules' copies? None: if the module owns the object.
+                         "name": above all those that have the target's name.
+        follow=True      If the target's class is replaced by a later patch, move to the new class.
         early=False      Patch the name as soon as its module binds it, and not at the end.
         requires=None    Skip the patch unless this is installed, as in "torch>=2.4".
         when=None        Skip the patch unless this callable returns true.
@@ -235,6 +241,8 @@ def around(
         order=0          A wrapper with a higher order lies further out.
         missing="error"  If the target is not there: "error", "skip", or make a "dummy" module.
         aliases=None     Also patch other modules' copies? None: if the module owns the object.
+                         "name": above all those that have the target's name.
+        follow=True      If the target's class is replaced by a later patch, move to the new class.
         early=False      Patch the name as soon as its module binds it, and not at the end.
         requires=None    Skip the patch unless this is installed, as in "torch>=2.4".
         when=None        Skip the patch unless this callable returns true.
@@ -338,12 +346,11 @@ def group(
             lazypatch.replace("colorsys:ONE_THIRD", 0.3)
 
     If one patch fails, all are undone. Then ``on_failure(error)`` is called, or without it the
-    PatchError is raised. The options missing, aliases, early, requires, when, expect, reason and
-    origin are defaults for the patches; see replace(). The block gives a Group, and its patches
-    stay on after it.
+    PatchError is raised. The options of replace(), apart from override, are defaults for the
+    patches. The block gives a Group, and its patches stay on after it.
     """
-    with lock:
-        from lazypatch._group import GroupBlock
+    from lazypatch._group import GroupBlock
+
     return GroupBlock(name, on_failure, dict(options))
 
 
@@ -362,41 +369,40 @@ def patches(prefix: str = "") -> "tuple[Patch, ...]":
 def original(target: "AnyTarget") -> "Any":
     """The target's value under all patches. Imports the target if need be."""
     parsed = _parse(target)
-    with lock:
-        from lazypatch import _engine
+    from lazypatch import _engine
+
     return _engine.original(parsed)
 
 
 def fingerprint(target: "AnyTarget") -> str:
     """A short hash of the original's source, for ``expect=``. Imports the target if need be."""
     parsed = _parse(target)
-    with lock:
-        from lazypatch import _engine
+    from lazypatch import _engine
+
     return _engine.fingerprint(parsed)
 
 
 def verify() -> "Report":
     """Report the patches that are not, or not fully, in force. Imports and changes nothing."""
-    with lock:
-        from lazypatch._report import checks
+    from lazypatch._report import checks
+
     return checks.verify()
 
 
 def _load_class(name: str) -> object:
     """The module's ``__getattr__``, for the public classes that starting does not need."""
-    with lock:
-        if name == "Group":
-            from lazypatch._group import Group
+    if name == "Group":
+        from lazypatch._group import Group
 
-            return Group
-        if name == "Report":
-            from lazypatch._report.findings import Report
+        return Group
+    if name == "Report":
+        from lazypatch._report.findings import Report
 
-            return Report
-        if name in ("PatchConflict", "PatchError"):
-            from lazypatch import _errors
+        return Report
+    if name in ("PatchConflict", "PatchError"):
+        from lazypatch import _errors
 
-            return getattr(_errors, name)
+        return getattr(_errors, name)
     raise AttributeError(f"module 'lazypatch' has no attribute {name!r}")
 
 
@@ -411,14 +417,14 @@ def __dir__() -> "list[str]":
 def _parse(target: object) -> Target:
     if isinstance(target, str):
         return parse_path(target, "target")
-    with lock:
-        from lazypatch import _engine
+    from lazypatch import _engine
+
     return _engine.parse_live(target)
 
 
 def _checked(verb: "Verb", options: "dict[str, Any]") -> "dict[str, Any]":
-    with lock:
-        from lazypatch._options import check_verb_options
+    from lazypatch._options import check_verb_options
+
     return check_verb_options(verb, options)
 
 

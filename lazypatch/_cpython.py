@@ -8,7 +8,6 @@ that every start needs in ``_registry`` and ``_patch``, runpy's in ``_start/prog
 
 import _frozen_importlib
 import _frozen_importlib_external
-import _imp
 import _warnings
 import os
 import sys
@@ -25,7 +24,6 @@ if TYPE_CHECKING:
     from typing import Any, TypeVar
 
     F = TypeVar("F", bound=Callable[..., Any])
-    T = TypeVar("T")
 else:  # a bare interpreter has not loaded `types`
     BuiltinFunctionType = type(len)
     FunctionType = type(lambda: None)
@@ -39,6 +37,11 @@ class_dict = vars(type)["__dict__"].__get__
 class_mro = vars(type)["__mro__"].__get__
 _dict_offset = vars(type)["__dictoffset__"].__get__
 _DICT_GETTERS = (type(vars(type)["__dict__"]), type(vars(ModuleType)["__dict__"]))  # those in C
+_LAZY_IMPORT = None
+if sys.version_info >= (3, 15):  # the type has no name outside `types`, so make an object of it
+    _names: "dict[str, Any]" = {"__name__": __name__}
+    exec("lazy import sys", _names)
+    _LAZY_IMPORT = type(_names.pop("sys"))
 IMPORTLIB_FILE = "<frozen importlib._bootstrap>"
 _PRIVATE_FILES = os.path.join(os.path.dirname(__file__), "_")
 
@@ -120,18 +123,6 @@ def has_safe_path() -> bool:
     return bool(getattr(sys.flags, "safe_path", sys.flags.isolated))  # 3.10 has no -P
 
 
-def outside_finder_lock(function: "Callable[[], T]") -> "T":
-    """Run user code from a finder, which importlib calls with the import lock held."""
-    try:
-        _imp.release_lock()
-    except RuntimeError:  # someone called the finder directly
-        return function()
-    try:
-        return function()
-    finally:
-        _imp.acquire_lock()
-
-
 def is_starting() -> bool:
     """Whether the interpreter is still running its start-up files."""
     frame = sys._getframe()
@@ -169,6 +160,28 @@ def is_executing(name: str, module: object) -> bool:
     return is_reloading(name)
 
 
+def is_run_by_hand(module: object) -> bool:
+    """Whether some thread is in the module's top-level code, though importlib knows nothing of it.
+
+    That is how a file is loaded by its path: someone calls the loader's ``exec_module``.
+    """
+    for top in sys._current_frames().values():
+        frame: FrameType | None = top
+        while frame is not None:
+            if frame.f_globals is namespace(module) and frame.f_code.co_name == "<module>":
+                return True
+            frame = frame.f_back
+    return False
+
+
+def frames_left() -> int:
+    """How many more calls this thread can nest before a RecursionError."""
+    frame, left = sys._getframe(), sys.getrecursionlimit()
+    while frame.f_back is not None:
+        frame, left = frame.f_back, left - 1
+    return left
+
+
 def is_reloading(name: str) -> bool:
     reloading = namespace(sys.modules.get("importlib")).get("_RELOADING", ())
     return name in reloading and is_being_imported(name)
@@ -183,7 +196,7 @@ def is_asleep(module: object) -> bool:
 
 def is_lazy_import(value: object) -> bool:
     """Whether this is what an unresolved ``lazy import`` leaves in a namespace."""
-    return type(value).__name__ == "lazy_import"
+    return type(value) is _LAZY_IMPORT
 
 
 def after_execution(spec: "ModuleSpec", callback: "Callable[[], None]") -> None:

@@ -8,7 +8,7 @@ import sys
 
 from lazypatch import _cpython, _registry, _watching
 from lazypatch._apply import admission, events, loader
-from lazypatch._apply.events import find_copies, undo
+from lazypatch._apply.events import find_copies, undo, undo_everything
 from lazypatch._cpython import namespace
 from lazypatch._lookup import lazy
 from lazypatch._lookup.live import parse_live
@@ -32,33 +32,34 @@ __all__ = [
     "original",
     "parse_live",
     "undo",
+    "undo_everything",
 ]
 
 
 def admit(record: Record) -> None:
     """Take in a new patch that may have more to do than to wait for an import."""
     if record.visible_to is not None:
-        with lock:
-            from lazypatch._dummy import hook
+        from lazypatch._dummy import hook
+
         hook.add(record)
     admission.admit(record)
 
 
 def original(target: "Target") -> object:
-    with lock:
-        from lazypatch._lookup.original import original_of
+    from lazypatch._lookup.original import original_of
+
     return original_of(target)
 
 
 def fingerprint(target: "Target") -> str:
-    with lock:
-        from lazypatch._lookup.original import fingerprint_of
+    from lazypatch._lookup.original import fingerprint_of
+
     return fingerprint_of(target)
 
 
 def find_distributions(context: "DistributionFinder.Context") -> "list[Distribution]":
-    with lock:
-        from lazypatch._dummy import metadata
+    from lazypatch._dummy import metadata
+
     return metadata.find_distributions(context)
 
 
@@ -98,12 +99,16 @@ def _search(
         if spec is not None and lazy.are_imports_banned() and not name.startswith("lazypatch."):
             raise lazy.ImportBanned(spec.origin)
         if spec is None and may_be_dummy:
-            with lock:
-                from lazypatch._dummy import shared
-            return _cpython.outside_finder_lock(lambda: shared.spec_for(name))
+            return lock.outside(lambda: _dummy_spec(name))
         return spec
     finally:
         _watching.thread.searching = searching
+
+
+def _dummy_spec(name: str) -> "ModuleSpec | None":
+    from lazypatch._dummy import shared
+
+    return shared.spec_for(name)
 
 
 def _may_be_dummy(name: str) -> bool:
@@ -111,4 +116,5 @@ def _may_be_dummy(name: str) -> bool:
     if not _registry.dummy_makers:
         return False
     top = _registry.watchers.get(name.partition(".")[0], {})
-    return not _registry.dummy_makers.keys().isdisjoint(top.copy())
+    with lock:
+        return not _registry.dummy_makers.keys().isdisjoint(top.keys())

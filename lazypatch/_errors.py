@@ -31,6 +31,14 @@ class Refusal(Exception):
     """
 
 
+class NotYet(Refusal):
+    """Something that a patch needs cannot be imported until ``module`` has finished executing."""
+
+    def __init__(self, module: str) -> None:
+        super().__init__(f"an import that it needs fails while {module} is still executing")
+        self.module = module
+
+
 def describe(error: BaseException) -> str:
     text = str(error)
     if isinstance(error, Refusal):
@@ -42,11 +50,20 @@ def suggest(name: str, candidates: "Iterable[object]") -> str:
     """A "did you mean" to end a message with, or nothing if no candidate is near."""
     try:
         from difflib import get_close_matches
-    except ImportError:  # the failure is inside one of the modules that difflib needs
+    except (AttributeError, ImportError):  # one of the modules that difflib needs is half run
         return ""
     names = {item.lower(): item for item in candidates if type(item) is str and item != name}
     matches = get_close_matches(name.lower(), names, n=1)
     return f"; did you mean {names[matches[0]]!r}?" if matches else ""
+
+
+def locations(traceback: "TracebackType | None") -> "tuple[str, str]":
+    """The ``file:line`` at which a traceback starts, and the one that raised. Both may be empty."""
+    places = []
+    while traceback is not None:
+        places.append(f"{traceback.tb_frame.f_code.co_filename}:{traceback.tb_lineno}")
+        traceback = traceback.tb_next
+    return (places[0], places[-1]) if places else ("", "")
 
 
 def without_machinery(traceback: "TracebackType | None") -> "TracebackType | None":

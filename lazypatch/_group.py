@@ -12,12 +12,14 @@ from lazypatch._registry import SHARED_OPTIONS, GroupState, Record, thread
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from collections.abc import Callable, Iterator
     from types import FrameType
     from typing import Any
 
     from lazypatch._errors import PatchError
     from lazypatch._patch import Patch
+
+_task_variable: "list[Any]" = []  # see _open_in_task()
 
 
 class Group:
@@ -69,38 +71,85 @@ class GroupBlock(GroupState):
         self._defaults = check_options("group", SHARED_OPTIONS, options)
         self._was_entered = False
         self._entered_in_import: FrameType | None = None
+        self._earlier: GroupBlock | None = None  # the block that was this thread's newest before it
+        self._context: Any = None
 
     def __enter__(self) -> Group:
         if self._was_entered:
             raise RuntimeError(f"group {self.name!r} has been entered before")
-        self._outer = outer = thread.group
-        if isinstance(outer, GroupBlock) and outer._is_open_here():
-            self.parent = outer
-            self._defaults = {**outer._defaults, **self._defaults}
-        self._entered_in_import = _cpython.innermost_import(sys._getframe())
-        thread.group = self
         self._was_entered = True
-        self._owns_batch = begin_batch()
+        self.parent = parent = _current_block()
+        if parent is not None:
+            self._defaults = {**parent._defaults, **self._defaults}
+        self._entered_in_import = _cpython.innermost_import(sys._getframe())
+        self._context = _open_in_task()
+        if self._context is not None:
+            self._context.set((*self._context.get(), self))
+        self._earlier, thread.group = _newest_block(), self
+        self._owns_batch = begin_batch(self._is_in_this_task)
         return Group(self)
 
     def __exit__(self, error_type: object, *exc_info: object) -> None:
-        thread.group = self._outer
-        self._entered_in_import = None  # the frame would keep its locals alive
         try:
+            self._close()
             if error_type is not None:
                 undo(self.members[:])
         finally:
             end_batch(self._owns_batch)
 
     def enrol(self, record: Record) -> "dict[str, Any]":
-        if not self._is_open_here():
+        block = _current_block()
+        if block is None:
             return {}
-        record.group = self
-        for group in self.lineage():
+        record.group = block
+        for group in block.lineage():
             group.members.append(record)
         options = record.verb.options
-        return {name: value for name, value in self._defaults.items() if name in options}
+        return {name: value for name, value in block._defaults.items() if name in options}
 
-    def _is_open_here(self) -> bool:
-        """False in a module that was imported from inside the block: its patches do not join."""
-        return self._entered_in_import is _cpython.innermost_import(sys._getframe())
+    def _close(self) -> None:
+        """The blocks of tasks and generators need not end in the order in which they began."""
+        if thread.group is self:
+            thread.group = self._earlier
+        for block in _open_blocks():
+            if block._earlier is self:
+                block._earlier = self._earlier
+        if self._context is not None:
+            self._context.set(tuple(block for block in self._context.get() if block is not self))
+        self._entered_in_import = self._earlier = self._context = None
+
+    def _is_in_this_task(self) -> bool:
+        return self._context is None or self in self._context.get()
+
+
+def _current_block() -> "GroupBlock | None":
+    """The block that a patch joins if it is registered here and now."""
+    for block in _open_blocks():
+        # A fallback that on_failure registers must not join the group that has fallen.
+        if block._is_in_this_task() and not any(each.is_reporting for each in block.lineage()):
+            # Nor do the patches of a module that is imported inside the block.
+            is_direct = block._entered_in_import is _cpython.innermost_import(sys._getframe())
+            return block if is_direct else None
+    return None
+
+
+def _newest_block() -> "GroupBlock | None":
+    return thread.group if isinstance(thread.group, GroupBlock) else None
+
+
+def _open_blocks() -> "Iterator[GroupBlock]":
+    block = _newest_block()
+    while block is not None:
+        yield block
+        block = block._earlier
+
+
+def _open_in_task() -> "Any":
+    """A context variable for the blocks that are open in a task. None if there can be no tasks.
+
+    Each library with tasks has loaded ``_contextvars``, and a bare interpreter has not.
+    """
+    module = sys.modules.get("_contextvars")
+    if module is not None and not _task_variable:
+        _task_variable.append(module.ContextVar("lazypatch groups", default=()))
+    return _task_variable[0] if _task_variable else None

@@ -11,7 +11,8 @@ if TYPE_CHECKING:
 _MISSING = ("error", "skip", "add", "dummy")
 # For each option, the types that it takes, and how an error words that.
 _TYPES: "dict[str, tuple[tuple[type, ...], str]]" = {
-    "aliases": ((bool, type(None)), "True, False or None"),
+    "aliases": ((bool, type(None)), "True, False, None or 'name'"),
+    "follow": ((bool,), "True or False"),
     "early": ((bool,), "True or False"),
     "override": ((bool,), "True or False"),
     "order": ((int, float), "a number"),
@@ -51,6 +52,8 @@ def check_option(name: str, value: "Any") -> "Any":
         return value
     if name == "visible_to":
         return None if value is None else _packages(value)
+    if name == "aliases" and type(value) is str and value == "name":
+        return value
     types, expected = _TYPES[name]
     if not issubclass(type(value), types):
         raise TypeError(f"{name}= takes {expected}, not {value!r}")

@@ -7,12 +7,14 @@ engine is loaded only when a patch may have to apply.
 The hook has no file of its own, because each further file adds 1% to every start.
 """
 
+import os
 import sys
 from _imp import acquire_lock, release_lock
 
 from lazypatch._registry import (
     ProgramRecord,
     Record,
+    being_applied,
     dummy_makers,
     import_bans,
     lock,
@@ -25,7 +27,7 @@ from lazypatch._registry import (
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterator, Sequence
+    from collections.abc import Callable, Iterator, Sequence
     from importlib.machinery import ModuleSpec
     from importlib.metadata import Distribution, DistributionFinder
     from types import FrameType, ModuleType
@@ -123,17 +125,21 @@ def register(
         makes_dummies = makes_dummies or record.missing == "dummy"
         needs_engine = needs_engine or record.visible_to is not None
 
-    if _enter(record, modules, makes_dummies) or needs_engine:
-        with lock:
+    if _enter(record, modules, makes_dummies, needs_engine):
+        try:
             from lazypatch import _engine
-        _engine.admit(record)
+
+            _engine.admit(record)
+        finally:
+            being_applied.remove(record)
     return patch
 
 
-def _enter(record: Record, modules: "tuple[str, ...]", makes_dummies: bool) -> bool:
+def _enter(
+    record: Record, modules: "tuple[str, ...]", makes_dummies: bool, needs_engine: bool
+) -> bool:
     """Put the patch in the tables. False in the common case: it only has to wait for an import."""
     global _last_serial
-    needs_engine = False
     if type(sys.meta_path) is not MetaPath:
         put_hook_in()
     acquire_lock()  # the same as `with lock`, without its call of Python code
@@ -160,6 +166,8 @@ def _enter(record: Record, modules: "tuple[str, ...]", makes_dummies: bool) -> b
                 replacements[path] = (record,)
         if makes_dummies:
             dummy_makers[record] = None
+        if needs_engine:
+            being_applied.append(record)
     finally:
         release_lock()
     return needs_engine
@@ -184,19 +192,19 @@ def _user_behind(frame: "FrameType") -> "tuple[FrameType, str | None]":
 
 def undo(undone: "Sequence[Record]") -> None:
     if undone:
-        with lock:
-            from lazypatch import _engine
+        from lazypatch import _engine
+
         _engine.undo(undone)
 
 
-def begin_batch() -> bool:
+def begin_batch(is_in_batch: "Callable[[], bool]" = lambda: True) -> bool:
     """Let all changes until ``end_batch`` share one search for copies, which is the slow part.
 
     Returns False if this thread is in a batch already. Pass the result to ``end_batch``.
     """
     if thread.batch is not None:
         return False
-    thread.batch = {}
+    thread.batch, thread.is_in_batch = {}, is_in_batch
     return True
 
 
@@ -204,8 +212,8 @@ def end_batch(is_outermost: bool) -> None:
     if is_outermost:
         stacks, thread.batch = thread.batch, None
         if stacks:
-            with lock:
-                from lazypatch import _engine
+            from lazypatch import _engine
+
             _engine.find_copies(stacks)
 
 
@@ -219,8 +227,9 @@ class Finder:
             return None
         if name.startswith("lazypatch._"):  # or loading the engine would need the engine
             return None
-        with lock:
-            from lazypatch import _engine
+        lock.outside(lambda: __import__("lazypatch._engine"))  # another thread may be loading it
+        from lazypatch import _engine
+
         put_hook_in()  # someone may have rebound sys.meta_path to a plain list
         return _engine.find_spec(name, path, target)
 
@@ -230,8 +239,8 @@ class Finder:
         """Lets ``importlib.metadata`` see the version of a process-wide dummy."""
         if context is None or not context.name or not dummy_makers:
             return []
-        with lock:
-            from lazypatch import _engine
+        from lazypatch import _engine
+
         return _engine.find_distributions(context)
 
     def __repr__(self) -> str:
@@ -281,3 +290,20 @@ def take_hook_out() -> None:
             sys.meta_path = sys.meta_path.plain
         sys.meta_path[:] = others
         roots.clear()
+
+
+def _drop_unfinished_imports() -> None:
+    """In a forked child, forget the modules that another thread was loading for lazypatch.
+
+    That thread is gone, so their locks would never be released. They are imported afresh.
+    """
+    for name in list(_being_imported):
+        if name.startswith("lazypatch._") or name in sys.builtin_module_names:
+            _being_imported.pop(name, None)
+            spec = getattr(sys.modules.get(name), "__spec__", None)
+            if getattr(spec, "_initializing", False):
+                del sys.modules[name]
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_drop_unfinished_imports)

@@ -11,12 +11,14 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
     from types import CodeType
-    from typing import Any, Literal
+    from typing import Any, Literal, TypeVar
 
     from lazypatch._errors import PatchError
     from lazypatch._target import Target
 
+    T = TypeVar("T")
     State = Literal["pending", "applied", "skipped", "failed", "undone"]
+    Aliases = bool | Literal["name"] | None
 
 
 class Verb:
@@ -46,7 +48,7 @@ class Verb:
 
 
 _ANY_VERB = ("requires", "when", "reason", "origin")
-SHARED_OPTIONS = (*_ANY_VERB, "missing", "aliases", "early", "expect")  # a group takes these too
+SHARED_OPTIONS = (*_ANY_VERB, "missing", "aliases", "follow", "early", "expect")  # and a group
 
 REPLACE = Verb("replace", (*SHARED_OPTIONS, "override"), replaces=True)
 WRAP = Verb("wrap", (*SHARED_OPTIONS, "order"))
@@ -70,7 +72,8 @@ class Record:
     payload: "Any"  # the replacement, decorator, wrapper or callback, or a ref to one
     # The options, which help(lazypatch.replace) and help(lazypatch.dummy) explain.
     missing = "error"
-    aliases: "bool | None" = None
+    aliases: "Aliases" = None
+    follow = True
     early = False
     requires: "str | None" = None
     when: "Callable[[], object] | None" = None
@@ -174,6 +177,7 @@ class GroupState:
 
     # Written by _apply.outcome.
     has_fallen = False
+    is_reporting = False  # on_failure is running
     is_notified = False  # on_failure has been called, or is about to be
 
     def lineage(self) -> "list[GroupState]":
@@ -195,9 +199,11 @@ class SetLoad:
 class _ThreadState(_thread._local):
     """What this thread is in the middle of, as far as that concerns a new patch."""
 
-    group: "GroupState | None" = None  # the innermost `with group(...)` block
+    group: "GroupState | None" = None  # the newest `with group(...)` block that is still open
     loading: "SetLoad | None" = None
     batch: "dict[Any, None] | None" = None  # the stacks whose copies are sought when it ends
+    # Several tasks can take turns in one thread. Tells whether the present one has begun the batch.
+    is_in_batch: "Callable[[], bool]"
 
 
 class _ImportLock:
@@ -205,14 +211,29 @@ class _ImportLock:
 
     A lock of our own could be taken before the import lock by one thread and after it by another,
     and the two would deadlock. This one is also re-entrant, and ``fork()`` takes it, so a child
-    never inherits a table that is half changed. For the same reason lazypatch imports its own
-    modules under it. User code must never run under it.
+    never inherits a table that is half changed. Every import in the process waits for it, so
+    nothing that can block may run under it: no user code, no import, and no file.
     """
 
     __enter__ = staticmethod(_imp.acquire_lock)
 
     def __exit__(self, *exc_info: object) -> None:
         _imp.release_lock()
+
+    def outside(self, function: "Callable[[], T]") -> "T":
+        """Call a function that may block from a finder, which importlib runs under this lock."""
+        depth = 0
+        try:
+            try:
+                while True:
+                    _imp.release_lock()
+                    depth += 1
+            except RuntimeError:  # this thread holds it no longer
+                pass
+            return function()
+        finally:
+            for _ in range(depth):
+                _imp.acquire_lock()
 
 
 lock = _ImportLock()
@@ -225,6 +246,7 @@ records: "dict[Record, None]" = {}  # every patch that is not undone, oldest fir
 watchers: "dict[str, dict[Record, None]]" = {}  # by module; "pkg.*" stands for all below pkg
 replacements: "dict[str, tuple[Record, ...]]" = {}  # by path, to see conflicts before any import
 dummy_makers: "dict[Record, None]" = {}  # from dummy() or missing="dummy"
+being_applied: "list[Record]" = []  # each pending patch that some thread is at work on
 uninstalled: "set[str | None]" = set()  # the modules whose patches uninstall() has undone
 
 # What the hook looks at, so that it can leave most imports alone without loading the engine.

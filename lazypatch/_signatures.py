@@ -24,6 +24,7 @@ class ModuleOptions(Guards, total=False):
 
 
 class Options(ModuleOptions, total=False):
-    aliases: bool | None
+    aliases: bool | Literal["name"] | None
+    follow: bool
     early: bool
     expect: str | tuple[str, ...] | list[str] | set[str] | frozenset[str] | None

@@ -19,7 +19,8 @@ if TYPE_CHECKING:
 # Stands for an attribute that is not there. None would not do, since that is a value.
 ABSENT: "Any" = type("Absent", (), {"__repr__": lambda _: "<absent>"})()
 _IMMUTABLE_TYPE = 1 << 8  # a bit of type.__flags__
-_DICT_OF = {"module": module_dict, "class": class_dict, "instance": namespace}
+_MEMBER_DESCRIPTOR = type(vars(type)["__basicsize__"])
+_DICT_OF = {"module": module_dict, "class": lambda cls: members(cls), "instance": namespace}
 
 
 def hold_weakly(value: object) -> "Callable[[], object]":
@@ -39,15 +40,15 @@ def is_immutable(cls: object) -> bool:
 
 
 def mro(cls: object) -> "tuple[type, ...]":
-    bases: tuple[type, ...] = class_mro(cls)
-    return bases
+    bases: tuple[type, ...] | None = class_mro(cls)
+    return bases or ()
 
 
 def members(owner: object) -> "MappingProxyType[str, Any] | dict[str, Any]":
     """What the owner itself holds, without what it inherits."""
     if is_class(owner):
-        held: MappingProxyType[str, Any] = class_dict(owner)
-        return held
+        held: MappingProxyType[str, Any] | None = class_dict(owner)
+        return {} if held is None else held  # a type in C has none until Python first uses it
     return namespace(owner)
 
 
@@ -63,6 +64,11 @@ def class_attribute(cls: object, name: str) -> "Any":
     """The raw value that the class holds or inherits, or ABSENT."""
     found = provider(mro(cls), name)
     return ABSENT if found is None else members(found)[name]
+
+
+def is_placeholder(value: object) -> bool:
+    """Whether it is what a dummy module gives for a name that it lacks."""
+    return bool(class_attribute(type(value), "__module__") == "lazypatch._dummy.placeholder")
 
 
 def describe_owner(owner: "Any") -> str:
@@ -86,7 +92,7 @@ class Slot:
         self._member: Any = None  # for a name in __slots__, the descriptor that holds its value
         if self.kind == "instance":
             member = class_attribute(type(owner), name)
-            if type(member).__name__ == "member_descriptor":
+            if type(member) is _MEMBER_DESCRIPTOR:
                 self._member = member
 
     def is_same(self, other: "Slot | None") -> bool:

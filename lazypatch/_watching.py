@@ -7,8 +7,10 @@ below a package.
 """
 
 import _thread
+import sys
 
-from lazypatch._cpython import is_executing
+from lazypatch._cpython import is_executing, namespace
+from lazypatch._errors import NotYet
 from lazypatch._registry import (
     Record,
     dummy_makers,
@@ -33,13 +35,16 @@ executing: "dict[str, bool]" = {}
 # Submodules that a ref's failed import has left without their package, by package and then by
 # name. _lookup.refs notes them, and _apply.packages binds them when the package is imported again.
 orphans: "dict[str, dict[str, object]]" = {}
+_extra_watches: "dict[str, int]" = {}  # how many watch() has added under each top-level name
 
 
 def watch(record: Record, name: str) -> None:
     with lock:
         if record in records and record not in watchers.get(name, ()) and name != "__main__":
             watchers.setdefault(name, {})[record] = None
-            roots.add(name.partition(".")[0])
+            root = name.partition(".")[0]
+            roots.add(root)
+            _extra_watches[root] = _extra_watches.get(root, 0) + 1
             record.also_watches += (name,)
 
 
@@ -50,16 +55,15 @@ def unwatch(record: Record, name: str) -> None:
             watching.pop(record, None)
             if not watching:
                 del watchers[name]
-                _release_root(name)
+        root = name.partition(".")[0]
         if name in record.also_watches:
             record.also_watches = tuple(other for other in record.also_watches if other != name)
-
-
-def _release_root(name: str) -> None:
-    """Let the hook ignore a top-level name again, if nothing under it is of interest."""
-    if name in roots and name not in set_files and not orphans:
-        if not any(other.startswith(name + ".") for other in watchers):
-            roots.discard(name)
+            _extra_watches[root] -= 1
+            if not _extra_watches[root]:
+                del _extra_watches[root]
+        # A patch watches the top of its own path. So if neither table has that, all is over below.
+        if not (root in watchers or root in _extra_watches or root in set_files or orphans):
+            roots.discard(root)
 
 
 def unwatch_all(record: Record) -> None:
@@ -98,3 +102,42 @@ def is_running(name: str, module: object) -> bool:
     """Whether the module's body has yet to finish."""
     running = executing.get(name)
     return is_executing(name, module) if running is None else running
+
+
+def is_loaded_and_running(name: object) -> bool:
+    return type(name) is str and name in sys.modules and is_running(name, sys.modules[name])
+
+
+def running_module_blamed_by(error: BaseException) -> "str | None":
+    """The half-run module in which this error, or one that led to it, has missed a name."""
+    cause: BaseException | None = error
+    seen = set()
+    while cause is not None and id(cause) not in seen:
+        seen.add(id(cause))
+        name = None
+        if isinstance(cause, AttributeError):
+            name = namespace(cause.obj).get("__name__")
+            if is_loaded_and_running(f"{name}.{cause.name}"):  # not yet bound in its package
+                return f"{name}.{cause.name}"
+        elif isinstance(cause, ImportError):
+            name = cause.name
+        if is_loaded_and_running(name):
+            return name
+        cause = cause.__cause__ or cause.__context__
+    return None
+
+
+class UsingLibraries:
+    """Around lazypatch's own use of a library, such as ``packaging``, while it applies a patch.
+
+    Any import can be the one that has made the patch due, even that of a module which the library
+    needs. If the library trips over such a half-run module, the patch waits for it.
+    """
+
+    def __enter__(self) -> None:
+        return None
+
+    def __exit__(self, error_type: object, error: "BaseException | None", _: object) -> None:
+        blamed = running_module_blamed_by(error) if isinstance(error, Exception) else None
+        if blamed is not None:
+            raise NotYet(blamed) from error

@@ -14,7 +14,7 @@ def admit(record: Record) -> None:
     if record.group_has_fallen:
         events.undo([record])
         return
-    run = events.new_run(batch=_registry.thread.batch)
+    run = events.new_run(batch=events.current_batch())
     try:
         objection = _objection(record)
         if objection is not None:

@@ -30,6 +30,7 @@ class EarlyPatches:
         self._module = module
         self._apply = apply
         self._tried: set[Record] = set()
+        self._seen: dict[str, object] = {}  # what each name held when we last looked
         self.restore_loader: Callable[[], None] = lambda: None
         self.by_name: dict[str, list[Record]] = {}  # by the top-level name that each waits for
         for record in filter(self._ends_here, records):
@@ -59,11 +60,15 @@ class EarlyPatches:
             for record in records:
                 record.early_obstacle = obstacle
 
-    def on_bound(self, name: str) -> None:
-        """The module's body calls this after a statement that may have bound the name."""
-        records = [record for record in self.by_name[name] if not self.is_done(record)]
-        if records and name in namespace(self._module):
+    def on_bound(self, names: "list[str]") -> None:
+        """The module's body calls this after a statement that may have bound these names."""
+        held, seen = namespace(self._module), self._seen
+        changed = [name for name in names if held.get(name, ABSENT) is not seen.get(name, ABSENT)]
+        waiting = [record for name in changed if name in held for record in self.by_name[name]]
+        records = [record for record in waiting if not self.is_done(record)]
+        if records:
             self.apply(records)
+        seen.update((name, held.get(name, ABSENT)) for name in changed)
 
     def apply(self, records: "list[Record]") -> None:
         self._tried.update(records)

@@ -17,8 +17,8 @@ from lazypatch._apply.run import Run, retry_in_this_run
 from lazypatch._apply.wording import repeated_failure
 from lazypatch._cpython import namespace
 from lazypatch._errors import PatchError, Refusal, without_machinery
-from lazypatch._layers import copies
-from lazypatch._layers.change import retire_stacks
+from lazypatch._layers import search
+from lazypatch._layers.change import Change
 from lazypatch._lookup import lazy, traps
 from lazypatch._registry import Record, lock
 from lazypatch._slot import ABSENT
@@ -40,7 +40,22 @@ def new_run(**event: "Any") -> Run:
 
 
 def undo(records: "Iterable[Record]") -> None:
-    new_run(batch=_registry.thread.batch).complete(undone=records)
+    new_run(batch=current_batch()).complete(undone=records)
+
+
+def undo_everything(records: "list[Record]") -> None:
+    """Also finishes what other threads have begun, since in a forked child they never will."""
+    run = new_run(batch=current_batch())
+    try:
+        run.undo(records, resumes=True)
+        run.change.finish_all()
+    finally:
+        run.complete()
+
+
+def current_batch() -> "dict[Stack, None] | None":
+    thread = _registry.thread
+    return thread.batch if thread.batch is not None and thread.is_in_batch() else None
 
 
 def fail_now(record: Record, cause: Exception, is_raised: bool = True) -> None:
@@ -74,7 +89,7 @@ class Execution:
             if record.state == "failed" and self.name in (record.found_in, record.failed_in):
                 raise repeated_failure(record)
         stacks = [stack for record in records if self._renews(record) for stack in record.stacks]
-        retire_stacks(stacks, self.name if self._is_in_sys_modules else None)
+        Change().retire(stacks, self.name if self._is_in_sys_modules else None)
         packages.adopt_orphans(self.name, self.module)
         early = [record for record in records if record.is_early]
         if early:
@@ -106,7 +121,7 @@ class Execution:
         if _cpython.is_asleep(module):  # that was LazyLoader, and the real execution is yet to come
             loader.attach(namespace(module)["__spec__"], Execution)
             return
-        copies.remember_module(module)
+        search.remember_module(module)
         with lock:
             records = [record for record in _watching.watching(name) if self._concerns(record)]
             for record in records:
@@ -137,8 +152,8 @@ class Execution:
                     fail_now(record, cause, is_raised=False)
 
     def expect_early(self, records: "list[Record]") -> "EarlyPatches":
-        with lock:
-            from lazypatch._apply.early import EarlyPatches
+        from lazypatch._apply.early import EarlyPatches
+
         self._early = EarlyPatches(
             self.name, self.module, records, lambda due: self._new_run(self.module).complete(due)
         )

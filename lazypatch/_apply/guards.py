@@ -1,7 +1,8 @@
 """The checks before a patch: ``requires`` and ``when`` skip it, ``expect`` fails it."""
 
 from lazypatch._errors import Refusal
-from lazypatch._registry import Record, lock
+from lazypatch._registry import Record
+from lazypatch._watching import UsingLibraries
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -10,17 +11,20 @@ if TYPE_CHECKING:
 
 def objection(record: Record) -> "str | None":
     """Why the patch is to be skipped, if it is."""
-    unmet = None if record.requires is None else _unmet(record.requires)
-    if unmet is not None:
-        return f"it requires {record.requires}, and {unmet}"
+    if record.requires is not None:
+        with UsingLibraries():
+            unmet = _unmet(record.requires)
+        if unmet is not None:
+            return f"it requires {record.requires}, and {unmet}"
     return None if record.when is None or record.when() else "when= is false"
 
 
 def check_expectation(record: Record, walk: "Walk") -> None:
     assert record.expect is not None
-    with lock:
-        from lazypatch._lookup.fingerprint import fingerprint
-    found = fingerprint(walk)
+    from lazypatch._lookup.fingerprint import fingerprint
+
+    with UsingLibraries():
+        found = fingerprint(walk)
     if found not in record.expect:
         raise Refusal(
             f"upstream changed: its fingerprint is now {found!r}, and the patch expects "

@@ -65,13 +65,16 @@ def fail(record: Record, error: "PatchError", problem: str, importing: "str | No
     return True
 
 
-def undo(records: "Iterable[Record]", take_off: "Callable[[list[Record]], None]") -> None:
+def undo(
+    records: "Iterable[Record]", take_off: "Callable[[list[Record]], None]", resumes: bool
+) -> None:
     """``take_off`` removes the layers of those patches that were not undone already.
 
-    The state changes first, so that no other thread adds a layer while they are being removed.
+    The state changes first, so that no other thread adds a layer while they are being removed. A
+    fork can come in between, and then the child has to finish the undo, which ``resumes`` is for.
     """
     with lock:
-        before = {record: record.state for record in records if record.state != "undone"}
+        before = {record: record.state for record in records if resumes or record.state != "undone"}
         for record in before:
             record.state = "undone"
     try:
@@ -117,7 +120,7 @@ def claim_callback(record: Record, in_round: int) -> bool:
 
 
 def wait_for_ref(record: Record, module: str, just_imported: "str | None") -> None:
-    """The patch's ref needs ``module``. Meanwhile the import of ``just_imported`` goes on."""
+    """An import for the patch needs ``module``. Meanwhile that of ``just_imported`` goes on."""
     record.ref_waits_for = module
     if record.imported_unpatched is None and just_imported == record.found_in:
         record.imported_unpatched = just_imported

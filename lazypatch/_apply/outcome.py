@@ -1,9 +1,8 @@
 """What follows when a patch fails or is undone: its layers, its group, and who hears of it."""
 
-from lazypatch import _registry
 from lazypatch._apply import lifecycle, packages, wording
 from lazypatch._errors import PatchError, without_machinery
-from lazypatch._layers.change import Change
+from lazypatch._layers.change import Change, depth
 from lazypatch._layers.layer import switch_off
 from lazypatch._layers.stack import Stack
 from lazypatch._registry import GroupState, Record
@@ -28,8 +27,8 @@ class Outcome:
         self._errors: list[PatchError] = []  # those that no group has a callback for
         self._notices: list[tuple[GroupState, PatchError]] = []  # for the groups that have one
 
-    def undo(self, records: "Iterable[Record]") -> None:
-        lifecycle.undo(records, self._take_off)
+    def undo(self, records: "Iterable[Record]", resumes: bool = False) -> None:
+        lifecycle.undo(records, self._take_off, resumes)
 
     def fail(self, record: Record, cause: Exception, is_raised: bool = True) -> None:
         """Fail a patch. ``is_raised=False`` is for when another error is on its way already."""
@@ -61,17 +60,19 @@ class Outcome:
 
     def _report(self) -> None:
         """Tell the groups that have fallen, then raise what nobody handles."""
+        failures = []
         while self._notices:
             group, error = self._notices.pop(0)
             assert group.on_failure is not None
-            thread, inside = _registry.thread, _registry.thread.group
-            if inside is not None and group in inside.lineage():
-                # The callback may register a fallback, which must not join the fallen group.
-                thread.group = group.parent
+            group.is_reporting = True
             try:
                 group.on_failure(error)
+            except BaseException as failure:  # the other groups are still to be told
+                failures.append(failure)
             finally:
-                thread.group = inside
+                group.is_reporting = False
+        if failures:
+            raise failures[0]
         if self._errors:
             raise self._errors[0]
 
@@ -81,7 +82,8 @@ class Outcome:
         for record in records:
             for stack in record.stacks:
                 by_stack.setdefault(stack, []).append(record)
-        for stack in reversed(by_stack):
+        # Copies first, so that none is rebuilt for a source that is about to change again.
+        for stack in sorted(by_stack, key=depth)[::-1]:
             self.change.remove(stack, by_stack[stack])
         for record in records:
             switch_off(record)

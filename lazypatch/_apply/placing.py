@@ -3,11 +3,10 @@
 import sys
 
 from lazypatch import _watching
-from lazypatch._cpython import FunctionType, namespace
+from lazypatch._cpython import namespace
 from lazypatch._layers import ownership
 from lazypatch._layers.change import Change
 from lazypatch._layers.layer import new_layer
-from lazypatch._layers.stack import Stack
 from lazypatch._lookup import traps
 from lazypatch._lookup.walk import Walk
 from lazypatch._registry import Record, lock
@@ -18,61 +17,65 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-# The patches whose path runs through a class or an object, which another patch could replace.
-_through_objects: "dict[Record, None]" = {}
+# The patches whose path runs through a class or an object, which another patch could replace. They
+# are listed under the id of each.
+_through_objects: "dict[int, dict[Record, None]]" = {}
 
 
 def place(change: Change, record: Record, payload: object, walk: Walk) -> None:
     """Add the layer for the attribute at which the walk has ended."""
-    named = walk.slot
-    named.check_writable()
-    slot, reaches_copies = ownership.slot_for_patch(
-        named, walk.module_name, walk.served, record.aliases
-    )
-    onto = ownership.source_left_behind(named) if reaches_copies else None
-    if onto is not None:
-        # The name is a re-export whose defining module has run again, so the two now hold different
-        # objects. Each gets the patch: the new definition here, the name through its old stack.
-        slot = onto.slot
-        current = Slot(sys.modules.get(namespace(slot.owner()).get("__name__", "")), slot.name)
-        if current.kind == "module" and current.read() is not ABSENT:
-            change.add(new_layer(record, payload, True), current, current, ABSENT)
-    served = walk.served if slot is named else ABSENT
-    stack = change.add(new_layer(record, payload, reaches_copies), slot, named, served, onto)
-    _watch_definition(record, slot)
-    if stack is not None and walk.served is not ABSENT and named.kind == "module":
-        _reach_lazy_name(change, record, payload, walk, stack)
-    record.path_ids, record.applied_in = walk.path_ids, hold_weakly(walk.module)
+    walk.slot.check_writable()
+    while not _try_to_place(change, record, payload, walk):
+        pass  # other code has overwritten an attribute while its layer was being built
     with lock:
-        if walk.path_ids and record.state != "undone":
-            _through_objects[record] = None
+        forget(record)
+        record.path_ids, record.applied_in = walk.path_ids, hold_weakly(walk.module)
+        for key in walk.path_ids if record.state != "undone" else ():
+            _through_objects.setdefault(key, {})[record] = None
 
 
 def running_through(values: "list[object]") -> "list[Record]":
     """The patches whose path ran through one of these values when they applied."""
-    ids = {id(value) for value in values if type(value) is not FunctionType}
-    records = list(_through_objects) if ids else ()
-    return [record for record in records if not ids.isdisjoint(record.path_ids)]
+    with lock:
+        found = {record for value in values for record in _through_objects.get(id(value), ())}
+    return sorted(found, key=lambda record: record.serial)
 
 
 def forget(record: Record) -> None:
-    _through_objects.pop(record, None)
+    with lock:
+        for key in record.path_ids:
+            _through_objects.get(key, {}).pop(record, None)
+            if not _through_objects.get(key, True):
+                del _through_objects[key]
 
 
-def _reach_lazy_name(
-    change: Change, record: Record, payload: object, walk: Walk, stack: Stack
-) -> None:
-    """Make sure that a lazy name gives the patched value, however its module serves it."""
-    named = walk.slot
-    cached = traps.put_back(walk.owner, walk.name)
-    if stack.slot.key == named.key:
-        stack.keep_as_original(cached)
-    elif named.read() is ABSENT and traps.fetch(walk.owner, walk.name) is walk.served:
-        # The module serves the old value from a table of its own, so the name needs its own layer.
-        change.add(new_layer(record, payload, False), named, named, walk.served)
-    else:  # it has cached the value, which makes it a copy, or fetches it from the definition
-        stack.add_target_copy(named)
-        change.pass_on(stack)
+def _try_to_place(change: Change, record: Record, payload: object, walk: Walk) -> bool:
+    is_lazy = walk.served is not ABSENT and walk.slot.kind == "module"
+    named = change.stack_for(walk.slot, walk.served)
+    main, reach = ownership.stack_for_patch(change, named, walk.module_name, record.aliases)
+    if main is not named:
+        named.is_target = True
+    is_left_behind = main is not named and not main.is_in_force
+    if is_left_behind and main.module_ran_again:
+        # The name is a re-export whose defining module has run again, so the two now hold different
+        # objects. Each gets the patch: the new definition here, the name through its old tree.
+        current = Slot(sys.modules.get(str(main.module_name)), main.slot.name)
+        if current.kind == "module" and current.read() is not ABSENT:
+            if not change.add(new_layer(record, payload, reach), change.stack_for(current)):
+                return False
+    if not change.add(new_layer(record, payload, reach), main, is_left_behind):
+        return False
+    _watch_definition(record, main.slot)
+    if is_lazy:
+        with lock:
+            named.keep_cached(traps.put_back(walk.owner, walk.name))
+    if main is named:
+        return True
+    if is_lazy and walk.slot.read() is ABSENT:
+        if traps.fetch(walk.owner, walk.name) is not walk.served:
+            return True  # the module fetches the name from the definition each time
+    # This second layer makes sure of the name that the patch spells; see effective() in `stack`.
+    return change.add(new_layer(record, payload, "own name"), named)
 
 
 def _watch_definition(record: Record, slot: Slot) -> None:

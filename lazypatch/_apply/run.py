@@ -2,14 +2,14 @@
 
 import _thread
 
-from lazypatch import _watching
+from lazypatch import _cpython, _watching
 from lazypatch._apply import guards, lifecycle, placing
 from lazypatch._apply.outcome import Outcome
-from lazypatch._errors import Refusal
+from lazypatch._errors import NotYet, Refusal, describe
 from lazypatch._layers.stack import Stack
 from lazypatch._lookup import lazy, refs, traps
 from lazypatch._lookup.walk import Walk
-from lazypatch._registry import Record, lock
+from lazypatch._registry import Record, being_applied, lock
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -134,12 +134,15 @@ class Run(Outcome):
         is_doomed = self._errors and self._just_imported  # the import is going to be rolled back
         if not record.is_due or is_doomed:
             return True
+        being_applied.append(record)
         try:
             while True:
                 try:
                     return self._apply(record, is_last_chance)
-                except refs.NotYet as delay:
-                    self.undo(delay.leftovers)
+                except NotYet as delay:
+                    if record.is_early:  # its module would run on without it
+                        raise _not_early(describe(delay)) from delay.__cause__
+                    self.undo(delay.leftovers if isinstance(delay, refs.RefNotYet) else ())
                     lifecycle.wait_for_ref(record, delay.module, self._just_imported)
                     if self._watch_module(delay.module):
                         return True
@@ -147,6 +150,8 @@ class Run(Outcome):
                     pass
         except Exception as error:
             cause = error
+        finally:
+            being_applied.remove(record)
         self.fail(record, cause)  # out here, or errors of other patches would be chained to it
         return True
 
@@ -161,6 +166,8 @@ class Run(Outcome):
             if walk.status == "found" and record.state == "pending":
                 lifecycle.settle(record, in_round, skipped_because="the module is there")
             return True
+        if walk.status != "found" and record.missing != "add" and self._is_half_run(record, walk):
+            return True
         if record.guards_passed_round != in_round:
             if objection := guards.objection(record):
                 for stack in record.stacks:  # a reload may have left the patched value in place
@@ -169,6 +176,8 @@ class Run(Outcome):
                 lifecycle.settle(record, in_round, skipped_because=objection)
                 return True
             lifecycle.pass_guards(record, in_round)
+            if record.when is not None and walk.status != "found":
+                raise _TargetChanged  # the guard may have made the target
         adds = walk.status == "no attribute" and record.missing == "add" and record.verb.replaces
         if walk.status != "found" and not adds:
             if not is_last_chance:
@@ -208,13 +217,22 @@ class Run(Outcome):
             _watching.watch(record, name)
         return None
 
+    def _is_half_run(self, record: Record, walk: Walk) -> bool:
+        """Whether the module is being loaded by its path, so that the target may be yet to come.
+
+        We will not hear of its end. The patch stays pending, and ``verify()`` calls it missed.
+        """
+        if record.target.owner is not None or walk.module_name in (self._finished or ()):
+            return False
+        return _cpython.is_run_by_hand(walk.module)
+
     def _walk(self, record: Record, unpatched: bool = False) -> Walk:
         return Walk(
             record.target,
             ends_at_module=record.verb.targets_module,
             finished=self._finished,
             lazy_use=self._lazy_use,
-            unpatched=unpatched,
+            as_of=0 if unpatched else None if record.follow else record.serial,
         )
 
     def _resolve(self, record: Record) -> object:
@@ -244,7 +262,7 @@ class Run(Outcome):
             if not record.is_due:  # the ref's import has led to another run, which has applied it
                 return
             placing.place(self.change, record, payload, walk)
-        except (refs.NotYet, _TargetChanged):
+        except (NotYet, _TargetChanged):
             raise
         except BaseException:
             traps.hold_back(walk.owner, walk.name, walk.served)  # nobody is to get it unpatched

@@ -34,6 +34,9 @@ def _explain(
         return PatchError, str(cause), cause.__cause__
     if isinstance(cause, PatchError) and type(cause) not in (PatchError, PatchConflict):
         return type(cause), str(cause), cause  # the user's own subclass, which their callers catch
+    # Another patch has failed in an import for this one. Name the first failure, and not the chain.
+    while type(cause) is PatchError and type(cause.__cause__) is PatchError:
+        cause = cause.__cause__
     return PatchError, describe(cause), cause
 
 

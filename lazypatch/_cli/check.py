@@ -32,7 +32,7 @@ def main(command: Command) -> int:
         del sys.argv[1:]  # a target may parse them
         errors += _load(plan)
         _import_targets()
-        document = checks.verify().to_dict()
+        document = checks.verify(lists_added=True).to_dict()
         if errors:
             document.update(ok=False, errors=errors)
         text = findings.to_json(document)

@@ -9,17 +9,30 @@ import sys
 
 from lazypatch import _cpython
 from lazypatch._apply import lifecycle
-from lazypatch._registry import Record, lock
+from lazypatch._layers.change import Change
+from lazypatch._layers.layer import new_layer
+from lazypatch._registry import WRAP, Record, lock
+from lazypatch._slot import Slot
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+
+class _ImportPatch(Record):
+    """The wrapper is a layer like any other, so that it gets on with the user's own patches there.
+
+    It is not registered, and lies outside all of theirs.
+    """
+
+    verb, payload, registrar, serial, order = WRAP, None, None, 0, float("inf")
+
+
+_patch = _ImportPatch()
 _scoped: "dict[Record, dict[str, Any]]" = {}  # each scoped dummy, with its modules by name
 # The packages above them. `from package import dummy` fails only after __import__ has returned, so
 # for these we also look at an import that has succeeded.
 _parents: "set[str]" = set()
-_ours: "list[tuple[Any, Any]]" = []  # our wrapper, and what it wraps
 
 
 def add(record: Record) -> None:
@@ -29,9 +42,7 @@ def add(record: Record) -> None:
         lifecycle.call_on_undo(record, _remove)
         _scoped[record] = {}
         _parents.update(record.target.modules[:-1])
-        if not _ours or builtins.__import__ is _ours[0][1]:  # not yet in, or taken out by someone
-            _ours[:] = [(_wrap(builtins.__import__), builtins.__import__)]
-            builtins.__import__ = _ours[0][0]
+    _update()
 
 
 def _remove(record: Record) -> None:
@@ -39,9 +50,27 @@ def _remove(record: Record) -> None:
         _scoped.pop(record, None)
         if not _scoped:
             _parents.clear()
-            # If another tool has wrapped our wrapper, it has to stay. It then passes all calls on.
-            if _ours and builtins.__import__ is _ours[0][0]:
-                builtins.__import__ = _ours.pop()[1]
+    _update()
+
+
+def _update() -> None:
+    """Have the wrapper in while there are scoped dummies, whatever other threads add and remove.
+
+    If another tool has wrapped our wrapper, that has to stay. Ours then passes all calls on.
+    """
+    change, slot = Change(), Slot(builtins, "__import__")
+    try:
+        while True:
+            is_wanted = bool(_scoped)
+            for stack in _patch.stacks:
+                if not is_wanted or slot.read() is stack.original:  # someone has taken it out
+                    change.remove(stack, [_patch])
+            if is_wanted and not _patch.stacks:
+                change.add(new_layer(_patch, _wrap, "own name"), change.stack_for(slot))
+            if is_wanted == bool(_scoped) == bool(_patch.stacks):
+                return
+    finally:
+        change.find_copies()
 
 
 def _wrap(real: "Any") -> "Any":
@@ -75,6 +104,6 @@ def _serve(name: str, names: "Any", fromlist: "Any", level: int, absent: "str | 
     )
     if not is_statement or not _scoped or str(names.get("__name__")).startswith("lazypatch._"):
         return None
-    with lock:
-        from lazypatch._dummy.scoped import Statement
+    from lazypatch._dummy.scoped import Statement
+
     return Statement(name, names, fromlist, level, sys._getframe(2)).serve(_scoped.copy(), absent)

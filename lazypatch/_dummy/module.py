@@ -62,6 +62,8 @@ def new_spec(name: str, loader: object) -> ModuleSpec:
 def is_wanted(record: Record) -> bool:
     """The patch's module has turned out to be absent. Ask its guards whether to make the dummy."""
     if record.state == "failed":
+        if record not in _registry.dummy_makers:  # its group has dealt with the failure
+            return False
         raise repeated_failure(record)
     if record.guards_passed_round == record.round or record.state == "applied":
         return record.state != "undone"

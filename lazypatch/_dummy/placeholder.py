@@ -38,7 +38,7 @@ class Placeholder:
     """Any name may be asked of a placeholder, so its own are mangled, to be out of the way.
 
     A *product* is what a placeholder returns as a decorator. It stands where real code would be, so
-    unlike other placeholders it refuses to be called even during an import.
+    unlike other placeholders it refuses to be called even during an import, except to decorate.
     """
 
     __slots__ = (
@@ -69,9 +69,12 @@ class Placeholder:
 
     def __call__(self, /, *args: "Any", **kwargs: object) -> "Placeholder":
         caller = sys._getframe(1)
-        if self.__is_product or not (innermost_import(caller) or is_in_decorator(caller)):
+        # In `@register(op)`, op is taken for the decorated function, and then comes the real one.
+        decorates = len(args) == 1 and _is_definition(args[0])
+        is_loading = innermost_import(caller) or is_in_decorator(caller)
+        if not is_loading or (self.__is_product and not decorates):
             self.__refuse_work("call")
-        if len(args) != 1 or not _is_definition(args[0]):
+        if not decorates:
             return self.__derive("()")
         product = Placeholder(f"{self.__path}({args[0].__name__})", self.__absence, is_product=True)
         for name in ("__name__", "__qualname__", "__module__", "__doc__"):

@@ -2,8 +2,10 @@
 
 ``change`` is the way in: it adds a layer to a ``stack``, or takes one off. ``layer`` builds what
 one patch makes of the value under it, with ``descriptors``, and for ``around()`` with ``around``
-and ``proxy``. ``copies`` finds the other modules' names for a value, helped by ``provenance``.
-``ownership`` decides which attribute carries a patch, and whether copies are patched too.
+and ``proxy``. ``ownership`` decides which stack carries a patch, and whether copies get it too.
+
+``versions`` lists the patched values that modules may hold, and ``search`` finds who holds them.
+``copies`` says whose copy each holder is, with ``provenance`` for the hard case of a replacement.
 
 Nothing here changes the state of a patch. A failure is raised, or noted for the caller.
 """

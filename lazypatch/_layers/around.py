@@ -5,6 +5,7 @@ import sys
 from lazypatch._cpython import BuiltinFunctionType, FunctionType, MethodType
 from lazypatch._errors import Refusal
 from lazypatch._slot import ABSENT, class_attribute
+from lazypatch._watching import UsingLibraries
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -76,8 +77,8 @@ class Around:
             class_attribute(kind, "__get__") is ABSENT or hasattr(kind, "__set__")
         ):
             raise Refusal(f"around needs a callable, and this is a {kind.__name__}; use replace")
-        from lazypatch._layers.proxy import Proxy
-
+        with UsingLibraries():
+            from lazypatch._layers.proxy import Proxy
         return Proxy(wrapped, self._relay, address)
 
 

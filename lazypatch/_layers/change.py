@@ -10,73 +10,107 @@ change here has three steps:
 If it is not, then another thread has changed the stack in between, or a decorator has. The value
 would lack that change, so it is thrown away, and the work starts again at step 1. That is what
 each ``while True`` below is for.
+
+A change never relies on another thread to finish its work. It goes through all of a stack's copies
+itself, and the stack stays listed until every change on it is over, even if it has no layers.
 """
 
-import sys
-
-from lazypatch._cpython import namespace
-from lazypatch._layers import copies
+from lazypatch._layers import copies, search, versions
 from lazypatch._layers.layer import Layer
 from lazypatch._layers.stack import (
-    Copy,
     LayerFailure,
     Layers,
     Stack,
-    Version,
+    by_slot,
     check_conflict,
     inheriting,
     stack_at,
 )
 from lazypatch._registry import Record, lock
-from lazypatch._slot import ABSENT, Slot
+from lazypatch._slot import ABSENT, Slot, is_placeholder
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Collection
+
+# A name that a patch has added has no original to give back to its copies. So after undo its stack
+# is kept here, by module and name, and a later patch that adds the name again takes them over.
+_vacated: "dict[tuple[object, str], Stack]" = {}
 
 
 class Change:
     """Some changes to stacks, which share one search for copies.
 
     The known copies follow each change at once. Unknown ones are found by ``find_copies``, which
-    looks through all modules. The caller chooses when, and empties the two lists.
+    looks through the modules, and ends the change. The caller chooses when, and empties the lists.
     """
 
     def __init__(self, unsearched: "dict[Stack, None] | None" = None) -> None:
-        self._unsearched = {} if unsearched is None else unsearched  # changed since the last search
+        self._unsearched = {} if unsearched is None else unsearched  # in use since the last search
         self.broken_layers: list[LayerFailure] = []  # they raised on a new value, and are off
         self.replaced_values: list[object] = []  # the path of another patch may run through one
 
-    def add(
-        self, layer: Layer, slot: Slot, named: Slot, served: object, onto: "Stack | None" = None
-    ) -> "Stack | None":
-        """Put a layer on ``slot``, and return its stack. None if the patch has been undone.
+    def stack_for(self, slot: Slot, served: object = ABSENT) -> Stack:
+        """The stack that is in force on the slot. If there is none, it is made, with its source.
 
-        ``named`` is the slot that the patch spells, which differs for a re-export. ``served`` is
-        the value of a lazy name. ``onto`` is a stack to use in place of the one in force.
+        ``served`` is the value of a lazy name.
+        """
+        search.load_tools()
+        while True:
+            with lock:
+                stack = stack_at(slot)
+                if stack is not None and (stack.layers or served is ABSENT or stack.base is served):
+                    return self.use(stack)
+                stack = Stack(slot, served)
+            source = copies.source_of(slot, stack.base) if slot.kind == "module" else None
+            with lock:
+                rival = stack_at(slot)
+                is_overtaken = rival is not None and (rival.layers or rival.base is stack.base)
+                if is_overtaken or slot.read() is not stack.original:
+                    continue
+                if source is None or source.is_listed:
+                    stack.enlist()
+                    if source is not None:
+                        copies.attach(stack, source)
+                    elif _is_vacant(stack) and _address(stack) in _vacated:
+                        _take_over(stack, _vacated.pop(_address(stack)))
+                    return self.use(stack)
+
+    def use(self, stack: Stack) -> Stack:
+        """Keep the stack listed until the next search, and have that look at it."""
+        with lock:
+            if stack not in self._unsearched:
+                self._unsearched[stack] = None
+                stack.users += 1
+        return stack
+
+    def add(self, layer: Layer, stack: Stack, is_for_earlier_execution: bool = False) -> bool:
+        """Put a layer on a stack. False if other code has overwritten the attribute meanwhile.
+
+        Nothing is added if the patch lies there already, or has been undone.
         """
         record = layer.record
         while True:
             with lock:
-                found = stack_at(slot)
-                stack = onto or found or Stack(slot, served)
-                revision, layers = stack.revision, stack.layers
-            if any(other.record is record for other in layers):
-                return stack
-            check_conflict(layers, layer)
-            value = stack.build((*layers, layer))
+                revision, before = stack.revision, stack.layers
+            if any(other.record is record for other in before):
+                return True
+            check_conflict(before, layer)
+            layers = (*before, layer)
+            value = stack.build(layers)
+            prepared = versions.prepare(stack, value, layers)
             with lock:
                 if record.state == "undone":
-                    return None
-                is_untouched = stack.installed() is slot.read() and stack_at(slot) is found
-                if stack.revision == revision and (onto or is_untouched):
-                    self._commit(stack, (*layers, layer), value)
-                    record.stacks = (*filter(_is_alive, record.stacks), stack)
-                    if named.key != slot.key:
-                        stack.add_target_copy(named)
+                    return True
+                if not (stack.is_listed and (is_for_earlier_execution or stack.is_in_force)):
+                    return False
+                if stack.revision == revision:
+                    self._commit(stack, layers, value, prepared)
+                    stack.seeks_copies |= layer.reaches_copies or layer.reaches_namesakes
+                    _join(record, stack)
                     break
         self.pass_on(stack)
-        return stack
+        return True
 
     def remove(self, stack: Stack, records: "Collection[Record]") -> None:
         """Rebuild a stack without these patches, and on whatever lies under it now.
@@ -94,15 +128,24 @@ class Change:
                 self.broken_layers.append(failure)
                 dropped.add(failure.record)
                 continue
+            prepared = versions.prepare(stack, value, layers)
             with lock:
                 if stack.revision != revision:
                     continue
-                if before:
-                    self._commit(stack, layers, value)
+                if layers != before or (value is not stack.installed() and stack.is_in_force):
+                    self._commit(stack, layers, value, prepared)
                 for layer in set(before) - set(layers):
                     _leave(layer.record, stack)
                 break
         self.pass_on(stack)
+
+    def pass_on(self, stack: Stack) -> None:
+        """Update a stack's known copies, and rebuild the patches on subclasses that inherit it."""
+        for copy in list(stack.copies):
+            self._update_copy(stack, copy)
+        for heir in list(inheriting.get(stack.slot.key, ())):
+            if heir.layers and _is_alive(heir) and heir.is_outdated:
+                self.remove(heir, ())
 
     def find_copies(self, just_imported: "str | None" = None) -> None:
         """Find the copies of all that has changed, and bring them up to date.
@@ -111,101 +154,121 @@ class Change:
         search.
         """
         while self._unsearched:
-            stacks = list(self._unsearched)
-            self._unsearched.clear()
-            revisions = [stack.revision for stack in stacks]
-            copies.record_copies(stacks, just_imported)
-            for stack in stacks:
-                self._update_copies(stack)
             with lock:
-                for stack, revision in zip(stacks, revisions, strict=True):
-                    if stack.revision == revision:
-                        stack.forget_versions()
-            just_imported = None  # the next pass is for stacks on the copies, which can be old
+                stacks = {stack: stack.revision for stack in self._unsearched}
+                self._unsearched.clear()
+            try:
+                self._search(
+                    [stack for stack in stacks if stack.slot.kind == "module"], just_imported
+                )
+                with lock:
+                    for stack, revision in stacks.items():
+                        if stack.revision == revision:  # else a later change is yet to search
+                            stack.seeks_copies = False
+                            versions.forget_unheld(stack)
+            finally:
+                with lock:
+                    for stack in stacks:
+                        stack.users -= 1
+                    for stack in stacks:
+                        _prune(stack)
 
     def take_replaced_values(self) -> "list[object]":
         values, self.replaced_values = self.replaced_values, []
         return values
 
-    def _commit(self, stack: Stack, layers: Layers, value: object) -> None:
-        self.replaced_values.append(stack.installed() if stack.layers else stack.base)
+    def retire(self, stacks: "list[Stack]", module_name: "str | None") -> None:
+        """A module is about to run again, so these stacks are going to give way to new ones.
+
+        Their copies are sought now, while they can still be told from copies of the new values.
+        ``module_name`` is None if the module runs outside ``sys.modules``, and so replaces nothing.
+        """
+        copies.attach_holders(stacks, is_thorough=True)
+        with lock:
+            for stack in sorted(stacks, key=depth, reverse=True):
+                if module_name is not None and stack.module_name == module_name:
+                    stack.module_ran_again = True
+                _prune(stack)
+                # Let go of an earlier execution once undo has no name left to restore from it.
+                if stack.slot.kind == "module" and not stack.copies and not stack.is_in_force:
+                    for layer in stack.layers:
+                        _leave(layer.record, stack)
+                    stack.commit((), stack.original)
+                    versions.forget_unheld(stack)
+                    _prune(stack)
+
+    def finish_all(self) -> None:
+        """Finish the changes that were cut short, as other threads' are in a forked child."""
+        with lock:
+            stacks = [stack for listed in by_slot.values() for stack in listed if not stack.source]
+        for stack in stacks:
+            self.remove(self.use(stack), ())
+        with lock:
+            for stack in [stack for listed in versions.by_value.values() for stack in listed]:
+                self.use(stack)
+
+    def _search(self, stacks: "list[Stack]", just_imported: "str | None") -> None:
+        if not stacks:
+            return
+        began = search.Moment(search.running_modules())
+        has_found = copies.attach_holders(stacks, just_imported)
+        while True:
+            for stack in stacks:  # even if none was found: another thread may have attached one
+                self.pass_on(stack)
+            if not has_found:
+                return
+            has_found = copies.attach_latecomers(stacks, began)
+
+    def _commit(
+        self, stack: Stack, layers: Layers, value: object, prepared: "versions.Strangers | None"
+    ) -> None:
+        if stack.layers or layers:
+            self.replaced_values.append(stack.installed() if stack.layers else stack.base)
+            self.use(stack)
         stack.commit(layers, value)
-        if stack.slot.kind == "module":
-            stack.version(stack.base, ())
-            self._note_version(stack, value, layers)
-            self._unsearched[stack] = None
+        versions.note(stack, value, layers, prepared)
 
-    def _note_version(self, stack: Stack, value: object, layers: Layers) -> Version:
-        is_new = id(value) not in stack.versions
-        version = stack.version(value, layers)
-        if is_new and version.predates_patch:
-            version.modules_before = len(sys.modules)
-        return version
-
-    def pass_on(self, stack: Stack) -> None:
-        """Update a stack's known copies, and rebuild the patches on subclasses that inherit it."""
-        self._update_copies(stack)
-        if stack.slot.kind == "class":
-            for heir in list(inheriting.get(stack.slot.name, ())):
-                if heir is not stack and heir.layers and heir.is_outdated and _is_alive(heir):
-                    self.remove(heir, ())
-
-    def _update_copies(self, stack: Stack) -> None:
-        for copy in list(stack.copies.values()):
-            while not self._update_copy(stack, copy):
-                pass
-
-    def _update_copy(self, stack: Stack, copy: Copy) -> bool:
-        """False if the stack changed meanwhile, and this has to be done again."""
-        with lock:
-            revision, layers = stack.revision, copies.layers_for(stack, copy)
-        try:
-            value = stack.build(layers) if layers else stack.base
-            if value is copy.version.value and layers == copy.layers:
-                return True
-        except LayerFailure as failure:
-            self.broken_layers.append(failure)
-            self.remove(stack, [failure.record])
-            return True
-        with lock:
-            if stack.revision != revision:
-                return False
-            above = stack_at(copy.slot)  # the copy may have patches of its own
-            held = copy.slot.read() if above is None else above.base
-            if held is not copy.version.value or value is ABSENT:
-                return True  # other code has overwritten the copy, or there is no value for it
-            copy.version, copy.layers = self._note_version(stack, value, layers), layers
-            if above is None:
-                copy.slot.write(value)
-            else:
-                above.rebase(value)
-        if above is not None and above.is_outdated:
-            self.remove(above, ())
-        return True
+    def _update_copy(self, stack: Stack, copy: Stack) -> None:
+        while True:
+            with lock:
+                revision, layers = stack.revision, copies.layers_for(copy)
+            try:
+                value = stack.build(layers) if layers else stack.base
+            except LayerFailure as failure:
+                self.broken_layers.append(failure)
+                self.remove(stack, [failure.record])
+                return
+            prepared = versions.prepare(stack, value, layers)
+            with lock:
+                if copy.source is not stack:
+                    return
+                if stack.revision != revision:
+                    continue
+                if value is ABSENT:  # a patch had added the name, and there is nothing to restore
+                    is_cleared = any(layer.reaches_namesakes for layer in copy.taken)
+                    value = None if is_cleared else copy.base
+                if value is not copy.base or layers != copy.taken:
+                    self.replaced_values.append(copy.base)
+                    copy.rebase(value, layers)
+                    versions.note(stack, value, layers, prepared)
+                    if not copy.layers:
+                        copy.commit((), copy.original)
+                break
+        if copy.layers:
+            self.remove(copy, ())
+        elif copy.copies:
+            self.pass_on(copy)
 
 
-def retire_stacks(stacks: "list[Stack]", module_name: "str | None") -> None:
-    """A module is about to run again, so these stacks are going to give way to new ones.
-
-    Their copies are sought now, while they can still be told from copies of the new values.
-    ``module_name`` is None if the module runs outside ``sys.modules``, and so replaces nothing.
-    """
-    copies.record_copies(stacks)
-    for stack in stacks:
-        if module_name is not None and namespace(stack.slot.owner()).get("__name__") == module_name:
-            stack.module_ran_again = True
-        _drop_if_unreachable(stack)
+def depth(stack: Stack) -> int:
+    return sum(1 for _ in stack.lineage())
 
 
-def _drop_if_unreachable(stack: Stack) -> None:
-    """Let go of a module's earlier execution once undo has no name left to restore from it."""
-    with lock:
-        stack.drop_lost_copies()
-        if stack.slot.kind == "module" and not stack.copies and not stack.is_in_force:
-            for layer in stack.layers:
-                _leave(layer.record, stack)
-            stack.commit((), stack.original)
-            stack.forget_versions()
+def _join(record: Record, stack: Stack) -> None:
+    """The patch's main stack stays last. One below it, on the name that it spells, goes first."""
+    others = tuple(filter(_is_alive, record.stacks))
+    is_below = any(above in others for above in stack.lineage())
+    record.stacks = (stack, *others) if is_below else (*others, stack)
 
 
 def _leave(record: Record, stack: Stack) -> None:
@@ -215,3 +278,53 @@ def _leave(record: Record, stack: Stack) -> None:
 def _is_alive(stack: Stack) -> bool:
     """A module that is gone may have left copies; an instance leaves nothing."""
     return stack.slot.kind == "module" or stack.slot.owner() is not None
+
+
+def _prune(stack: Stack) -> None:
+    """Delist the stacks below and above this one that nothing needs. Call under the lock."""
+    top = stack.top
+    _prune_copies(stack, _keeps_copies(stack))
+    for above in list(stack.lineage()):
+        source = above.source
+        if not _is_idle(above) or (source and _keeps_copies(source) and above.is_in_force):
+            break
+        above.delist()
+    if top.is_listed and not top.layers and _is_vacant(top):
+        _vacated[_address(top)] = top
+    elif _vacated.get(_address(top)) is top:
+        del _vacated[_address(top)]
+
+
+def _prune_copies(stack: Stack, is_kept: bool) -> None:
+    for copy in list(stack.copies):
+        if copy.copies:
+            _prune_copies(copy, is_kept or bool(copy.layers or copy.users))
+        if _is_idle(copy) and not (is_kept and copy.is_in_force):
+            copy.delist()
+
+
+def _keeps_copies(stack: Stack) -> bool:
+    """Whether a patch is on the stack or above it, or one may be again if the name comes back."""
+    return any(above.layers or above.users for above in stack.lineage()) or _is_vacant(stack.top)
+
+
+def _is_idle(stack: Stack) -> bool:
+    return not (stack.layers or stack.users or stack.copies or stack.versions)
+
+
+def _is_vacant(stack: Stack) -> bool:
+    """Whether the stack is on a module's name that only patches give a real value."""
+    if stack.slot.kind != "module" or stack.original is not ABSENT:
+        return False
+    return stack.served is ABSENT or is_placeholder(stack.served)
+
+
+def _take_over(stack: Stack, earlier: Stack) -> None:
+    for copy in list(earlier.copies):
+        copy.attach(stack, ())
+    if _is_idle(earlier):
+        earlier.delist()
+
+
+def _address(stack: Stack) -> "tuple[object, str]":
+    return stack.module_name, stack.slot.name

@@ -1,284 +1,199 @@
-"""Finding the copies that ``from m import f`` leaves in other modules.
+"""Who is a copy of whom, and which layers a copy gets.
 
-A stack on a module's attribute remembers the values that the attribute has had, its *versions*.
-The search looks at every name of every module, and picks those that hold one of these objects.
-Whether such a name counts as a copy depends on the version:
+A name that holds a value of interest is given its source once, by the first of these that fits:
 
-- The original: yes, if some layer is meant to reach copies. The exception is a second name in the
-  target's own module (``g = f``), which is a target of its own.
-- An object that a patch has made, such as a wrapper: always. It cannot have come from elsewhere.
-- A replacement: not always, because it existed before the patch, and can be imported from its own
-  module too. The holder's source decides, if it shows where the name came from (``provenance``).
-  If it does not, a module that was loaded before the patch is no copy. Nor is the name ``g``, if
-  the replacement is called ``g`` and the target is not. Names that fail the test are noted as
-  ``unrelated_holders``, so that they are not asked again.
-- A number, a string or the like: never, since unrelated names can hold the same object by chance.
+1. The value is a replacement, and the name took it from a patched name. ``provenance`` decides
+   that, since the name could also have it from the replacement's own module.
+2. A patch has made the value, so the name can only have it from that patch's stack.
+3. The value is the base of a stack whose layers are for copies. One exception: if that stack's
+   module has the object under a second name too (``g = f``), then ``g`` is a target of its own,
+   there and wherever else the object is called ``g``.
 
-Being a copy does not mean getting every layer: ``layers_for`` decides which.
+Numbers, strings and the like have no source: unrelated names can hold the same one by chance.
+
+No circle can form. By the first two rules a new stack is attached to an old one. By the third, a
+stack is attached only to one that is not below it.
 """
 
-import _weakref
-import sys
-
-from lazypatch import _cpython
-from lazypatch._cpython import FunctionType, is_module, namespace
+from lazypatch._cpython import namespace
+from lazypatch._layers import provenance, search, versions
 from lazypatch._layers.layer import defining_module
-from lazypatch._layers.stack import Copy, Layers, Stack, Version, by_value, effective, stack_at
+from lazypatch._layers.stack import (
+    Layers,
+    Stack,
+    by_base,
+    by_slot,
+    effective,
+    stack_at,
+    under_own_patches,
+)
 from lazypatch._registry import lock
-from lazypatch._slot import ABSENT, Slot, class_attribute, is_class
+from lazypatch._slot import Slot
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Collection, Iterator
-
-_SINGLETONS = (type(None), type(...), type(NotImplemented), type(ABSENT))
-_SHARED_BY_CHANCE = (
-    int,
-    float,
-    complex,
-    str,
-    bytes,
-    tuple,
-    frozenset,
-    range,
-    type(sys),
-    *_SINGLETONS,
-)
-
-# Modules that have left sys.modules can still be in use: transformers replaces itself there.
-_seen_modules: "dict[int, _weakref.ref[object]]" = {}
+    from collections.abc import Collection
 
 
-def remember_module(module: object) -> None:
-    """Search this module for as long as it lives, even if it leaves ``sys.modules``."""
-    key = id(module)
-    if is_module(module) and key not in _seen_modules:
-        forget = _seen_modules.pop
-        _seen_modules[key] = _weakref.ref(module, lambda _: forget(key, None))
-
-
-def is_shared_by_chance(value: object) -> bool:
-    """Whether unrelated names may hold this very object by chance."""
-    kind = type(value)
-    if kind is FunctionType:
-        return False
-    return issubclass(kind, _SHARED_BY_CHANCE) or "_member_map_" in _cpython.class_dict(kind)
-
-
-def own_name(value: object) -> "str | None":
-    """``value.__name__``, unless that would run Python code."""
-    if type(value) is FunctionType:
-        return value.__name__
-    if is_class(value):
-        return str(vars(type)["__name__"].__get__(value))
-    getter = class_attribute(type(value), "__name__")
-    if type(getter).__name__ == "getset_descriptor" and type(value).__module__ == "builtins":
-        return str(getter.__get__(value))
-    name = namespace(value).get("__name__")
-    return name if type(name) is str else None
-
-
-def record_copies(stacks: "Collection[Stack]", just_imported: "str | None" = None) -> None:
-    """Fill in ``copies`` of each of these stacks, in one pass over the modules.
-
-    ``just_imported`` names a module that has just run for the first time. Only the modules that
-    have run since it began can hold its objects, so the others are left out.
-    """
-    with lock:
-        versions = [
-            (stack, version)
-            for stack in stacks
-            for version in stack.versions.values()
-            if (version.layers or reaching_copies(stack.layers))
-            and not is_shared_by_chance(version.value)
-        ]
-    wanted = {id(version.value) for _, version in versions}
-    if not wanted:
-        return
-    holds_none, searched = wanted.isdisjoint, set(stacks)
-    installed = {stack.slot.key: stack.installed() for stack in stacks if stack.is_in_force}
-    for position, module in _modules_to_search(versions, just_imported):
-        names = namespace(module)
-        if (
-            holds_none(map(id, [*names.values()]))
-            or str(names.get("__name__"))[:11] == "lazypatch._"
-        ):
-            continue
-        for name, value in names.copy().items():
-            if id(value) in wanted and type(name) is str:
-                if installed.get((id(module), name), ABSENT) is not value:
-                    _consider(Slot(module, name), value, position, searched)
-    for key in wanted:  # the pass cannot see a copy that lies under patches of its own
-        for stack in list(by_value.get(key, ())):
-            if id(stack.base) == key and len(by_value.get(key, ())) > 1 and stack.is_in_force:
-                _consider(stack.slot, stack.base, len(sys.modules), searched, stack)
-    for _, version in versions:
-        version.modules_before = None
-
-
-def reaching_copies(layers: Layers) -> Layers:
-    """Those of the layers that are for copies too, and not for their own attribute alone."""
-    return tuple([layer for layer in layers if layer.reaches_copies])
-
-
-def layers_for(stack: Stack, copy: Copy) -> Layers:
-    """The layers that a copy should have: those that it came with, and those that reach it.
-
-    No new layer reaches a copy in a spared module, or one that has the same patch on itself.
-    """
-    if not stack.layers:
-        return ()
-    module = namespace(copy.slot.owner()).get("__name__")
-    is_spared = not copy.is_target and any(module in layer.spared_modules for layer in stack.layers)
-    if is_spared:
-        for layer in effective(stack.layers)[:1]:
-            # The wrappers lie over the replacement. If that calls this copy, and the copy has them
-            # too, they run twice. So the copy gets the bare original.
-            is_new = layer not in copy.layers
-            if is_new and layer.record.verb.replaces and module in layer.code_modules:
-                return ()
-    above = stack_at(copy.slot)
-    present = () if above is None else [layer.record for layer in above.layers]
-    return tuple(
-        layer
-        for layer in stack.layers
-        if layer in copy.layers
-        or (layer.reaches_copies and not is_spared and layer.record not in present)
-    )
-
-
-def source_of(slot: Slot, value: object, position: "int | None" = None) -> "Stack | None":
-    """The stack of which this name holds a copy, if that can be told.
-
-    ``position`` is that of the name's module in ``sys.modules``.
-    """
-    candidates = []
-    for stack in list(by_value.get(id(value), ())):
-        copy = stack.copies.get(slot.key)
-        if copy is not None and copy.version.value is value and slot.is_same(copy.slot):
-            return stack
-        version = stack.versions.get(id(value))
-        if version is not None and _may_be_copy(slot, stack, version, position):
-            candidates.append(stack)
-    if len(candidates) > 1:
-        # One stack may have built the value, and another have it as its original. The first wins.
-        makers = [stack for stack in candidates if stack.versions[id(value)].layers]
-        candidates = makers or candidates
-    if len({_attribute(stack) for stack in candidates}) > 1:  # not just reloads of one module
-        candidates = [stack for stack in candidates if stack.slot.name == slot.name]
-        if len({_attribute(stack) for stack in candidates}) > 1:
-            return None
-    return candidates[-1] if candidates else None
-
-
-def _consider(
-    slot: Slot, value: object, position: int, searched: "set[Stack]", under: "Stack | None" = None
-) -> None:
-    """Note a holder of a value as a copy, or as unrelated.
-
-    If the value lies under the slot's own patches, ``under`` is their stack.
-    """
-    with lock:
-        if (slot.read() if under is None else under.base) is not value:
-            return  # another thread has moved it on since we looked
-        if under is None and stack_at(slot) is not None:
-            return  # it has patches of its own
-        source = source_of(slot, value, position)
-        if source is None:
-            for stack in by_value.get(id(value), ()):
-                if (
-                    stack is not under
-                    and stack in searched
-                    and stack.versions[id(value)].predates_patch
-                ):
-                    stack.unrelated_holders[slot.key, id(value)] = slot
-        elif source in searched and source is not under:
-            known = source.copies.get(slot.key)
-            if known is None or known.version.value is not value or not slot.is_same(known.slot):
-                source.copies[slot.key] = Copy(slot, source.versions[id(value)])
-
-
-def _may_be_copy(slot: Slot, stack: Stack, version: Version, position: "int | None") -> bool:
-    """The rules in this module's docstring."""
-    if slot.is_same(stack.slot) or is_shared_by_chance(version.value):
-        return False
-    if not version.layers:
-        siblings = namespace(stack.slot.owner())
-        is_sibling = slot.name != stack.slot.name and siblings.get(slot.name) is version.value
-        return bool(reaching_copies(stack.layers)) and not is_sibling
-    if not version.predates_patch:
-        return True
-    if slot.is_same(stack.unrelated_holders.get((slot.key, id(version.value)))):
-        return False
-    is_at_home = namespace(slot.owner()).get("__name__") == defining_module(version.value)
-    code = version.value.__code__ if type(version.value) is FunctionType else None
-    has_own_name = slot.name in (own_name(version.value), code and code.co_name)
-    if is_at_home and has_own_name:
-        return False
-    verdict = _came_from(stack, slot, version.value)
-    if verdict is not None:
-        return verdict
-    if version.modules_before is not None and (position or 0) < version.modules_before:
-        return False
-    return slot.name == stack.slot.name or not has_own_name
-
-
-def _came_from(stack: Stack, slot: Slot, value: object, hops: int = 20) -> "bool | None":
-    """Whether the name took the value from this stack, going by source. None if that is silent.
-
-    It follows a chain of re-exports for at most ``hops`` steps.
-    """
-    with lock:
-        from lazypatch._layers.provenance import sources
-    found = sources(slot.owner(), slot.name) if hops else None
-    if found == [] or slot.owner() is sys.modules["builtins"]:
-        return False
-    for module, name in found or ():
-        source = Slot(module, name)
-        copy = stack.copies.get(source.key)
-        if source.is_same(stack.slot) or (copy is not None and source.is_same(copy.slot)):
-            return True
-        if any(source.is_same(other.slot) for other in list(by_value.get(id(value), ()))):
-            return False  # the same replacement stands on that name too
-        if source.read() is value:
-            return _came_from(stack, source, value, hops - 1)
-    return None
-
-
-def _attribute(stack: Stack) -> "tuple[object, str]":
-    return namespace(stack.slot.owner()).get("__name__"), stack.slot.name
-
-
-def _modules_to_search(
-    versions: "list[tuple[Stack, Version]]", just_imported: "str | None"
-) -> "Iterator[tuple[int, object]]":
-    """The modules to search, each with its position in sys.modules."""
-    loaded = sys.modules.copy()
-    recent = (
-        None if just_imported is None else _possible_holders(just_imported, list(loaded), versions)
-    )
-    for position, (name, module) in enumerate(loaded.items()):
-        if (recent is None or name in recent) and is_module(module):
-            yield position, module
-    present = set(map(id, loaded.values()))
-    for key, reference in _seen_modules.copy().items():
-        if key not in present:
-            yield 0, reference()
-
-
-def _possible_holders(
-    just_imported: str, names: "list[str]", versions: "list[tuple[Stack, Version]]"
-) -> "set[str] | None":
-    """The modules that can hold these values. None if a value is older, so that any can."""
-    if just_imported not in names:
+def source_of(slot: Slot, value: object) -> "Stack | None":
+    """The stack from which a name that has no stack yet has taken this value."""
+    if id(value) not in versions.by_value and id(value) not in by_base:
         return None
-    # importlib appends a module when it starts, and moves it to the end when it finishes.
-    since = set(names[names.index(just_imported) :])
-    recent = {"__main__", *since, *_cpython.modules_being_imported()}
-    for stack, version in versions:
-        registrars = {str(layer.record.registrar) for layer in stack.layers}
-        is_old = defining_module(version.value) not in (registrars if version.layers else since)
-        if is_old and (version.predates_patch or not version.layers):
-            return None
-        recent |= registrars
-    return recent
+    return _sources([slot], value, has_all_holders=False)[0]
+
+
+def attach(copy: Stack, source: Stack) -> None:
+    """Call under the lock."""
+    _, layers = source.versions.get(id(copy.base), (None, ()))
+    copy.attach(source, layers)
+
+
+def attach_holders(
+    stacks: "Collection[Stack]", just_imported: "str | None" = None, is_thorough: bool = False
+) -> bool:
+    """Find the names that hold an outdated value of these stacks, and attach each to its source.
+
+    Holders of a stack's present value can wait until that changes, unless ``is_thorough``.
+    ``just_imported`` names a module that has just run for the first time. If all the values are its
+    own, only the modules that have run since it began are searched. Returns whether any was found.
+    """
+    wanted: dict[int, object] = {}
+    new_replacements: dict[int, object] = {}
+    recent = None if just_imported is None else search.modules_since_start_of(just_imported)
+    recent_names = {namespace(module).get("__name__") for module in recent or ()}
+    with lock:
+        for stack in stacks:
+            values = [value for value, _ in stack.versions.values()]
+            for value in values:
+                if id(value) in versions.strangers and versions.strangers[id(value)].is_new:
+                    new_replacements[id(value)] = value
+            if not is_thorough and stack.layers and stack.is_in_force:
+                values = [value for value in values if value is not stack.installed()]
+            modules = [stack.module_name] if values else []
+            if stack.seeks_copies and not versions.is_shared_by_chance(stack.base):
+                values.append(stack.base)
+                modules.append(defining_module(stack.base))
+            wanted.update((id(value), value) for value in values)
+            if not recent_names.issuperset(modules):
+                recent = None
+    sought = wanted if recent is not None else {**new_replacements, **wanted}
+    found = search.holders(sought, recent or search.all_modules()) if sought else {}
+    has_attached = False
+    for key, value in sought.items():
+        slots = [slot for slot in found.get(key, ()) if _has_no_stack(slot)]
+        if recent is None:
+            provenance.note_strangers(slots, value)
+        if key in wanted:
+            has_attached |= _attach_all(slots, value, has_all_holders=recent is None)
+    for key in new_replacements.keys() & versions.strangers.keys():
+        versions.strangers[key].is_new = False
+    return has_attached
+
+
+def attach_latecomers(stacks: "Collection[Stack]", since: search.Moment) -> bool:
+    """Another thread's import may have copied a copy after the search, and before its update."""
+    with lock:
+        values = {key: version[0] for stack in stacks for key, version in stack.versions.items()}
+        values.update((id(stack.base), stack.base) for stack in stacks if stack.seeks_copies)
+    found = search.holders(values, since.modules_since() or search.all_modules()) if values else {}
+    has_attached = False
+    for key, slots in found.items():
+        has_attached |= _attach_all(list(filter(_has_no_stack, slots)), values[key], False)
+    return has_attached
+
+
+def layers_for(copy: Stack) -> Layers:
+    """The source's layers that a copy should have: those that it came with, and those for copies.
+
+    A spared module gets no new layer. Its patch may well call the copy, to reach the original.
+    """
+    source = copy.source
+    if source is None or not source.layers:
+        return ()
+    module = copy.module_name
+    is_namesake = copy.slot.name == source.slot.name
+    if copy.is_target or not any(layer.spares(module, is_namesake) for layer in source.layers):
+        return tuple(
+            layer
+            for layer in source.layers
+            if layer.reaches_copies
+            or (layer.reaches_namesakes and is_namesake)
+            or layer in copy.taken
+        )
+    innermost = effective(source.layers)[0]
+    is_new_replacement = innermost.record.verb.replaces and innermost not in copy.taken
+    if is_new_replacement and module in innermost.code_modules:
+        # The wrappers lie over the replacement. If that calls this copy, and the copy has them
+        # too, they run twice. So the copy gets the bare original.
+        return ()
+    return tuple(layer for layer in source.layers if layer in copy.taken)
+
+
+def _has_no_stack(slot: Slot) -> bool:
+    return slot.key not in by_slot or stack_at(slot) is None
+
+
+def _attach_all(slots: "list[Slot]", value: object, has_all_holders: bool) -> bool:
+    has_attached = False
+    sources = _sources(slots, value, has_all_holders) if slots else []
+    with lock:
+        for slot, source in zip(slots, sources, strict=True):
+            # Another thread may have been quicker, or have moved the name on.
+            if source and source.is_listed and slot.read() is value and _has_no_stack(slot):
+                copy = Stack(slot)
+                copy.enlist()
+                attach(copy, source)
+                has_attached = True
+        # The pass cannot see a copy that lies under patches of its own.
+        seekers = _Seekers(value)
+        for stack in list(by_base.get(id(value), ())) if seekers else ():
+            source = seekers.source_for(stack.slot)
+            if source is None or source is stack.source or stack in source.lineage():
+                continue
+            is_claimed = source.reaches_namesakes and source.slot.name == stack.slot.name
+            if not stack.reaches_copies and (stack.source is None or is_claimed):
+                attach(stack, source)
+                has_attached = True
+    return has_attached
+
+
+def _sources(slots: "list[Slot]", value: object, has_all_holders: bool) -> "list[Stack | None]":
+    """The rules in this module's docstring, for several holders of one value."""
+    if versions.is_shared_by_chance(value):
+        return [None] * len(slots)
+    with lock:
+        stacks = list(versions.by_value.get(id(value), ()))
+        seekers = _Seekers(value)
+        is_replacement = id(value) in versions.strangers
+        makers = (s for s in stacks if not versions.predates_patch(*s.versions[id(value)]))
+        maker = next(makers, None)
+    taken_from = provenance.settle(slots, value, has_all_holders) if is_replacement else {}
+    return [
+        seekers.namesake_of(slot) or taken_from.get(slot.key) or maker or seekers.source_for(slot)
+        for slot in slots
+    ]
+
+
+class _Seekers:
+    """The stacks that have a value as their base, and layers for its copies."""
+
+    def __init__(self, value: object) -> None:
+        self._value = value
+        stacks = {} if versions.is_shared_by_chance(value) else by_base.get(id(value), {})
+        layered = [stack for stack in stacks if stack.layers]
+        self._for_all = [stack for stack in layered if stack.reaches_copies]
+        self._for_name = {stack.slot.name: stack for stack in layered if stack.reaches_namesakes}
+
+    def __bool__(self) -> bool:
+        return bool(self._for_all or self._for_name)
+
+    def namesake_of(self, slot: Slot) -> "Stack | None":
+        return self._for_name.get(slot.name)
+
+    def source_for(self, slot: Slot) -> "Stack | None":
+        named_alike = (stack for stack in self._for_all if stack.slot.name == slot.name)
+        others = (stack for stack in self._for_all if not self._is_second_name(slot.name, stack))
+        return self.namesake_of(slot) or next(named_alike, None) or next(others, None)
+
+    def _is_second_name(self, name: str, stack: Stack) -> bool:
+        return under_own_patches(Slot(stack.slot.owner(), name)) is self._value

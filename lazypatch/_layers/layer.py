@@ -12,7 +12,10 @@ from lazypatch._target import Ref
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any
+    from typing import Any, Literal
+
+    # Whom a layer is for. "namesakes" are the copies that have the same name as the attribute.
+    Reach = Literal["own name", "namesakes", "all copies"]
 
 _NESTED = 0x10  # the flag of code that is defined inside a function
 
@@ -20,15 +23,34 @@ _NESTED = 0x10  # the flag of code that is defined inside a function
 class Layer:
     """A patch as it lies in one stack. ``payload`` is the patch's own, with a ref resolved."""
 
-    __slots__ = ("code_modules", "payload", "reaches_copies", "record", "spared_modules")
+    __slots__ = (
+        "_reading_modules",
+        "code_modules",
+        "payload",
+        "reaches_copies",
+        "reaches_namesakes",
+        "record",
+        "spared_modules",
+    )
 
-    def __init__(self, record: Record, payload: "Any", reaches_copies: bool) -> None:
+    def __init__(self, record: Record, payload: "Any", reach: "Reach") -> None:
         self.record = record
         self.payload = payload
-        self.reaches_copies = reaches_copies
+        self.reaches_copies = reach == "all copies"
+        self.reaches_namesakes = reach != "own name" and record.aliases == "name"
         self.code_modules = _code_modules(record, payload)
         # These modules keep the copies that they have, since the patch may well call them.
         self.spared_modules = {record.registrar, *self.code_modules} - {None}
+        is_read = self.reaches_namesakes and record.verb.replaces
+        self._reading_modules = (
+            _modules_reading(record.target.parts[-1], payload) if is_read else ()
+        )
+
+    def spares(self, module: object, is_namesake: bool) -> bool:
+        """Whether a copy in this module is to keep the value that it has."""
+        if is_namesake and self.reaches_namesakes:
+            return module in self._reading_modules
+        return module in self.spared_modules
 
     def apply(self, below: object, slot: Slot) -> object:
         """Return the raw value to store in ``slot``, given the raw value under this layer."""
@@ -84,8 +106,8 @@ class WrapLayer(Layer):
 class AroundLayer(Layer):
     __slots__ = ("_around",)
 
-    def __init__(self, record: Record, payload: "Any", reaches_copies: bool) -> None:
-        super().__init__(record, payload, reaches_copies)
+    def __init__(self, record: Record, payload: "Any", reach: "Reach") -> None:
+        super().__init__(record, payload, reach)
         # The record keeps the Around, and not the stack, which may be dropped after a reload.
         # That way undo also switches off the stand-ins that earlier executions have left behind.
         if not record.arounds or record.arounds[-1].wrapper is not payload:
@@ -107,10 +129,10 @@ LAYER_CLASSES: "dict[Verb, type[Layer]]" = {
 }
 
 
-def new_layer(record: Record, payload: object, reaches_copies: bool) -> Layer:
+def new_layer(record: Record, payload: object, reach: "Reach") -> Layer:
     if record.verb not in LAYER_CLASSES:
         raise Refusal(f"the verb {record.verb.name!r} has no class of layer")
-    return LAYER_CLASSES[record.verb](record, payload, reaches_copies)
+    return LAYER_CLASSES[record.verb](record, payload, reach)
 
 
 def switch_off(record: Record) -> None:
@@ -131,6 +153,19 @@ def defining_module(value: object) -> "str | None":
     return name if type(name) is str else None
 
 
+def own_name(value: object) -> "str | None":
+    """``value.__name__``, unless that would run Python code."""
+    if type(value) is FunctionType:
+        return value.__name__
+    if is_class(value):
+        return str(vars(type)["__name__"].__get__(value))
+    getter = class_attribute(type(value), "__name__")
+    if type(getter).__name__ == "getset_descriptor" and type(value).__module__ == "builtins":
+        return str(getter.__get__(value))
+    name = namespace(value).get("__name__")
+    return name if type(name) is str else None
+
+
 def _code_modules(record: Record, payload: "Any") -> "set[str | None]":
     """The modules whose code the payload runs. Under a decorator, there are several."""
     modules = {defining_module(payload)}
@@ -143,6 +178,15 @@ def _code_modules(record: Record, payload: "Any") -> "set[str | None]":
     if isinstance(record.payload, Ref):
         modules |= set(record.payload._target.modules[-1:]) - set(record.target.modules)
     return modules - {None}
+
+
+def _modules_reading(name: str, replacement: object) -> "set[object]":
+    """The modules whose global of this name the replacement, or a method of it, reads."""
+    parts = list(members(replacement).values()) if is_class(replacement) else [replacement]
+    functions = [part for part in parts if type(part) is FunctionType]
+    return {
+        each.__globals__.get("__name__") for each in functions if name in each.__code__.co_names
+    }
 
 
 def _stored_as_it_is(new: object, slot: Slot) -> object:

@@ -1,59 +1,146 @@
-"""Reading from a module's source where one of its names got its value."""
+"""Telling who took a replacement from a patched name, and who has it from elsewhere.
 
-import _ast
+Say ``m:f`` is replaced by ``fast.g``. Then ``from m import f`` and ``from fast import g`` give the
+same object, and undo must restore only the first. Whoever held the object before the patch is a
+stranger, and that needs no reading. A name that appeared later is settled in the cheapest way:
+
+1. If its file mentions no other name of the object, then it took the object under the name that it
+   has. So it goes the same way as the other names like it.
+2. Otherwise the file is parsed, and the statement that binds the name is followed.
+3. That may lead nowhere, as with ``kind = type(model)``. Then it is a copy if it has the target's
+   name, and a stranger if it has the replacement's. Any other name counts as a copy.
+"""
+
 import sys
 
-from lazypatch._cpython import absolute_name, is_module, namespace
-from lazypatch._source import reading, syntax
+from lazypatch._cpython import FunctionType, is_module, namespace
+from lazypatch._layers import versions
+from lazypatch._layers.layer import defining_module, own_name
+from lazypatch._layers.stack import Stack, by_slot
+from lazypatch._slot import Slot
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any
+    from collections.abc import Iterator
+
+    Verdicts = dict[tuple[int, str], Stack | None]  # by the key of a slot; None for a stranger
 
 
-def sources(module: object, name: str) -> "list[tuple[object, str]] | None":
-    """The modules and names that the value may have been taken from, the likeliest first.
-
-    Empty if it is defined here, and None if the source does not tell.
-    """
-    names = namespace(module)
-    tree = reading.tree_of(names, asks_loader=False)
-    if tree is None:
-        return None
-    statements = syntax.bindings([tree], name)
-    if statements and all(isinstance(node, syntax.DEFINITIONS) for node in statements):
-        return []
-    if not statements:  # a star import, perhaps
-        statements = [node for node in syntax.in_scope(tree) if isinstance(node, _ast.ImportFrom)]
-    found = [
-        (holder, attribute)
-        for statement in reversed(statements)
-        for holder, attribute in _candidates(statement, names, name)
-        if is_module(holder) and attribute in namespace(holder)
-    ]
-    return found or None
+def note_strangers(holders: "list[Slot]", value: object) -> None:
+    """In the search right after the patch, all holders in older modules are strangers."""
+    strangers = versions.strangers.get(id(value))
+    if strangers is not None and strangers.is_new and strangers.stored_at is not None:
+        newer = strangers.stored_at.modules_since()
+        if newer is not None:
+            ids = set(map(id, newer))
+            for slot in holders:
+                if slot.key[0] not in ids:
+                    strangers.add(slot)
+            strangers.stored_at = None
 
 
-def _candidates(statement: "Any", names: "dict[str, Any]", name: str) -> "list[tuple[object, str]]":
-    """Understands ``from m import f``, ``f = m.f`` and ``f = g``."""
-    if isinstance(statement, _ast.ImportFrom):
-        source = absolute_name(statement.module or "", statement.level, names)
-        return [
-            (sys.modules.get(source), name if alias.name == "*" else alias.name)
-            for alias in statement.names
-            if (alias.asname or alias.name) in (name, "*")
-        ]
-    value = getattr(statement, "value", None)
-    if isinstance(value, _ast.Attribute):
-        return [(_evaluate(value.value, names), value.attr)]
-    if isinstance(value, _ast.Name):
-        holder = names.get("__name__", "") if value.id in names else "builtins"
-        return [(sys.modules.get(holder), value.id)]
-    return []
+def settle(holders: "list[Slot]", value: object, has_all_holders: bool) -> "Verdicts":
+    """The stack from which each of these holders of a replacement took it."""
+    strangers = versions.strangers.get(id(value))
+    if strangers is None:
+        return {}
+    unknown = [slot for slot in holders if slot not in strangers]
+    if not unknown:
+        return {}
+    verdicts = _Inquiry(value, strangers).settle(unknown, has_all_holders)
+    for slot in unknown:
+        if verdicts[slot.key] is None:
+            strangers.add(slot)
+    return verdicts
 
 
-def _evaluate(node: "Any", names: "dict[str, Any]") -> object:
-    """What ``a.b.c`` stands for, read raw."""
-    if isinstance(node, _ast.Attribute):
-        return namespace(_evaluate(node.value, names)).get(node.attr)
-    return names.get(getattr(node, "id", ""))
+class _Inquiry:
+    """The questions about the holders of one replacement."""
+
+    def __init__(self, value: object, strangers: versions.Strangers) -> None:
+        self._value = value
+        self._strangers = strangers
+        self._stacks = list(versions.by_value.get(id(value), ()))
+        self._verdicts: Verdicts = {}
+        code = value.__code__ if type(value) is FunctionType else None
+        self._own_names = (own_name(value), code and code.co_name)
+        # If the patch applied during an import, the older modules have not been searched till now.
+        moment = strangers.stored_at
+        newer = None if moment is None else moment.modules_since()
+        self._newer_ids = None if newer is None else set(map(id, newer))
+        self._targets: dict[str, list[Stack]] = {}
+        for stack in self._stacks:
+            self._targets.setdefault(stack.slot.name, []).append(stack)
+
+    def settle(self, holders: "list[Slot]", has_all_holders: bool) -> "Verdicts":
+        from lazypatch._source import origins
+
+        ways: dict[str, set[Stack | None]] = {name: {None} for name in self._strangers.names()}
+        for stack in self._stacks:
+            for name in _names_in_tree(stack):
+                ways.setdefault(name, set()).add(stack)
+        names = {*ways, *(slot.name for slot in holders)}
+        told_by_name = []
+        for slot in holders:
+            if self._is_definition(slot):
+                self._verdicts[slot.key] = None
+            elif has_all_holders and not origins.mentions(slot.owner(), names, slot.name):
+                told_by_name.append(slot)
+                continue
+            ways.setdefault(slot.name, set()).add(self._verdict(slot))
+        for slot in told_by_name:
+            if len(ways.get(slot.name, ())) == 1 and not self._is_old(slot):
+                (self._verdicts[slot.key],) = ways[slot.name]
+            elif slot.name in ways:
+                self._verdict(slot)
+            else:
+                self._verdicts[slot.key] = self._guess(slot)
+        return self._verdicts
+
+    def _verdict(self, slot: Slot) -> "Stack | None":
+        if slot in self._strangers or self._is_definition(slot):
+            return None
+        if slot.key not in self._verdicts:
+            self._verdicts[slot.key] = self._guess(slot)  # which also ends a circle of imports
+            self._verdicts[slot.key] = self._follow(slot)
+        return self._verdicts[slot.key]
+
+    def _follow(self, slot: Slot) -> "Stack | None":
+        from lazypatch._source import origins
+
+        found = origins.origins_of(slot.owner(), slot.name)
+        for origin in (Slot(module, name) for module, name in found if is_module(module)):
+            stacks = [s for s in list(by_slot.get(origin.key, ())) if origin.is_same(s.slot)]
+            for stack in (each for newest in reversed(stacks) for each in newest.lineage()):
+                if id(self._value) in stack.versions:
+                    return stack
+            if any(stack.top.base is self._value for stack in stacks):
+                return None  # it is the replacement's own name, which has been patched since
+            if origin.read() is self._value and not origin.is_same(slot):
+                return self._verdict(origin)
+        return self._guess(slot)
+
+    def _guess(self, slot: Slot) -> "Stack | None":
+        stacks = self._targets.get(slot.name)
+        if stacks is None:
+            if slot.name in self._own_names or self._is_old(slot) or len(self._targets) > 1:
+                return None
+            stacks = self._stacks
+        # Several stacks on one attribute come from executions of its module. The newest is meant.
+        modules = {stack.module_name for stack in stacks}
+        return stacks[-1] if len(modules) == 1 else None
+
+    def _is_definition(self, slot: Slot) -> bool:
+        if slot.owner() is sys.modules["builtins"]:
+            return True
+        module = namespace(slot.owner()).get("__name__")
+        return slot.name in self._own_names and module == defining_module(self._value)
+
+    def _is_old(self, slot: Slot) -> bool:
+        return self._newer_ids is not None and slot.key[0] not in self._newer_ids
+
+
+def _names_in_tree(stack: Stack) -> "Iterator[str]":
+    yield stack.slot.name
+    for copy in list(stack.copies):
+        yield from _names_in_tree(copy)

@@ -1,32 +1,45 @@
 """A stack is the layers on one attribute, with the values that have been built from them.
 
 A value is never changed in place. Whenever a layer comes or goes, the new value is built up from
-the original again, so patches can be undone in any order. ``change`` does that, and is the only
-module to call ``commit``.
+the original again, so patches can be undone in any order.
+
+Stacks on modules form trees. A copy is a stack too: its ``source`` is the stack from which it took
+its value, and it may have layers of its own over that value, or none::
+
+    p.core:f        the definition, with the layers that reach all copies
+      p.api:f       `from p.core import f`, with a replacement for this name alone
+        p:f         `from p.api import f`, with no layers
+      user:run      `from p.core import f as run`
+
+A stack has at most one source, and keeps it. A change therefore flows only down the tree, and when
+all layers are gone, each name holds the original of its tree's top. ``copies`` finds the sources,
+and ``change`` is the only module to change a stack.
 """
 
 import _weakref
 
-from lazypatch._errors import Refusal
+from lazypatch._cpython import namespace
+from lazypatch._errors import NotYet, Refusal
 from lazypatch._layers.descriptors import bind, forward_to_base
 from lazypatch._layers.layer import Layer
 from lazypatch._registry import Record, lock
-from lazypatch._slot import ABSENT, Slot, hold_weakly
+from lazypatch._slot import ABSENT, Slot, hold_weakly, mro
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Hashable
+    from collections.abc import Callable, Hashable, Iterator
     from typing import Any, TypeVar
 
     K = TypeVar("K", bound=Hashable)
 
 Layers = tuple[Layer, ...]
 
-# The stacks that have layers, by their slot's key. A slot has several if, between two patches, its
-# module ran again or other code overwrote it. At most one of them is in force.
+# Every stack that is in use, by its slot's key. A slot has several if its module ran again, or
+# other code overwrote it, between two patches. At most one of them is in force.
 by_slot: "dict[tuple[int, str], dict[Stack, None]]" = {}
-by_value: "dict[int, dict[Stack, None]]" = {}  # stacks on modules, by the id of each version
-inheriting: "dict[str, dict[Stack, None]]" = {}  # stacks on names that the owner only inherits
+by_base: "dict[int, dict[Stack, None]]" = {}  # those on modules, by the id of their base
+# Those on a name that the owner only inherits, under the key of that name in each base class.
+inheriting: "dict[tuple[int, str], dict[Stack, None]]" = {}
 
 
 class LayerFailure(Exception):
@@ -48,59 +61,41 @@ class Conflict(Refusal):
         )
 
 
-class Version:
-    """A value that a module's attribute has had, of which other modules may hold copies."""
-
-    __slots__ = ("layers", "modules_before", "predates_patch", "value")
-
-    def __init__(self, value: object, layers: Layers) -> None:
-        self.value = value
-        self.layers = layers  # from which it was built; none for the original
-        top = effective(layers)[-1:]
-        # True for a replacement. It existed before the patch, so not all who hold it are copies.
-        self.predates_patch = bool(top) and not top[0].made(value)
-        # For such a value, until the next search: how many modules were loaded when it was stored.
-        self.modules_before: int | None = None
-
-
-class Copy:
-    """Another module's name for one of a stack's values."""
-
-    __slots__ = ("is_target", "layers", "slot", "version")
-
-    def __init__(self, slot: Slot, version: Version, is_target: bool = False) -> None:
-        self.slot = slot
-        self.version = version
-        # Not always those of the version: the same replacement can be on top of different layers.
-        self.layers = version.layers
-        self.is_target = is_target  # a patch spells this name, so it is never spared
-
-
 class Stack:
     """The original, at most one replacement, then wrappers from the inside out."""
 
+    layers: Layers = ()  # in the order in which they came; see effective()
+    revision = 0  # goes up with each change; see the docstring of `change`
+    is_listed = False  # whether it is in the tables above
+    users = 0  # how many changes are under way on it. Until they are over, it stays listed.
+    module_ran_again = False  # a reload or a new import has made another original
+    source: "Stack | None" = None
+    taken: Layers = ()  # those of the source's layers that are in the value under this stack
+    is_target = False  # a patch that lies on a source spells this name, so it is never spared
+    seeks_copies = False  # it has gained a layer for copies, and they have yet to be sought
+    # The base, and what each series of layers has given on it, so that no decorator runs in vain.
+    _built: "tuple[object, dict[Layers, Callable[[], object]]] | None" = None
+    _heir_keys: "tuple[tuple[int, str], ...]" = ()
+
     def __init__(self, slot: Slot, served: object = ABSENT) -> None:
         self.slot = slot
+        self.module_name = (
+            namespace(slot.owner()).get("__name__") if slot.kind == "module" else None
+        )
         self.original = slot.read()  # ABSENT if the name is inherited, lazy or added
         self.served = served  # what __getattr__ gives, for a lazy name
-        self.layers: Layers = ()  # in the order in which they came; see effective()
-        self.revision = 0  # goes up with each change; see the docstring of `change`
         self.installed = self._hold(self.original)  # gives the value that we last stored
-        self.module_ran_again = False  # a reload or a new import has made another original
-        # These three are for a module's attribute only; `copies` explains them.
-        self.versions: dict[int, Version] = {}  # by the id of the value
-        self.copies: dict[tuple[int, str], Copy] = {}  # by the key of their slot
-        self.unrelated_holders: dict[tuple[tuple[int, str], int], Slot] = {}  # by key and value id
-        # What each series of layers has given on the present base, so no decorator runs in vain.
-        self._products: dict[Layers, Callable[[], object]] = {}
-        self._built_on: object = ABSENT
+        self.copies: dict[Stack, None] = {}  # the stacks whose source this is
+        # The values that its layers have made and that someone may hold, by id, each with those
+        # layers. `versions` writes this.
+        self.versions: dict[int, tuple[object, Layers]] = {}
 
     @property
     def base(self) -> "Any":
         """The raw value under the layers."""
         if self.original is not ABSENT:
             return self.original
-        inherited = self.slot.inherited()
+        inherited = ABSENT if self.slot.kind == "module" else self.slot.inherited()
         return self.served if inherited is ABSENT else inherited
 
     @property
@@ -111,24 +106,58 @@ class Stack:
     @property
     def is_outdated(self) -> bool:
         """Whether the value under the layers has changed since they were built."""
-        return self._built_on is not self.base
+        return self._built is None or self._built[0] is not self.base
+
+    @property
+    def reaches_copies(self) -> bool:
+        return any(layer.reaches_copies for layer in self.layers)
+
+    @property
+    def reaches_namesakes(self) -> bool:
+        return any(layer.reaches_namesakes for layer in self.layers)
+
+    def lineage(self) -> "Iterator[Stack]":
+        """This stack, then its source, and so on up to the top of the tree."""
+        stack: Stack | None = self
+        while stack is not None:
+            yield stack
+            stack = stack.source
+
+    @property
+    def top(self) -> "Stack":
+        return self if self.source is None else self.source.top
+
+    def patches_in(self, layers: Layers) -> "set[Record]":
+        """The patches in the value that these layers give, with those that come from the source."""
+        below = self._patches_below()
+        is_replaced = any(layer.record.verb.replaces for layer in effective(layers, below))
+        return {layer.record for layer in layers} | (set() if is_replaced else below)
+
+    def _patches_below(self) -> "set[Record]":
+        source = self.source
+        return set() if source is None else source.patches_in(self.taken)
 
     def build(self, layers: Layers) -> object:
         """The raw value for these layers. Runs decorators, so the lock must not be held."""
-        base = self.base
-        if base is not self._built_on:
-            self._products, self._built_on = {}, base
-        products = self._products
-        active = effective(layers)
-        if not active or (base is ABSENT and not active[0].record.verb.replaces):
-            return self.original  # there is no layer, or nothing to wrap
+        if not layers:
+            return self.original
+        base, built = self.base, self._built
+        if built is None or built[0] is not base:
+            built = self._built = base, {}
+        active, products = effective(layers, self._patches_below()), built[1]
+        if not active:
+            return base
+        if base is ABSENT and not active[0].record.verb.replaces:
+            return ABSENT  # there is nothing to wrap
         value = ABSENT
         for depth, layer in enumerate(active, 1):
             held = products.get(active[:depth])
-            product = None if held is None else held()
-            if product is None:
+            product = ABSENT if held is None else held()
+            if product is ABSENT:
                 try:
                     product = layer.apply(self._bottom(base) if depth == 1 else value, self.slot)
+                except NotYet:
+                    raise
                 except Exception as error:
                     raise LayerFailure(layer.record, error) from None
                 products[active[:depth]] = self._hold(product)
@@ -137,65 +166,70 @@ class Stack:
 
     def commit(self, layers: Layers, value: object) -> None:
         """Take these layers, and store their value unless other code has overwritten ours."""
-        if (layers and not self.layers) or self.is_in_force:
+        if self.is_in_force:
             self.slot.write(value)
             self.installed = self._hold(value)
-        if layers and not self.layers:
-            self._enlist()
         self.layers = layers
         self.revision += 1
-        live = set(layers)
-        self._products = {
-            key: held for key, held in self._products.copy().items() if live >= {*key}
-        }
-        if not layers:
-            self._delist()
+        if self._built is not None:
+            live, products = set(layers), self._built[1]
+            for key in list(products):
+                if not live.issuperset(key):
+                    del products[key]
 
-    def version(self, value: object, layers: Layers) -> Version:
-        """The version for this value, which is made if it is new."""
-        known = self.versions.get(id(value))
-        if known is None:
-            known = self.versions[id(value)] = Version(value, layers)
-            by_value.setdefault(id(value), {})[self] = None
-        return known
+    def attach(self, source: "Stack", taken: Layers) -> None:
+        """Make this stack a copy of ``source``."""
+        if self.source is not None:
+            del self.source.copies[self]
+        self.source, self.taken = source, taken
+        source.copies[self] = None
+        self.revision += 1
 
-    def rebase(self, value: object) -> None:
-        """Put another value under the layers: the old one was a copy, and its source changed."""
+    def rebase(self, value: object, taken: Layers) -> None:
+        """Put another value under the layers, because the source has changed."""
+        _discard(by_base, id(self.base), self)
         if self.original is ABSENT:
             self.served = value
         else:
             self.original = value
+        by_base.setdefault(id(value), {})[self] = None
+        self.taken = taken
         self.revision += 1
 
-    def keep_as_original(self, cached: object) -> None:
-        """A lazy name's module has cached its value. Undo is to put that back, not to delete it."""
+    def keep_cached(self, cached: object) -> None:
+        """A lazy name's module has cached its value. Undo is to leave the name in place."""
+        if self.original is ABSENT and cached is not ABSENT:
+            self.original = self.served
+            if self.installed() is ABSENT:
+                self.installed = self._hold(cached)
+
+    def enlist(self) -> None:
+        slot = self.slot
+        self.is_listed = True
+        by_slot.setdefault(slot.key, {})[self] = None
+        if slot.kind == "module":
+            by_base.setdefault(id(self.base), {})[self] = None
+            return
+        owner = slot.owner()
         if self.original is ABSENT:
-            self.original = cached
+            bases = mro(owner)[1:] if slot.kind == "class" else mro(type(owner))
+            self._heir_keys = tuple((id(base), slot.name) for base in bases)
+            for key in self._heir_keys:
+                inheriting.setdefault(key, {})[self] = None
+        if type(slot.owner) is _weakref.ref:
+            self._on_death = _weakref.ref(owner, lambda _: self.delist())
 
-    def add_target_copy(self, named: Slot) -> None:
-        """A patch spelt a re-export and lies here, on the definition. Make that name follow."""
+    def delist(self) -> None:
         with lock:
-            version = self.versions.get(id(under_own_patches(named)))
-            if version is not None:
-                self.copies[named.key] = Copy(named, version, is_target=True)
-
-    def forget_versions(self) -> None:
-        """Drop the values that no known name holds; call after all copies have been found."""
-        current = self.versions.get(id(self.installed()))
-        if current is not None and current.layers and self.is_in_force:
-            current.layers = self.layers  # what a copy that is taken from now on comes with
-        held = {id(copy.version.value) for copy in self.copies.values()}
-        held |= {id(self.base), id(self.installed())}
-        for key in list(self.versions):
-            if key not in held or not self.layers:
-                del self.versions[key]
-                _discard(by_value, key, self)
-
-    def drop_lost_copies(self) -> None:
-        """Forget the copies whose module is gone, or that other code has overwritten."""
-        for key, copy in self.copies.copy().items():
-            if under_own_patches(copy.slot) is not copy.version.value:
-                del self.copies[key]
+            self.is_listed = False
+            _discard(by_slot, self.slot.key, self)
+            if self.slot.kind == "module":
+                _discard(by_base, id(self.base), self)
+            for key in self._heir_keys:
+                _discard(inheriting, key, self)
+            if self.source is not None:
+                del self.source.copies[self]
+                self.source = None
 
     def _bottom(self, base: object) -> object:
         """What the innermost layer is given. An inherited value has to be made to fit first."""
@@ -206,24 +240,16 @@ class Stack:
         return bind(base, self.slot.owner())
 
     def _hold(self, value: object) -> "Callable[[], object]":
+        """A function that gives the value, or ABSENT once the value is gone."""
+        if self.slot.kind != "instance" or value is None:
+            return lambda: value
         # A method on an instance is bound to it, so holding the method would keep it alive.
-        return hold_weakly(value) if self.slot.kind == "instance" else lambda: value
-
-    def _enlist(self) -> None:
-        by_slot.setdefault(self.slot.key, {})[self] = None
-        if self.original is ABSENT and self.slot.kind != "module":
-            inheriting.setdefault(self.slot.name, {})[self] = None
-        if self.slot.kind != "module" and type(self.slot.owner) is _weakref.ref:
-            self._on_death = _weakref.ref(self.slot.owner(), lambda _: self._delist())
-
-    def _delist(self) -> None:
-        with lock:
-            _discard(by_slot, self.slot.key, self)
-            _discard(inheriting, self.slot.name, self)
+        held = hold_weakly(value)
+        return lambda: ABSENT if (alive := held()) is None else alive
 
 
 def stack_at(slot: Slot) -> "Stack | None":
-    """The stack whose value the attribute holds now."""
+    """The stack whose value the attribute holds now. It may be a mere copy, with no layers."""
     stacks = by_slot.get(slot.key)
     if stacks:
         owner, raw = slot.owner(), slot.read()
@@ -239,16 +265,22 @@ def under_own_patches(slot: Slot) -> object:
     return slot.read() if above is None else above.original
 
 
-def effective(layers: Layers) -> Layers:
-    """The layers that take part, from the inside out: the last replacement, each wrapper once."""
-    if len(layers) < 2:
+def effective(layers: Layers, below: "set[Record] | tuple[()]" = ()) -> Layers:
+    """The layers that take part, from the inside out: the last replacement, each wrapper once.
+
+    ``below`` are the patches that the base has already. A patch on a re-export lies both on the
+    definition and on the name that it spells. The second layer takes part only if the first does
+    not get through, as when a name between the two has a replacement of its own.
+    """
+    if len(layers) < 2 and not below:
         return layers
     ordered = sorted(layers, key=lambda layer: (layer.record.order, layer.record.serial))
     active = [layer for layer in ordered if layer.record.verb.replaces][-1:]
+    hides_base = bool(active) and active[0].record not in below
     for layer in ordered:
         if not layer.record.verb.replaces and not any(map(layer.repeats, active)):
             active.append(layer)
-    return tuple(active)
+    return tuple(layer for layer in active if hides_base or layer.record not in below)
 
 
 def check_conflict(layers: Layers, new: Layer) -> None:

@@ -14,7 +14,6 @@ from lazypatch._cpython import is_module, namespace
 from lazypatch._errors import PatchError
 from lazypatch._lookup import traps
 from lazypatch._lookup.traps import fetch, getter_of, import_path
-from lazypatch._registry import lock
 from lazypatch._slot import ABSENT, class_attribute
 
 ASLEEP = object()  # stands for the value of a lazy name that has not been asked for
@@ -140,10 +139,9 @@ def _fetch_unless_defined_elsewhere(module: object, name: str) -> object:
     try:
         return _fetch_without_imports(module, name)
     except ImportBanned as attempt:
-        with lock:
-            from lazypatch._source.reading import tree_of
-            from lazypatch._source.syntax import creates
-        if creates(tree_of({"__file__": attempt.file}), name):
+        from lazypatch._source.origins import creates
+
+        if creates({"__file__": attempt.file}, name):
             raise
     return fetch(module, name)
 

@@ -5,7 +5,6 @@ from lazypatch._layers.descriptors import bind
 from lazypatch._layers.ownership import under_patches
 from lazypatch._layers.stack import under_own_patches
 from lazypatch._lookup.walk import ImportingWalk
-from lazypatch._registry import lock
 from lazypatch._slot import ABSENT, class_attribute
 from lazypatch._target import Target
 
@@ -26,8 +25,8 @@ def original_of(target: Target) -> object:
 
 
 def fingerprint_of(target: Target) -> str:
-    with lock:
-        from lazypatch._lookup.fingerprint import fingerprint
+    from lazypatch._lookup.fingerprint import fingerprint
+
     try:
         return fingerprint(_walk(target))
     except Refusal as refusal:
@@ -35,7 +34,7 @@ def fingerprint_of(target: Target) -> str:
 
 
 def _walk(target: Target) -> ImportingWalk:
-    walk = ImportingWalk(target, unpatched=True)
+    walk = ImportingWalk(target, as_of=0)
     if walk.status != "found":  # a class on the path is replaced, and only the new one has it
         walk = ImportingWalk(target)
     if walk.status == "waiting":

@@ -9,18 +9,21 @@ the import is tried again.
 import sys
 
 from lazypatch import _cpython, _registry, _watching
-from lazypatch._cpython import namespace
-from lazypatch._errors import PatchError, Refusal, describe
+from lazypatch._errors import NotYet, PatchError, Refusal, describe
 from lazypatch._lookup.walk import ImportingWalk
 from lazypatch._registry import Record, lock
 from lazypatch._target import Ref, Target
 
+# A ref's module can import another target, whose ref then nests inside it. We stop while there is
+# still room to say so: an error at the very limit could not even be worded.
+_FRAMES_FOR_AN_IMPORT = 100
 
-class NotYet(Exception):
+
+class RefNotYet(NotYet):
     """The ref needs a module that is still executing."""
 
     def __init__(self, module: str, leftovers: "tuple[Record, ...]" = ()) -> None:
-        self.module = module
+        super().__init__(module)
         # The patches that the failed import has registered. The next try registers them again.
         self.leftovers = leftovers
 
@@ -36,6 +39,11 @@ def resolve(record: Record) -> object:
     if not isinstance(ref, Ref):
         return ref
     before = set(sys.modules) if needs_import(record) else None
+    if before is not None and _cpython.frames_left() < _FRAMES_FOR_AN_IMPORT:
+        raise Refusal(
+            f"{ref!r} comes at the end of too long a chain of imports and refs; "
+            "raise the limit with sys.setrecursionlimit(), or import one of those modules first"
+        )
     with lock:
         last_serial = next(reversed(_registry.records), record).serial
     try:
@@ -50,11 +58,11 @@ def resolve(record: Record) -> object:
         if awaited is not None:
             newer = [other for other in list(_registry.records) if other.serial > last_serial]
             leftovers = tuple(other for other in newer if other.registrar not in sys.modules)
-            raise NotYet(awaited, leftovers) from None
+            raise RefNotYet(awaited, leftovers) from None
         raise Refusal(f"{ref!r} cannot be imported: {describe(error)}") from error
     # Even a name that is there already may be bound again before its module ends.
     if _watching.is_running(walk.module_name, walk.module) and not record.is_early:
-        raise NotYet(walk.module_name)
+        raise RefNotYet(walk.module_name)
     if walk.status != "found":
         raise Refusal(f"{ref!r} is not there: {walk.problem()}")
     value = getattr(walk.owner, walk.name)
@@ -74,31 +82,12 @@ def _walk(target: Target, folder: "str | None") -> ImportingWalk:
 
 def _unfinished_cause(error: BaseException, record: Record) -> "str | None":
     """The running module that explains this error, if one does."""
-    cause: BaseException | None = error
-    seen = set()
-    while cause is not None and id(cause) not in seen:
-        seen.add(id(cause))
-        name = None
-        if isinstance(cause, AttributeError):
-            name = namespace(cause.obj).get("__name__")
-            if _is_running(f"{name}.{cause.name}"):  # not yet an attribute of its package
-                return f"{name}.{cause.name}"
-        elif isinstance(cause, ImportError):
-            name = cause.name
-        if _is_running(name):
-            return name
-        cause = cause.__cause__ or cause.__context__
-    if isinstance(error, (ModuleNotFoundError, SyntaxError)):
-        return None
+    blamed = _watching.running_module_blamed_by(error)
+    if blamed is not None or isinstance(error, (ModuleNotFoundError, SyntaxError)):
+        return blamed
     # A half-run package can cause any error, such as a KeyError from a registry that it has yet to
     # fill. So before the error counts, the target's packages get to finish.
-    return next(filter(_is_running, reversed(record.target.modules)), None)
-
-
-def _is_running(name: object) -> bool:
-    return (
-        type(name) is str and name in sys.modules and _watching.is_running(name, sys.modules[name])
-    )
+    return next(filter(_watching.is_loaded_and_running, reversed(record.target.modules)), None)
 
 
 def _note_orphans(before: "set[str]") -> None:

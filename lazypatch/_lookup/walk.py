@@ -5,7 +5,7 @@ import sys
 from lazypatch import _cpython, _registry, _watching
 from lazypatch._cpython import is_module, namespace
 from lazypatch._errors import suggest
-from lazypatch._layers.ownership import under_patches
+from lazypatch._layers.ownership import before_patch
 from lazypatch._lookup import lazy
 from lazypatch._slot import ABSENT, Slot, class_attribute, describe_owner, is_class, members, mro
 from lazypatch._target import Target
@@ -46,14 +46,14 @@ class Walk:
         ends_at_module: bool = False,
         finished: "dict[str, object] | None" = None,
         lazy_use: "tuple[object, str, object] | None" = None,
-        unpatched: bool = False,
+        as_of: "int | None" = None,
     ) -> None:
         """``finished`` holds modules, by name, to take for finished whatever importlib says.
 
         ``lazy_use`` is a module, one of its lazy names, and the value that it has just served. With
-        ``unpatched``, the path runs through the originals of replaced classes.
+        ``as_of``, the path runs through classes as the patches with a lower serial have left them.
         """
-        self._unpatched = unpatched
+        self._as_of = as_of
         self._finished = finished or {}
         self._lazy_use = lazy_use
         parts = target.parts
@@ -124,8 +124,9 @@ class Walk:
                 return "waiting"
             could_be_module = must_be_module or (in_package and split is None)
             return "no module" if could_be_module else "no owner"
-        if self._unpatched and is_class(original := under_patches(self.slot, self.served)):
-            value = original
+        if self._as_of is not None:
+            earlier = before_patch(self.slot, self.served, self._as_of)
+            value = earlier if is_class(earlier) else value
         self.path_ids += (id(value),)
         self.owner = _unproxied(value)
         return "found"
@@ -233,6 +234,6 @@ def _has_scoped_dummy(name: str) -> bool:
 def _submodules(package: object) -> "list[str]":
     try:
         from pkgutil import iter_modules
-    except ImportError:  # the failure is inside one of the modules that pkgutil needs
+    except (AttributeError, ImportError):  # one of the modules that pkgutil needs is half run
         return []
     return [found.name for found in iter_modules(namespace(package).get("__path__") or [])]

@@ -17,24 +17,39 @@ _PAST_THE_HOOK = (
     "{module} was loaded past the import hook, as spec_from_file_location does, and is unpatched; "
     "import it by name, or patch the loaded module with (module, {name!r})"
 )
+_ADDED = (
+    "the name did not exist, so the patch has added it; "
+    "if it was meant to replace something, upstream has renamed or removed that"
+)
 
 
-def verify() -> Report:
+def verify(lists_added: bool = False) -> Report:
+    """``lists_added`` is for ``check``. A running program has no use for that finding."""
     records = [record for record in list(_registry.records) if record.state != "undone"]
-    findings, in_force = [], []
+    findings = []
+    in_force: dict[Record, Stack] = {}
     for record in records:
-        found = _examine(record)
+        with _registry.lock:  # so that no other thread is half way through storing a value
+            found = _examine(record)
+            if found is None and record.state == "applied" and record.stacks:
+                in_force[record] = record.stacks[-1]
         if found is not None:
             findings.append(Finding(found[0], record.patch, found[1]))
-        elif record.state == "applied" and record.stacks:
-            in_force.append(record)
-    for record in in_force:
-        detail = recursion.find(record)
+    for record, stack in in_force.items():
+        if lists_added and _was_added(record, stack):
+            findings.append(Finding("added", record.patch, _ADDED))
+        detail = recursion.find(stack)
         if detail is not None:
             findings.append(Finding("recursion", record.patch, detail))
     for record, detail in stale.find(in_force):
         findings.append(Finding("stale", record.patch, detail))
     return Report(findings, (record.patch for record in records))
+
+
+def _was_added(record: Record, stack: Stack) -> bool:
+    """A name in a dummy does not count: there was no upstream that could have had it."""
+    origin = namespace(namespace(stack.slot.owner()).get("__spec__")).get("origin")
+    return record.verb.replaces and stack.base is ABSENT and origin != "lazypatch dummy"
 
 
 def _examine(record: Record) -> "tuple[str, str] | None":
@@ -53,10 +68,12 @@ def _examine_pending(record: Record) -> "tuple[str, str]":
         return "pending", "no import has needed this dummy so far; there is nothing to do"
     if record.is_for_program:
         return "pending", "the program has not defined this name; check the spelling"
+    if record in _registry.being_applied:
+        return "pending", "it is being applied at this moment; verify again when that is over"
     awaited = record.ref_waits_for
     if awaited is not None:
         if _watching.is_running(awaited, sys.modules.get(awaited)):
-            return "pending", f"its ref waits for {awaited}; verify after that import ends"
+            return "pending", f"it waits for {awaited}; verify after that import ends"
         return "missed", f"its ref needs {awaited}, whose import failed; mend that import"
     walk = PassiveWalk(record.target, ends_at_module=record.verb.targets_module)
     if (
@@ -89,9 +106,10 @@ def _examine_applied(record: Record) -> "tuple[str, str] | None":
     stack: Stack = record.stacks[-1]
     if record.is_early and stack.slot.kind == "module" and stack.slot.read() is ABSENT:
         return None  # the module has used the name and deleted it
+    stays_on_class = bool(record.path_ids) and not record.follow
     if stack.base is ABSENT and stack.installed() is ABSENT:
         return "missed", "the patch that added this name is undone, so there is nothing to wrap"
-    if record.target.owner is None and not record.is_for_program:
+    if record.target.owner is None and not record.is_for_program and not stays_on_class:
         # First the name as it is spelt. Then, below, the attribute on which the layer lies, which
         # is another one for a re-export.
         walk = PassiveWalk(record.target)
@@ -113,16 +131,15 @@ def _carries(walk: Walk, record: Record) -> bool:
     if walk.status != "found":
         return False
     slot = walk.slot
-    value = slot.read()
-    above = stack_at(slot)
-    if above in record.stacks:
-        return True
-    for stack in record.stacks:
-        for held in (value, ABSENT if above is None else above.original):
-            version = stack.versions.get(id(held))
-            if version is not None and any(layer.record is record for layer in version.layers):
-                return True
-    return False
+    stack = stack_at(slot)
+    if stack is not None:
+        return record in stack.patches_in(stack.layers)
+    key = id(slot.read())  # a copy that no search has found yet
+    return any(
+        record in each.patches_in(each.versions[key][1])
+        for each in record.stacks
+        if key in each.versions
+    )
 
 
 def _has_applied_there(walk: Walk, record: Record) -> bool:

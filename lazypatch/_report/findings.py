@@ -9,7 +9,7 @@ if TYPE_CHECKING:
 
 FORMAT = 1  # of the JSON report, which users store
 PROBLEMS = ("failed", "missed", "displaced", "recursion")  # these make a report not ok
-KINDS = (*PROBLEMS, "stale", "pending")
+KINDS = (*PROBLEMS, "stale", "added", "pending")
 
 
 class Finding:

@@ -9,9 +9,9 @@ import gc
 import sys
 
 from lazypatch._cpython import FunctionType, is_module, namespace
-from lazypatch._layers.copies import is_shared_by_chance, reaching_copies
 from lazypatch._layers.ownership import declared_module
 from lazypatch._layers.stack import Stack, by_slot, effective
+from lazypatch._layers.versions import is_shared_by_chance
 from lazypatch._registry import Record
 from lazypatch._slot import ABSENT, is_class, is_immutable, members, mro
 
@@ -36,10 +36,10 @@ _CURES = {
 }
 
 
-def find(records: "list[Record]") -> "Iterator[tuple[Record, str]]":
+def find(in_force: "dict[Record, Stack]") -> "Iterator[tuple[Record, str]]":
     by_stack: dict[Stack, list[Record]] = {}
-    for record in records:
-        by_stack.setdefault(record.stacks[-1], []).append(record)
+    for record, stack in in_force.items():
+        by_stack.setdefault(stack, []).append(record)
     search = _Search([stack for stack in by_stack if _is_traceable(stack)])
     for stack, found in search.run().items():
         for kind, holders in found.items():
@@ -55,7 +55,8 @@ def find(records: "list[Record]") -> "Iterator[tuple[Record, str]]":
 
 
 def _is_traceable(stack: Stack) -> bool:
-    return stack.slot.kind != "instance" and stack.installed() is not stack.base
+    """While a change is under way, its copies have yet to be updated."""
+    return not stack.users and stack.slot.kind != "instance" and stack.installed() is not stack.base
 
 
 class _Search:
@@ -108,7 +109,7 @@ class _Search:
             if id(type(value)) in _LEAVES or type(name) is not str or name.startswith("__"):
                 continue
             for stack in self._wanted.get(id(value), ()):
-                if reaching_copies(stack.layers) or stack.slot.kind == "class":
+                if stack.reaches_copies or stack.slot.kind == "class":
                     self._note(stack, "holder", f"{module}.{name}")
             if not self._is_searched_elsewhere(value):
                 self._open(value, name, _DEPTH)
@@ -191,7 +192,11 @@ class _Search:
     def _note(self, stack: Stack, kind: str, holder: str) -> None:
         layers = effective(stack.layers)
         is_at_home = self._module == namespace(stack.slot.owner()).get("__name__")
-        if stack.slot.kind == "module" and not reaching_copies(layers) and not is_at_home:
+        if (
+            stack.slot.kind == "module"
+            and not any(layer.reaches_copies for layer in layers)
+            and not is_at_home
+        ):
             return  # the patch is for one module's name, and others rightly have the original
         is_spared = any(self._module in layer.spared_modules for layer in layers)
         is_plain_name = holder.count(".") == self._module.count(".") + 1 and kind == "holder"

@@ -9,7 +9,7 @@ if TYPE_CHECKING:
 WIDTH = 80
 _INDENT = 11
 _RED, _GREEN, _YELLOW, _FAINT = "31", "32", "33", "2"
-_COLOURS = {"stale": _YELLOW, "pending": _FAINT, "skipped": _FAINT}
+_COLOURS = {"stale": _YELLOW, "added": _YELLOW, "pending": _FAINT, "skipped": _FAINT}
 
 
 def render(report: "dict[str, Any]", is_coloured: bool = False, lists_skipped: bool = False) -> str:

@@ -3,7 +3,7 @@
 For an early patch on ``WIDTH``, the module runs as if it read::
 
     WIDTH = 4
-    on_bound("WIDTH")
+    on_bound(["WIDTH"])
     AREA = WIDTH * WIDTH
 
 The module must not gain a name, so ``on_bound`` cannot be a global. The call is compiled on a
@@ -22,40 +22,79 @@ from lazypatch._source import reading, syntax
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterable
+    from collections.abc import Callable, Container, Iterable
     from types import CodeType
     from typing import Any
+
+    OnBound = Callable[[list[str]], None]
 
 _MARK = "\0lazypatch"
 
 
 def instrument(
-    source: "str | bytes", file: str, names: "Iterable[str]", on_bound: "Callable[[str], None]"
+    source: "str | bytes", file: str, names: "Iterable[str]", on_bound: "OnBound"
 ) -> "tuple[CodeType, list[str]]":
     """Returns the code, and those of the names that no statement can bind."""
     tree = reading.parse(source, file)
-    unbound = []
-    for name in names:
-        if _insert_after_last_binding(tree.body, name):
-            if _is_declared_global(tree, name):  # a function may bind it again
-                last = max(
-                    n for n, node in enumerate(tree.body) if getattr(node, "waits_for", "") == name
-                )
-                tree.body[last:] = _with_call_after_each(tree.body[last:], name)
-        else:
-            # A star import, a `global` statement or globals() may still bind it.
-            tree.body = _with_call_after_each(tree.body, name)
-            if not _may_bind_indirectly(tree, name):
-                unbound.append(name)
+    calls = _Calls(on_bound)
+    wanted = dict.fromkeys(names)
+    nodes = list(syntax.descendants(tree))
+    declared = {name for node in nodes if isinstance(node, _ast.Global) for name in node.names}
+    last_bindings = _last_bindings(tree.body, wanted)
+    direct = {name for bound in last_bindings for name in bound}
+    # A star import, globals() or a function with `global` can bind a name where we do not see it.
+    # Such a loose name is looked for after each statement that could do that.
+    loose = [name for name in wanted if name not in direct]
+    unbound = [] if any(map(_binds_unseen, nodes)) else [n for n in loose if n not in declared]
+    body = []
+    for statement, bound in zip(tree.body, last_bindings, strict=True):
+        body.append(statement)
+        calls.insert_into_branches(statement, bound)
+        may_bind = bool(loose) and _may_bind_loose_names(statement)
+        if bound or may_bind:
+            body.append(calls.after(statement, bound, loose if may_bind else []))
+        if not declared.isdisjoint(bound):
+            loose = loose + [name for name in bound if name in declared]
+    tree.body = body
     code: CodeType = compile(tree, file, "exec", dont_inherit=True)
     constants = [
-        on_bound if type(item) is str and item == _MARK else item for item in code.co_consts
+        calls.reach if type(item) is str and item == _MARK else item for item in code.co_consts
     ]
     return code.replace(co_consts=tuple(constants)), unbound
 
 
+class _Calls:
+    """The inserted calls. Each passes only its number, so that the code stays small."""
+
+    def __init__(self, on_bound: "OnBound") -> None:
+        self._on_bound = on_bound
+        self._names: list[tuple[list[str], list[str]]] = []
+
+    def reach(self, number: int) -> None:
+        bound, loose = self._names[number]
+        self._on_bound(bound + loose)
+
+    def after(self, statement: "Any", bound: "list[str]", loose: "list[str]") -> "Any":
+        call = reading.parse(f"{_MARK!r}.__call__({len(self._names)})", "").body[0]
+        for node in syntax.descendants(call):
+            for field in node._attributes:
+                setattr(node, field, getattr(statement, field))
+        self._names.append((bound, loose))
+        return call
+
+    def insert_into_branches(self, statement: "Any", names: "list[str]") -> None:
+        """The rest of a block may use the name, as under ``if __name__ == "__main__":``."""
+        if names and isinstance(statement, (_ast.If, _ast.With)):
+            for block in (statement.body, getattr(statement, "orelse", [])):
+                inner = list(zip(block, _last_bindings(block, set(names)), strict=True))
+                block.clear()
+                for each, bound in inner:
+                    self.insert_into_branches(each, bound)
+                    block += [each, self.after(each, bound, [])] if bound else [each]
+
+
 def substitute_code(
-    loader: "Any", name: str, names: "Iterable[str]", on_bound: "Callable[[str], None]"
+    loader: "Any", name: str, names: "Iterable[str]", on_bound: "OnBound"
 ) -> "tuple[Callable[[], None], list[str]]":
     """Make the loader run instrumented code the next time, in place of its cached bytecode.
 
@@ -107,51 +146,28 @@ def _kind(loader: object) -> str:
     return (loader if isinstance(loader, type) else type(loader)).__name__
 
 
-def _insert_after_last_binding(body: "list[Any]", name: str) -> bool:
-    """False if no statement in the body binds the name."""
-    for index in reversed(range(len(body))):
-        statement = body[index]
-        if syntax.binds(statement, name):
-            body.insert(index + 1, _call(name, statement))
-            # The rest of the block may use the name, as under `if __name__ == "__main__":`.
-            if isinstance(statement, (_ast.If, _ast.With)):
-                _insert_after_last_binding(statement.body, name)
-                _insert_after_last_binding(getattr(statement, "orelse", []), name)
-            return True
-    return False
+def _last_bindings(body: "list[Any]", names: "Container[str]") -> "list[list[str]]":
+    """For each statement, those of the names that no later one binds again."""
+    last = {}
+    for index, statement in enumerate(body):
+        last.update(dict.fromkeys(sorted(syntax.bound_names(statement)), index))
+    bindings: list[list[str]] = [[] for _ in body]
+    for name, index in last.items():
+        if name in names:
+            bindings[index].append(name)
+    return bindings
 
 
-def _with_call_after_each(body: "list[Any]", name: str) -> "list[Any]":
-    statements = []
-    for statement in body:
-        statements.append(statement)
-        is_future = isinstance(statement, _ast.ImportFrom) and statement.module == "__future__"
-        is_docstring = isinstance(statement, _ast.Expr) and isinstance(
-            statement.value, _ast.Constant
-        )
-        # Nothing may come before a __future__ import, and a docstring binds nothing.
-        if not (is_future or is_docstring or hasattr(statement, "waits_for")):
-            statements.append(_call(name, statement))
-    return statements
+def _binds_unseen(node: "Any") -> bool:
+    is_star = isinstance(node, _ast.alias) and node.name == "*"
+    return is_star or (isinstance(node, _ast.Name) and node.id in ("globals", "exec"))
 
 
-def _is_declared_global(tree: "Any", name: str) -> bool:
-    nodes = syntax.descendants(tree)
-    return any(isinstance(node, _ast.Global) and name in node.names for node in nodes)
-
-
-def _may_bind_indirectly(tree: "Any", name: str) -> bool:
-    return _is_declared_global(tree, name) or any(
-        (isinstance(node, _ast.alias) and node.name == "*")
-        or (isinstance(node, _ast.Name) and node.id in ("globals", "exec"))
-        for node in syntax.descendants(tree)
+def _may_bind_loose_names(statement: "Any") -> bool:
+    if isinstance(statement, _ast.ImportFrom) and statement.module == "__future__":
+        return False  # nothing may come between two of these
+    if isinstance(statement, (_ast.FunctionDef, _ast.AsyncFunctionDef)):
+        return bool(statement.decorator_list)
+    return not isinstance(getattr(statement, "value", None), _ast.Constant) or any(
+        map(_binds_unseen, syntax.descendants(statement))
     )
-
-
-def _call(name: str, after: "Any") -> "Any":
-    statement = reading.parse(f"{_MARK!r}.__call__({name!r})", "").body[0]
-    for node in syntax.descendants(statement):
-        for field in node._attributes:
-            setattr(node, field, getattr(after, field))
-    statement.waits_for = name  # marks the statement as one of ours
-    return statement

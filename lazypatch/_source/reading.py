@@ -46,16 +46,22 @@ def tree_of(names: "dict[str, Any]", asks_loader: bool = True) -> "Any":
     The tree is shared, and must not be changed. A loader can supply source that is not in a plain
     file, but may be user code; ``asks_loader=False`` does without.
     """
-    file = names.get("__file__")
     try:
-        if isinstance(file, str) and not file.endswith((".pyc", ".so", ".pyd")):
-            try:
-                with _io.open_code(file) as stream:
-                    return _parse_shared(stream.read())
-            except OSError:
-                pass  # inside a zip, say
-        name = namespace(names.get("__spec__")).get("name")
-        source = names["__loader__"].get_source(name) if asks_loader else None
+        source: str | bytes | None = file_of(names)
+        if source is None and asks_loader:
+            source = names["__loader__"].get_source(namespace(names.get("__spec__")).get("name"))
         return None if source is None else _parse_shared(source)
     except (AttributeError, ImportError, KeyError, OSError, SyntaxError, ValueError):
+        return None
+
+
+def file_of(names: "dict[str, Any]") -> "bytes | None":
+    """The source of the module with these globals, if that is in a plain file."""
+    file = names.get("__file__")
+    if not isinstance(file, str) or file.endswith((".pyc", ".so", ".pyd")):
+        return None
+    try:
+        with _io.open_code(file) as stream:
+            return stream.read()
+    except (OSError, ValueError):  # inside a zip, say
         return None

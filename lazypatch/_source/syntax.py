@@ -30,33 +30,50 @@ def in_scope(node: "Any") -> "Iterator[Any]":
             pending.extend(reversed(list(children(node))))
 
 
-def binds(statement: "Any", name: str) -> bool:
-    """Whether the statement, or one inside it, binds the name in the scope where it stands."""
+def bound_names(statement: "Any") -> "set[str]":
+    """The names that the statement, or one inside it, binds in the scope where it stands."""
+    names = set()
     for node in in_scope(statement):
         if isinstance(node, _ast.Name):
-            if node.id == name and isinstance(node.ctx, _ast.Store):
-                return True
+            if isinstance(node.ctx, _ast.Store):
+                names.add(node.id)
         elif isinstance(node, _ast.alias):
-            if (node.asname or node.name.partition(".")[0]) == name:
-                return True
-        elif isinstance(node, (*DEFINITIONS, _ast.MatchAs, _ast.MatchStar)) and node.name == name:
-            return True
-    return False
+            names.add(node.asname or node.name.partition(".")[0])
+        elif isinstance(node, (*DEFINITIONS, _ast.MatchAs, _ast.MatchStar)) and node.name:
+            names.add(node.name)
+    return names
+
+
+def simple_statements(scope: "Any") -> "Iterator[Any]":
+    """The definitions and simple statements that run in this scope, inside an ``if`` too."""
+    pending = list(reversed(getattr(scope, "body", ())))
+    while pending:
+        node = pending.pop()
+        if isinstance(node, DEFINITIONS) or not (hasattr(node, "body") or hasattr(node, "cases")):
+            yield node
+        else:
+            blocks = (_ast.stmt, _ast.excepthandler, _ast.match_case)
+            pending += reversed([child for child in children(node) if isinstance(child, blocks)])
+
+
+def global_statements(tree: "Any") -> "Iterator[Any]":
+    """The module's simple statements, and those in its functions that bind a ``global`` name."""
+    scopes = [tree]
+    for scope in scopes:
+        statements = list(simple_statements(scope))
+        scopes += (node for node in statements if isinstance(node, DEFINITIONS))
+        shared = {
+            name for node in statements if isinstance(node, _ast.Global) for name in node.names
+        }
+        for node in statements:
+            if scope is tree or (shared and not shared.isdisjoint(bound_names(node))):
+                yield node
 
 
 def bindings(scopes: "list[Any]", name: str) -> "list[Any]":
     """The definitions and simple statements that bind the name in the bodies of these nodes."""
-    return [
-        node
-        for scope in scopes
-        for statement in getattr(scope, "body", ())
-        for node in in_scope(statement)
-        if isinstance(node, DEFINITIONS)
-        or (
-            isinstance(node, _ast.stmt) and not hasattr(node, "body") and not hasattr(node, "cases")
-        )
-        if binds(node, name)
-    ]
+    statements = (node for scope in scopes for node in simple_statements(scope))
+    return [node for node in statements if name in bound_names(node)]
 
 
 def definitions(tree: "Any", path: "list[str]") -> "list[Any]":
@@ -75,16 +92,3 @@ def descendants(node: "Any") -> "Iterator[Any]":
         node = pending.pop()
         yield node
         pending.extend(children(node))
-
-
-def creates(tree: "Any", name: str) -> bool:
-    """Whether the module makes the object that it calls ``name``, and does not just fetch it.
-
-    ``def f()`` and ``f = {}`` make an object. ``from m import f`` and ``f = m.f`` fetch one.
-    """
-    statements = bindings([tree], name)
-    fetches = (type(None), _ast.Name, _ast.Attribute, _ast.Subscript)
-    return bool(statements) and all(
-        isinstance(node, DEFINITIONS) or not isinstance(getattr(node, "value", None), fetches)
-        for node in statements
-    )

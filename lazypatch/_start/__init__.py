@@ -8,7 +8,6 @@ import os
 import sys
 
 from lazypatch import _cpython, _patch, _registry
-from lazypatch._registry import lock
 from lazypatch._start import sets
 from lazypatch._start.plan import Plan, inherited, withdraw, withhold
 from lazypatch._start.switch import is_disabled
@@ -45,8 +44,8 @@ def install(
 ) -> None:
     try:
         if missing is not None:
-            with lock:
-                from lazypatch._options import check_option
+            from lazypatch._options import check_option
+
             check_option("missing", missing)
         if is_disabled():
             return
@@ -103,8 +102,8 @@ def carry_out(plan: Plan) -> None:
     if plan.report and "{pid}" not in plan.report:
         withhold("report")  # or a child that ends after us would overwrite our report
     if plan.strict or plan.report:
-        with lock:
-            from lazypatch._report import at_exit
+        from lazypatch._report import at_exit
+
         at_exit.arrange(bool(plan.strict), plan.report)
     if plan.receipt and os.path.exists(plan.receipt):
         with open(plan.receipt, "wb") as stream:
@@ -114,8 +113,8 @@ def carry_out(plan: Plan) -> None:
 def patch_program_in_runpy(file: "str | None") -> None:
     """Have ``__main__:name`` patches applied when runpy runs the launched program."""
     if _patch.has_program_patches:
-        with lock:
-            from lazypatch._start import program
+        from lazypatch._start import program
+
         program.intercept_runpy(file)
 
 
@@ -128,8 +127,8 @@ def uninstall() -> None:
 
 def explain(error: BaseException) -> str:
     """A short message: the user's own frames, if there are any, and the cause."""
-    with lock:
-        from lazypatch._errors import PatchError
+    from lazypatch._errors import PatchError
+
     if not isinstance(error, PatchError):
         return f"lazypatch: {type(error).__name__}: {error}\n"
     frames: list[str] = []

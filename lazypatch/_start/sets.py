@@ -5,7 +5,7 @@ import sys
 
 from lazypatch import _cpython, _patch, _registry
 from lazypatch._cpython import namespace
-from lazypatch._registry import SetLoad, lock
+from lazypatch._registry import SetLoad
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -105,13 +105,14 @@ def _load(patch_set: PatchSet, load: SetLoad) -> None:
         finally:
             _patch.end_batch(owns_batch)
     except (Exception, SystemExit) as error:
-        with lock:
-            from lazypatch._errors import PatchError, describe, without_machinery
+        from lazypatch._errors import PatchError, describe, locations, without_machinery
+
         if isinstance(error, PatchError):
             raise
-        error.__traceback__ = place = without_machinery(error.__traceback__)
-        line = "" if place is None else f" at {place.tb_frame.f_code.co_filename}:{place.tb_lineno}"
-        raise PatchError(f"{patch_set.label} failed{line}: {describe(error)}") from error
+        error.__traceback__ = without_machinery(error.__traceback__)
+        first, last = locations(error.__traceback__)
+        where = (f" at {first}" if first else "") + (f", in {last}" if last != first else "")
+        raise PatchError(f"{patch_set.label} failed{where}: {describe(error)}") from error
     finally:
         thread.loading = outer
         if folder is not None and folder in sys.path:
@@ -169,8 +170,8 @@ def _forget(load: SetLoad, spared: "set[str]") -> None:
 
 
 def _error(message: str) -> Exception:
-    with lock:  # a start that goes well does not need this module
-        from lazypatch._errors import PatchError
+    from lazypatch._errors import PatchError
+
     return PatchError(message)
 
 

@@ -13,8 +13,8 @@ import inspect
 from collections.abc import Iterable
 from typing import Any, ClassVar
 
-from lazypatch.mindspeed import _native, _paths
-from lazypatch.mindspeed._layers import Layer, ModuleLayer, Origin, Replacement, Wrapper
+from lazypatch.mindspeed import _dummies, _native, _paths
+from lazypatch.mindspeed._layers import Layer, ModuleLayer, Replacement, Wrapper, origin_of_caller
 from lazypatch.mindspeed._paths import dummy_function_wrapper
 
 __all__ = [
@@ -44,7 +44,7 @@ class Patch:
         self.wrappers: list[Any] = []
         self.is_applied = False
         self._target = _native.Target(orig_func_name)
-        self._origins: dict[int, Origin] = {}  # by the id of the replacement or wrapper
+        self._origins: dict[int, str] = {}  # by the id of the replacement or wrapper
         self.set_patch_func(new_func)
 
     @property
@@ -54,7 +54,7 @@ class Patch:
         While the patch is applied, reading this imports the target.
         """
         if self._target.layers:
-            return _paths.import_owner(self.orig_module_name, create_dummy=False)
+            return _paths.import_owner(self.orig_module_name)
         return _paths.loaded_owner(self.orig_module_name) if self._target.has_been_applied else None
 
     @property
@@ -95,7 +95,7 @@ class Patch:
             self.patch_func = new_func
         else:
             raise RuntimeError(f"the patch of {self._target.name.rpartition('.')[2]} exist !")
-        self._origins[id(new_func)] = Origin.of_caller()
+        self._origins[id(new_func)] = origin_of_caller()
         self.is_applied = False
 
     def apply_patch(self) -> None:
@@ -129,7 +129,12 @@ class Patch:
         that is a ``RuntimeError``. With ``create_dummy``, absent modules become dummies, and the
         value of a name that a class lacks is a function that raises.
         """
-        owner = _paths.import_owner(module_path, create_dummy)
+        if create_dummy:
+            real = _dummies.real_part(module_path)
+            if real:
+                _paths.import_owner(real)
+            _dummies.make(module_path, real, user=Patch)  # for good: nothing undoes this call
+        owner = _paths.import_owner(module_path)
         if function_name is None:
             return owner, None
         if _paths.has_name(owner, function_name):
@@ -140,7 +145,7 @@ class Patch:
             return owner, dummy_function_wrapper(function_name)
         raise _paths.MissingMemberError.of(owner, function_name)
 
-    def _wanted_layers(self, caller: Origin) -> list[Layer]:
+    def _wanted_layers(self, caller: str) -> list[Layer]:
         """Return the layers that the registrations call for, innermost first.
 
         A function that was assigned straight to ``patch_func`` or ``wrappers`` has no recorded
@@ -276,7 +281,7 @@ def clear_wrapper_v2(original_func_name: str, target_func: Any) -> None:
 
 
 def _apply(patches: list[Patch]) -> None:
-    caller = Origin.of_caller()
+    caller = origin_of_caller()
     _native.apply({patch._target: patch._wanted_layers(caller) for patch in patches})
     for patch in patches:
         patch.is_applied = True

@@ -13,7 +13,7 @@ from typing import Any, NoReturn
 
 import lazypatch
 
-_DUMMY_ORIGIN = "lazypatch dummy"  # the __spec__.origin of lazypatch's dummy modules
+DUMMY_ORIGIN = "lazypatch dummy"  # the __spec__.origin of lazypatch's dummy modules
 
 
 class MissingMemberError(lazypatch.PatchError, RuntimeError):
@@ -52,7 +52,7 @@ def namespace(module: object) -> dict[str, Any]:
 
 
 def is_dummy(module: object) -> bool:
-    return getattr(namespace(module).get("__spec__"), "origin", None) == _DUMMY_ORIGIN
+    return getattr(namespace(module).get("__spec__"), "origin", None) == DUMMY_ORIGIN
 
 
 def has_name(owner: object, name: str) -> bool:
@@ -92,30 +92,24 @@ def lazy_class(path: str) -> type | None:
     return None
 
 
-def import_owner(path: str, create_dummy: bool) -> Any:
+def import_owner(path: str) -> Any:
     """Import and return the module or class at this path.
 
-    A submodule wins over an attribute of the same name. With ``create_dummy``, absent modules
-    become dummies.
+    A submodule wins over an attribute of the same name.
     """
+    if sys.modules.get(path) is not None:
+        return importlib.import_module(path)  # its package may have been hidden since
     parent_path, _, name = path.rpartition(".")
-    parent = import_owner(parent_path, create_dummy) if parent_path else None
-    if path not in sys.modules and parent is not None and not inspect.ismodule(parent):
-        return getattr(parent, name)
-    is_attribute = parent is not None and inspect.getattr_static(parent, name, None) is not None
-    if is_attribute and not is_installed(path):
+    parent = import_owner(parent_path) if parent_path else None
+    if parent is not None and not inspect.ismodule(parent):
         return getattr(parent, name)
     try:
         return importlib.import_module(path)
     except ModuleNotFoundError as error:
-        if error.name != path:  # the module exists, but one of its own imports failed
-            raise
-        if parent is not None and has_name(parent, name):
+        # With another name in the error, the module exists, and one of its own imports has failed.
+        if error.name == path and parent is not None and has_name(parent, name):
             return getattr(parent, name)
-        if not create_dummy:
-            raise
-    lazypatch.on_import(path, do_nothing, missing="dummy")
-    return importlib.import_module(path)
+        raise
 
 
 def find_spec(name: str) -> Any:
@@ -145,8 +139,4 @@ def is_installed(name: str) -> bool:
         # A finder found a namespace package, then failed to build its search path because the
         # parent package is not imported.
         return True
-    return spec is not None and spec.origin != _DUMMY_ORIGIN
-
-
-def do_nothing(module: object) -> None:
-    """The callback for an ``on_import`` patch that only requires a module, or makes its dummy."""
+    return spec is not None and spec.origin != DUMMY_ORIGIN

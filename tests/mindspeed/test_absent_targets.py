@@ -5,7 +5,6 @@ import sys
 
 import pytest
 
-from lazypatch import PatchError
 from lazypatch.mindspeed import MindSpeedPatchesManager as manager
 from lazypatch.mindspeed import Patch
 from tests.mindspeed.support import CLASS, a_wrapper, apply, register, three
@@ -53,7 +52,7 @@ def test_absent_modules_are_made(project):
     from gone.sub import f, g
 
     assert (f, g) == (two, three)
-    with pytest.raises(PatchError, match="not installed"):
+    with pytest.raises(RuntimeError, match=r"gone\.other\.h no exist"):
         gone.other.h()
     with pytest.raises(ModuleNotFoundError):
         importlib.import_module("gone.unnamed")

@@ -32,7 +32,7 @@ def test_apply_imports_no_target(project):
     register("p")
     register("gone.g", two, create_dummy=True)
     apply()
-    assert not {"p", "p.m", "gone"} & set(sys.modules)
+    assert not {"p", "p.m"} & set(sys.modules)
     from p.m import f
 
     assert f is two

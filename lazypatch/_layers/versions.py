@@ -1,0 +1,94 @@
+"""The values that patches have put into modules, for as long as someone may hold one.
+
+A *version* is a value that a stack's layers have given. Most are new objects, such as a wrapper
+function, and whoever holds one has a copy. A replacement is different: it existed before the patch,
+and can be imported from its own module too. So for such a value we also keep its ``Strangers``.
+"""
+
+import sys
+
+from lazypatch._cpython import FunctionType
+from lazypatch._layers import search
+from lazypatch._layers.stack import Layers, Stack, effective
+from lazypatch._slot import ABSENT, Slot, members
+
+_SINGLETONS = (type(None), type(...), type(NotImplemented), type(ABSENT))
+_PLAIN_DATA = (int, float, complex, str, bytes, tuple, frozenset, range, type(sys), *_SINGLETONS)
+
+
+class Strangers:
+    """The names that hold a replacement for reasons of their own, and so are no copies.
+
+    They are all who held it before it was first stored. The few modules that are running could
+    change at any moment, so they are looked at right then. The others wait for the next search.
+    """
+
+    def __init__(self, value: object, layers: Layers) -> None:
+        registrars = [sys.modules.get(str(layer.record.registrar)) for layer in layers]
+        running = search.running_modules() + registrars
+        self._slots: dict[tuple[int, str], Slot] = {}
+        for slot in search.holders({id(value): value}, running).get(id(value), ()):
+            self.add(slot)
+        self.stored_at: search.Moment | None = search.Moment(running)  # until all are known
+        self.is_new = True  # no search has been made since
+
+    def add(self, slot: Slot) -> None:
+        self._slots[slot.key] = slot
+
+    def __contains__(self, slot: Slot) -> bool:
+        return slot.is_same(self._slots.get(slot.key))
+
+    def names(self) -> "set[str]":
+        return {name for _, name in list(self._slots)}
+
+
+by_value: "dict[int, dict[Stack, None]]" = {}  # the stacks that have a version, by its id
+strangers: "dict[int, Strangers]" = {}  # by the id of each version that predates its patch
+
+
+def is_shared_by_chance(value: object) -> bool:
+    """Whether unrelated names may hold this very object, so that its holders tell nothing."""
+    kind = type(value)
+    if kind is FunctionType:
+        return False
+    return issubclass(kind, _PLAIN_DATA) or "_member_map_" in members(kind)
+
+
+def predates_patch(value: object, layers: Layers) -> bool:
+    """Whether the value that these layers have given is one that they did not make."""
+    return not effective(layers)[-1].made(value)
+
+
+def prepare(stack: Stack, value: object, layers: Layers) -> "Strangers | None":
+    """The part of ``note`` that has to be done before the lock is taken and the value stored."""
+    if _is_version(stack, value, layers) and id(value) not in strangers:
+        return Strangers(value, layers) if predates_patch(value, layers) else None
+    return None
+
+
+def note(stack: Stack, value: object, layers: Layers, prepared: "Strangers | None") -> None:
+    """The value has been stored in the stack's attribute or in a copy of it."""
+    if _is_version(stack, value, layers):
+        if id(value) not in stack.versions or layers is stack.layers:
+            stack.versions[id(value)] = value, layers
+        by_value.setdefault(id(value), {})[stack] = None
+        if prepared is not None:
+            strangers.setdefault(id(value), prepared)
+
+
+def forget_unheld(stack: Stack) -> None:
+    """Drop the versions that no known name holds. All their holders must have been found."""
+    held = (
+        {id(stack.installed()), *(id(copy.base) for copy in stack.copies)} if stack.layers else ()
+    )
+    for key in list(stack.versions):
+        if key not in held:
+            del stack.versions[key], by_value[key][stack]
+            if not by_value[key]:
+                del by_value[key]
+                strangers.pop(key, None)
+
+
+def _is_version(stack: Stack, value: object, layers: Layers) -> bool:
+    is_patched = stack.slot.kind == "module" and bool(layers) and value is not stack.base
+    return is_patched and not is_shared_by_chance(value)
