@@ -41,6 +41,23 @@ def verify(bench: Bench) -> Iterator[Figure]:
     yield Figure(work, "importing them", 0.1, samples)
 
 
+def single(bench: Bench) -> Iterator[Figure]:
+    found = bench.workload("single.py", 10 if bench.quick else 300, bench.rounds(5))
+    base = "one pass over all names"
+    samples = {BASE: found["pass"], OURS: found["around"]}
+    samples["mock.patch, leaving copies"] = found["mock"]
+    yield Figure("one `around` on Megatron and its undo, outside a group", base, 0.6, samples)
+    samples = {BASE: found["pass"], OURS: found["no aliases"]}
+    yield Figure("one `around` on Megatron with `aliases=False`, no undo", base, 0.05, samples)
+
+
+def popular(bench: Bench) -> Iterator[Figure]:
+    found = bench.workload("popular.py", bench.rounds(11))
+    samples = {BASE: found["private"], OURS: found["popular"]}
+    work = "replace `Parameter` by `torch.Tensor`, and undo"
+    yield Figure(work, "by a class nobody holds", 1.5, samples)
+
+
 def _instructions(bench: Bench, *arguments: str) -> float:
     env = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}  # idle workers spin
     bench.output(*arguments, env=env)  # caches bytecode

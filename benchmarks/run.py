@@ -14,6 +14,7 @@ import tempfile
 from pathlib import Path
 
 import chart
+import growth_rows
 import heavy_rows
 import light_rows
 import megatron_rows
@@ -29,6 +30,14 @@ ROWS = {
     "calls": (light_rows.calls, None),
     "batch": (light_rows.batch, None),
     "batch-large": (light_rows.batch_large, None),
+    "single": (heavy_rows.single, "heavy"),
+    "popular": (heavy_rows.popular, "heavy"),
+    "growth-early": (growth_rows.early, None),
+    "growth-early-star": (growth_rows.early_star, None),
+    "growth-uninstall": (growth_rows.uninstall, None),
+    "growth-late-copies": (growth_rows.late_copies, None),
+    "growth-subclasses": (growth_rows.subclasses, None),
+    "growth-package": (growth_rows.package, None),
     "memory": (light_rows.memory, None),
     "verify": (heavy_rows.verify, "heavy"),
     "megatron-help": (megatron_rows.to_help, "megatron"),

@@ -4,28 +4,20 @@ and the peers to run too.
 A module has 41 names, the mean after importing torch and transformers. Each target has 3 copies.
 """
 
-import gc
 import json
 import sys
-import time
 import types
 from collections.abc import Callable
 from pathlib import Path
 
 import eager
+import names
 import wrapt
-from turns import take_turns
+from turns import seconds, take_turns
 
 import lazypatch
 
 FUNCTIONS, TARGETS_PER_MODULE, COPIES = 35, 5, 3
-
-
-def seconds(work: Callable[[], object]) -> float:
-    gc.collect()  # so that no contender pays for another's garbage
-    start = time.process_time()
-    work()
-    return time.process_time() - start
 
 
 class World:
@@ -48,15 +40,8 @@ class World:
         self.spelt = [(f"{module}:{name}", new) for module, name, new in self.targets]
         Path("batch_set.py").write_text("import __main__\n__main__.world.register()\n")
 
-    def one_pass(self) -> list[str]:
-        """The least that finding copies can cost in plain Python."""
-        wanted = {id(old) for _, _, old, _ in self.holders[:: COPIES + 1]}
-        return [
-            name
-            for module in list(sys.modules.values())
-            for name, value in vars(module).items()
-            if id(value) in wanted
-        ]
+    def one_pass(self) -> None:
+        names.holding({id(old) for _, _, old, _ in self.holders[:: COPIES + 1]})
 
     def register(self) -> None:
         for target, new in self.spelt:

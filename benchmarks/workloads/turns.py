@@ -1,7 +1,16 @@
 """Paired measuring: the contenders take turns, so that a slow spell of the machine hits all."""
 
+import gc
 import random
+import time
 from collections.abc import Callable
+
+
+def seconds(work: Callable[[], object]) -> float:
+    gc.collect()  # so that no contender pays for another's garbage
+    start = time.process_time()
+    work()
+    return time.process_time() - start
 
 
 def take_turns(runs: dict[str, Callable[[], float]], rounds: int) -> dict[str, list[float]]:
