@@ -95,3 +95,54 @@ def test_fallback_registered_by_the_callback_stays(loaded):
     with lazypatch.group("g", on_failure=lambda _: lazypatch.replace("loaded:f", two)):
         lazypatch.replace("loaded:gone", 1)
     assert loaded.f is two
+
+
+@pytest.mark.forked
+def test_blocks_of_two_tasks_keep_apart(project):
+    import asyncio
+
+    project.write({"m.py": "def f(): return 1\ndef g(): return 1", "u.py": "from m import f, g"})
+    import u
+
+    async def in_group(name):
+        with lazypatch.group(name, reason=name) as group:
+            await asyncio.sleep(0)
+            await asyncio.create_task(register(f"absent:{name}"))
+            await asyncio.sleep(0.01)
+        return [(patch.target, patch.reason) for patch in group.patches]
+
+    async def register(target):
+        patch = lazypatch.replace(target, lambda: 2)
+        return patch.reason, u.f()
+
+    async def main():
+        return await asyncio.gather(in_group("a"), in_group("b"), register("m:f"))
+
+    assert asyncio.run(main()) == [[("absent:a", "a")], [("absent:b", "b")], (None, 2)]
+    assert (lazypatch.replace("m:g", lambda: 3).reason, u.g()) == (None, 3)
+
+
+@pytest.mark.forked
+def test_blocks_of_generators_can_end_in_any_order(project):
+    def block(name):
+        with lazypatch.group(name, reason=name):
+            yield
+
+    first, second = block("a"), block("b")
+    next(first), next(second)
+    list(first)
+    assert lazypatch.replace("absent:f", 1).reason == "b"
+    list(second)
+    assert lazypatch.replace("absent:g", 1).reason is None
+
+
+@pytest.mark.forked
+def test_callback_that_raises_does_not_silence_the_next(project):
+    project.write({"m.py": ""})
+    told = []
+    for name, callback in [("a", lambda error: 1 / 0), ("b", told.append)]:
+        with lazypatch.group(name, on_failure=callback):
+            lazypatch.replace(f"m:{name}", 1)
+    with pytest.raises(ZeroDivisionError):
+        __import__("m")
+    assert ["m:b" in str(error) for error in told] == [True]

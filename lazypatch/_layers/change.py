@@ -62,7 +62,8 @@ class Change:
                 if stack is not None and (stack.layers or served is ABSENT or stack.base is served):
                     return self.use(stack)
                 stack = Stack(slot, served)
-            source = copies.source_of(slot, stack.base) if slot.kind == "module" else None
+            value = stack.base if slot.kind == "module" else stack.original
+            source = None if slot.kind == "instance" else copies.source_of(slot, value)
             with lock:
                 rival = stack_at(slot)
                 is_overtaken = rival is not None and (rival.layers or rival.base is stack.base)
@@ -132,7 +133,9 @@ class Change:
             with lock:
                 if stack.revision != revision:
                     continue
-                if layers != before or (value is not stack.installed() and stack.is_in_force):
+                # The same value can be news too: a replacement that was also the base until now.
+                is_news = value is not stack.installed() or versions.is_new(stack, value, layers)
+                if layers != before or (is_news and stack.is_in_force):
                     self._commit(stack, layers, value, prepared)
                 for layer in set(before) - set(layers):
                     _leave(layer.record, stack)
@@ -158,9 +161,8 @@ class Change:
                 stacks = {stack: stack.revision for stack in self._unsearched}
                 self._unsearched.clear()
             try:
-                self._search(
-                    [stack for stack in stacks if stack.slot.kind == "module"], just_imported
-                )
+                shared = [each for each in stacks if each.slot.kind == "module" or each.versions]
+                self._search(shared, just_imported)
                 with lock:
                     for stack, revision in stacks.items():
                         if stack.revision == revision:  # else a later change is yet to search
@@ -191,11 +193,7 @@ class Change:
                 _prune(stack)
                 # Let go of an earlier execution once undo has no name left to restore from it.
                 if stack.slot.kind == "module" and not stack.copies and not stack.is_in_force:
-                    for layer in stack.layers:
-                        _leave(layer.record, stack)
-                    stack.commit((), stack.original)
-                    versions.forget_unheld(stack)
-                    _prune(stack)
+                    _let_go(stack)
 
     def finish_all(self) -> None:
         """Finish the changes that were cut short, as other threads' are in a forked child."""
@@ -266,13 +264,24 @@ def depth(stack: Stack) -> int:
 
 def _join(record: Record, stack: Stack) -> None:
     """The patch's main stack stays last. One below it, on the name that it spells, goes first."""
-    others = tuple(filter(_is_alive, record.stacks))
+    for dead in [other for other in record.stacks if not _is_alive(other)]:
+        _let_go(dead)
+    others = record.stacks
     is_below = any(above in others for above in stack.lineage())
     record.stacks = (stack, *others) if is_below else (*others, stack)
 
 
 def _leave(record: Record, stack: Stack) -> None:
     record.stacks = tuple(other for other in record.stacks if other is not stack)
+
+
+def _let_go(stack: Stack) -> None:
+    """Drop a stack whose values nobody can reach any more. Call under the lock."""
+    for layer in stack.layers:
+        _leave(layer.record, stack)
+    stack.commit((), stack.original)
+    versions.forget_unheld(stack)
+    _prune(stack)
 
 
 def _is_alive(stack: Stack) -> bool:

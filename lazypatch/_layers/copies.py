@@ -9,18 +9,22 @@ A name that holds a value of interest is given its source once, by the first of 
    module has the object under a second name too (``g = f``), then ``g`` is a target of its own,
    there and wherever else the object is called ``g``.
 
+With ``aliases="name"``, a stack anywhere in a tree takes the holders that have its name.
+
 Numbers, strings and the like have no source: unrelated names can hold the same one by chance.
 
 No circle can form. By the first two rules a new stack is attached to an old one. By the third, a
 stack is attached only to one that is not below it.
 """
 
-from lazypatch._cpython import namespace
+import sys
+
 from lazypatch._layers import provenance, search, versions
 from lazypatch._layers.layer import defining_module
 from lazypatch._layers.stack import (
     Layers,
     Stack,
+    Version,
     by_base,
     by_slot,
     effective,
@@ -44,8 +48,7 @@ def source_of(slot: Slot, value: object) -> "Stack | None":
 
 def attach(copy: Stack, source: Stack) -> None:
     """Call under the lock."""
-    _, layers = source.versions.get(id(copy.base), (None, ()))
-    copy.attach(source, layers)
+    copy.attach(source, source.layers_in(copy.base))
 
 
 def attach_holders(
@@ -54,52 +57,49 @@ def attach_holders(
     """Find the names that hold an outdated value of these stacks, and attach each to its source.
 
     Holders of a stack's present value can wait until that changes, unless ``is_thorough``.
-    ``just_imported`` names a module that has just run for the first time. If all the values are its
-    own, only the modules that have run since it began are searched. Returns whether any was found.
+    ``just_imported`` names a module that has just run for the first time. Returns whether any
+    holder was attached.
     """
-    wanted: dict[int, object] = {}
-    new_replacements: dict[int, object] = {}
-    recent = None if just_imported is None else search.modules_since_start_of(just_imported)
-    recent_names = {namespace(module).get("__name__") for module in recent or ()}
     with lock:
-        for stack in stacks:
-            values = [value for value, _ in stack.versions.values()]
-            for value in values:
-                if id(value) in versions.strangers and versions.strangers[id(value)].is_new:
-                    new_replacements[id(value)] = value
-            if not is_thorough and stack.layers and stack.is_in_force:
-                values = [value for value in values if value is not stack.installed()]
-            modules = [stack.module_name] if values else []
-            if stack.seeks_copies and not versions.is_shared_by_chance(stack.base):
-                values.append(stack.base)
-                modules.append(defining_module(stack.base))
-            wanted.update((id(value), value) for value in values)
-            if not recent_names.issuperset(modules):
-                recent = None
-    sought = wanted if recent is not None else {**new_replacements, **wanted}
-    found = search.holders(sought, recent or search.all_modules()) if sought else {}
-    has_attached = False
-    for key, value in sought.items():
-        slots = [slot for slot in found.get(key, ()) if _has_no_stack(slot)]
-        if recent is None:
-            provenance.note_strangers(slots, value)
-        if key in wanted:
-            has_attached |= _attach_all(slots, value, has_all_holders=recent is None)
-    for key in new_replacements.keys() & versions.strangers.keys():
+        outdated = [
+            (stack, version)
+            for stack in stacks
+            for version in stack.versions.values()
+            if is_thorough or not (version.value is stack.installed() and stack.is_in_force)
+            if not versions.has_no_holder(version)
+        ]
+        seeking = [s for s in stacks if s.seeks_copies and not versions.is_shared_by_chance(s.base)]
+        wanted = {id(s.base): s.base for s in seeking}
+        wanted.update((id(v.value), v.value) for s, v in outdated if s.slot.kind == "module")
+        just_stored = {
+            key: version.value
+            for stack in stacks
+            for key, version in stack.versions.items()
+            if key in versions.strangers and versions.strangers[key].is_new
+        }
+    # If all the values come from the new module, then only those that have run since can hold them.
+    recent = set() if just_imported is None else search.names_since_start_of(just_imported)
+    homes: set[object] = {s.module_name for s, _ in outdated if s.slot.kind == "module"}
+    homes.update(name for s in seeking for name in (s.module_name, defining_module(s.base)))
+    if recent and recent >= homes:
+        modules = [sys.modules.get(str(name)) for name in recent] + search.running_modules()
+        has_attached = _attach_found(search.holders(wanted, modules), wanted)
+    else:
+        has_attached = _attach_everywhere(wanted, just_stored)
+    for key in just_stored.keys() & versions.strangers.keys():
         versions.strangers[key].is_new = False
-    return has_attached
+    return _attach_in_new_classes([version for _, version in outdated]) or has_attached
 
 
 def attach_latecomers(stacks: "Collection[Stack]", since: search.Moment) -> bool:
     """Another thread's import may have copied a copy after the search, and before its update."""
     with lock:
-        values = {key: version[0] for stack in stacks for key, version in stack.versions.items()}
+        values = {key: each.value for stack in stacks for key, each in stack.versions.items()}
         values.update((id(stack.base), stack.base) for stack in stacks if stack.seeks_copies)
-    found = search.holders(values, since.modules_since() or search.all_modules()) if values else {}
-    has_attached = False
-    for key, slots in found.items():
-        has_attached |= _attach_all(list(filter(_has_no_stack, slots)), values[key], False)
-    return has_attached
+        for stack in stacks:
+            values.pop(id(stack.installed()), None)
+    found = search.holders(values, since.modules_since() or search.all_modules())
+    return _attach_found(found, {key: values[key] for key in found})
 
 
 def layers_for(copy: Stack) -> Layers:
@@ -112,6 +112,8 @@ def layers_for(copy: Stack) -> Layers:
         return ()
     module = copy.module_name
     is_namesake = copy.slot.name == source.slot.name
+    if copy.slot.kind == "class":
+        return tuple(layer for layer in source.layers if layer in copy.taken)
     if copy.is_target or not any(layer.spares(module, is_namesake) for layer in source.layers):
         return tuple(
             layer
@@ -127,6 +129,42 @@ def layers_for(copy: Stack) -> Layers:
         # too, they run twice. So the copy gets the bare original.
         return ()
     return tuple(layer for layer in source.layers if layer in copy.taken)
+
+
+def _attach_everywhere(wanted: "dict[int, object]", just_stored: "dict[int, object]") -> bool:
+    """The same pass shows who held the replacements that have just been stored."""
+    sought = {**just_stored, **wanted}
+    found = search.holders(sought, search.all_modules()) if sought else {}
+    for key, value in just_stored.items():
+        provenance.note_strangers(found.get(key, []), value)
+    return _attach_found(found, wanted, has_all_holders=True)
+
+
+def _attach_in_new_classes(outdated: "list[Version]") -> bool:
+    """A class body can copy a wrapper too, as in ``old_init = Base.__init__``. Undo restores that.
+
+    There are too many classes to search them all, so this looks only in the modules that have run
+    since a wrapper was made. It also finds their names for a wrapper that was made for a class.
+    """
+    made = {id(version.value): version.value for version in outdated if version.made_at}
+    moments = [version.made_at for version in outdated if version.made_at]
+    if not moments:
+        return False
+    modules = min(moments, key=lambda moment: moment.number).modules_since() or search.all_modules()
+    found = search.holders(made, modules)
+    for key, slots in search.class_holders(made, search.classes_in(modules)).items():
+        found.setdefault(key, []).extend(slots)
+    return _attach_found(found, {key: made[key] for key in found})
+
+
+def _attach_found(
+    found: "dict[int, list[Slot]]", values: "dict[int, object]", has_all_holders: bool = False
+) -> bool:
+    has_attached = False
+    for key, value in values.items():
+        slots = list(filter(_has_no_stack, found.get(key, ())))
+        has_attached |= _attach_all(slots, value, has_all_holders)
+    return has_attached
 
 
 def _has_no_stack(slot: Slot) -> bool:
@@ -147,11 +185,8 @@ def _attach_all(slots: "list[Slot]", value: object, has_all_holders: bool) -> bo
         # The pass cannot see a copy that lies under patches of its own.
         seekers = _Seekers(value)
         for stack in list(by_base.get(id(value), ())) if seekers else ():
-            source = seekers.source_for(stack.slot)
-            if source is None or source is stack.source or stack in source.lineage():
-                continue
-            is_claimed = source.reaches_namesakes and source.slot.name == stack.slot.name
-            if not stack.reaches_copies and (stack.source is None or is_claimed):
+            source = seekers.source_for(stack.slot, stack.source, but=stack)
+            if source is not stack.source and source and not stack.reaches_copies:
                 attach(stack, source)
                 has_attached = True
     return has_attached
@@ -165,11 +200,13 @@ def _sources(slots: "list[Slot]", value: object, has_all_holders: bool) -> "list
         stacks = list(versions.by_value.get(id(value), ()))
         seekers = _Seekers(value)
         is_replacement = id(value) in versions.strangers
-        makers = (s for s in stacks if not versions.predates_patch(*s.versions[id(value)]))
+        makers = (stack for stack in stacks if stack.versions[id(value)].made_at)
         maker = next(makers, None)
     taken_from = provenance.settle(slots, value, has_all_holders) if is_replacement else {}
     return [
-        seekers.namesake_of(slot) or taken_from.get(slot.key) or maker or seekers.source_for(slot)
+        seekers.source_for(slot, taken_from.get(slot.key) or maker)
+        if slot.kind == "module"
+        else maker
         for slot in slots
     ]
 
@@ -180,20 +217,28 @@ class _Seekers:
     def __init__(self, value: object) -> None:
         self._value = value
         stacks = {} if versions.is_shared_by_chance(value) else by_base.get(id(value), {})
-        layered = [stack for stack in stacks if stack.layers]
-        self._for_all = [stack for stack in layered if stack.reaches_copies]
-        self._for_name = {stack.slot.name: stack for stack in layered if stack.reaches_namesakes}
+        self._stacks = [stack for stack in stacks if stack.layers]
+        self._stacks = [s for s in self._stacks if s.reaches_copies or s.reaches_namesakes]
 
     def __bool__(self) -> bool:
-        return bool(self._for_all or self._for_name)
+        return bool(self._stacks)
 
-    def namesake_of(self, slot: Slot) -> "Stack | None":
-        return self._for_name.get(slot.name)
-
-    def source_for(self, slot: Slot) -> "Stack | None":
-        named_alike = (stack for stack in self._for_all if stack.slot.name == slot.name)
-        others = (stack for stack in self._for_all if not self._is_second_name(slot.name, stack))
-        return self.namesake_of(slot) or next(named_alike, None) or next(others, None)
-
-    def _is_second_name(self, name: str, stack: Stack) -> bool:
-        return under_own_patches(Slot(stack.slot.owner(), name)) is self._value
+    def source_for(
+        self, slot: Slot, known: "Stack | None", but: "Stack | None" = None
+    ) -> "Stack | None":
+        """``known`` is the source by the first two rules. None below ``but`` is chosen."""
+        stacks = [stack for stack in self._stacks if but is None or but not in stack.lineage()]
+        if known is not None:
+            if known.slot.name == slot.name:
+                return known
+            stacks = [s for s in stacks if s.reaches_namesakes and s.top is known.top]
+        else:  # so the name holds the object itself, and not as some other name's replacement
+            stacks = [stack for stack in stacks if stack.top.base is self._value]
+        for stack in stacks:
+            if stack.slot.name == slot.name:
+                return stack
+        for stack in stacks if known is None else ():
+            second_name = Slot(stack.slot.owner(), slot.name)
+            if stack.reaches_copies and under_own_patches(second_name) is not self._value:
+                return stack
+        return known

@@ -35,7 +35,7 @@ def stack_for_patch(
     If that is another stack, ``named`` is now in its tree.
     """
     slot, top = named.slot, named.top
-    if slot.kind != "module" or aliases is False:
+    if slot.kind != "module" or top.slot.kind != "module" or aliases is False:
         return named, "own name"
     original, definition = top.base, None
     if is_shared_by_chance(original):  # only the copies of its patched values can be known
@@ -76,7 +76,7 @@ def under_patches(slot: Slot, served: object = ABSENT) -> object:
         if provider is not None:
             return under_patches(Slot(provider, slot.name))
         value = served if stack is None or stack.served is ABSENT else stack.served
-    if slot.kind != "module":
+    if slot.kind == "instance":
         return value
     source = copies.source_of(slot, value) if stack is None else stack.source
     return value if source is None else source.top.base
@@ -95,7 +95,7 @@ def before_patch(slot: Slot, served: object, serial: int) -> object:
     if stack is not None:
         levels = [stack.layers, stack.taken]
     else:
-        levels = [() if source is None else source.versions.get(id(value), (None, ()))[1]]
+        levels = [() if source is None else source.layers_in(value)]
     levels += (above.taken for above in (source.lineage() if source else ()))
     if all(layer.record.serial < serial for layers in levels for layer in layers):
         return ABSENT

@@ -8,7 +8,8 @@ stranger, and that needs no reading. A name that appeared later is settled in th
    has. So it goes the same way as the other names like it.
 2. Otherwise the file is parsed, and the statement that binds the name is followed.
 3. That may lead nowhere, as with ``kind = type(model)``. Then it is a copy if it has the target's
-   name, and a stranger if it has the replacement's. Any other name counts as a copy.
+   name, and a stranger if it has the replacement's. Any other name counts as a copy, unless its
+   module ran before the patch.
 """
 
 import sys
@@ -64,10 +65,7 @@ class _Inquiry:
         self._verdicts: Verdicts = {}
         code = value.__code__ if type(value) is FunctionType else None
         self._own_names = (own_name(value), code and code.co_name)
-        # If the patch applied during an import, the older modules have not been searched till now.
-        moment = strangers.stored_at
-        newer = None if moment is None else moment.modules_since()
-        self._newer_ids = None if newer is None else set(map(id, newer))
+        self._newer_ids: set[int] | None = None
         self._targets: dict[str, list[Stack]] = {}
         for stack in self._stacks:
             self._targets.setdefault(stack.slot.name, []).append(stack)
@@ -89,7 +87,9 @@ class _Inquiry:
                 continue
             ways.setdefault(slot.name, set()).add(self._verdict(slot))
         for slot in told_by_name:
-            if len(ways.get(slot.name, ())) == 1 and not self._is_old(slot):
+            if len(ways.get(slot.name, ())) == 1 and (
+                slot.name in self._targets or not self._is_old(slot)
+            ):
                 (self._verdicts[slot.key],) = ways[slot.name]
             elif slot.name in ways:
                 self._verdict(slot)
@@ -101,7 +101,7 @@ class _Inquiry:
         if slot in self._strangers or self._is_definition(slot):
             return None
         if slot.key not in self._verdicts:
-            self._verdicts[slot.key] = self._guess(slot)  # which also ends a circle of imports
+            self._verdicts[slot.key] = None  # in case its imports lead back to it
             self._verdicts[slot.key] = self._follow(slot)
         return self._verdicts[slot.key]
 
@@ -123,7 +123,7 @@ class _Inquiry:
     def _guess(self, slot: Slot) -> "Stack | None":
         stacks = self._targets.get(slot.name)
         if stacks is None:
-            if slot.name in self._own_names or self._is_old(slot) or len(self._targets) > 1:
+            if slot.name in self._own_names or len(self._targets) > 1 or self._is_old(slot):
                 return None
             stacks = self._stacks
         # Several stacks on one attribute come from executions of its module. The newest is meant.
@@ -137,6 +137,14 @@ class _Inquiry:
         return slot.name in self._own_names and module == defining_module(self._value)
 
     def _is_old(self, slot: Slot) -> bool:
+        """Whether the module ran before a patch that applied during an import.
+
+        Such a patch searches only the new modules, so the strangers in older ones are not known.
+        """
+        moment = self._strangers.stored_at
+        if moment is not None and self._newer_ids is None:
+            newer = moment.modules_since()
+            self._newer_ids = None if newer is None else set(map(id, newer))
         return self._newer_ids is not None and slot.key[0] not in self._newer_ids
 
 

@@ -22,6 +22,7 @@ from lazypatch._cpython import namespace
 from lazypatch._errors import NotYet, Refusal
 from lazypatch._layers.descriptors import bind, forward_to_base
 from lazypatch._layers.layer import Layer
+from lazypatch._layers.search import Moment
 from lazypatch._registry import Record, lock
 from lazypatch._slot import ABSENT, Slot, hold_weakly, mro
 
@@ -61,6 +62,17 @@ class Conflict(Refusal):
         )
 
 
+class Version:
+    """A value that a stack's layers have given, and that someone may hold."""
+
+    __slots__ = ("layers", "made_at", "value")
+
+    def __init__(self, value: object, layers: Layers, made_at: "Moment | None") -> None:
+        self.value = value
+        self.layers = layers
+        self.made_at = made_at  # None for a replacement, which existed before the patch
+
+
 class Stack:
     """The original, at most one replacement, then wrappers from the inside out."""
 
@@ -86,9 +98,7 @@ class Stack:
         self.served = served  # what __getattr__ gives, for a lazy name
         self.installed = self._hold(self.original)  # gives the value that we last stored
         self.copies: dict[Stack, None] = {}  # the stacks whose source this is
-        # The values that its layers have made and that someone may hold, by id, each with those
-        # layers. `versions` writes this.
-        self.versions: dict[int, tuple[object, Layers]] = {}
+        self.versions: dict[int, Version] = {}  # by the id of the value; `versions` writes this
 
     @property
     def base(self) -> "Any":
@@ -130,8 +140,20 @@ class Stack:
     def patches_in(self, layers: Layers) -> "set[Record]":
         """The patches in the value that these layers give, with those that come from the source."""
         below = self._patches_below()
-        is_replaced = any(layer.record.verb.replaces for layer in effective(layers, below))
-        return {layer.record for layer in layers} | (set() if is_replaced else below)
+        patches = {layer.record for layer in layers}
+        for innermost in effective(layers, below)[:1]:
+            if innermost.record.verb.replaces:
+                if (
+                    innermost.reaches_copies
+                ):  # the replacements that it overrides have had their say
+                    return patches
+                return {each for each in patches if not each.verb.replaces} | {innermost.record}
+        return patches | below
+
+    def layers_in(self, value: object) -> Layers:
+        """Those from which this value was built. No layers, if it is none of the versions."""
+        version = self.versions.get(id(value))
+        return () if version is None else version.layers
 
     def _patches_below(self) -> "set[Record]":
         source = self.source
@@ -192,7 +214,8 @@ class Stack:
             self.served = value
         else:
             self.original = value
-        by_base.setdefault(id(value), {})[self] = None
+        if self.slot.kind == "module":
+            by_base.setdefault(id(value), {})[self] = None
         self.taken = taken
         self.revision += 1
 

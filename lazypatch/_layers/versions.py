@@ -9,10 +9,11 @@ import sys
 
 from lazypatch._cpython import FunctionType
 from lazypatch._layers import search
-from lazypatch._layers.stack import Layers, Stack, effective
+from lazypatch._layers.stack import Layers, Stack, Version, effective
 from lazypatch._slot import ABSENT, Slot, members
 
 _SINGLETONS = (type(None), type(...), type(NotImplemented), type(ABSENT))
+_getrefcount = sys.getrefcount
 _PLAIN_DATA = (int, float, complex, str, bytes, tuple, frozenset, range, type(sys), *_SINGLETONS)
 
 
@@ -54,26 +55,40 @@ def is_shared_by_chance(value: object) -> bool:
     return issubclass(kind, _PLAIN_DATA) or "_member_map_" in members(kind)
 
 
-def predates_patch(value: object, layers: Layers) -> bool:
-    """Whether the value that these layers have given is one that they did not make."""
-    return not effective(layers)[-1].made(value)
+def is_new(stack: Stack, value: object, layers: Layers) -> bool:
+    return _is_version(stack, value, layers) and id(value) not in stack.versions
 
 
 def prepare(stack: Stack, value: object, layers: Layers) -> "Strangers | None":
     """The part of ``note`` that has to be done before the lock is taken and the value stored."""
-    if _is_version(stack, value, layers) and id(value) not in strangers:
-        return Strangers(value, layers) if predates_patch(value, layers) else None
-    return None
+    is_unknown = _is_version(stack, value, layers) and id(value) not in strangers
+    return Strangers(value, layers) if is_unknown and not _is_made(value, layers) else None
 
 
 def note(stack: Stack, value: object, layers: Layers, prepared: "Strangers | None") -> None:
     """The value has been stored in the stack's attribute or in a copy of it."""
-    if _is_version(stack, value, layers):
-        if id(value) not in stack.versions or layers is stack.layers:
-            stack.versions[id(value)] = value, layers
+    if is_new(stack, value, layers):
+        made_at = search.Moment(search.running_modules()) if _is_made(value, layers) else None
+        stack.versions[id(value)] = Version(value, layers, made_at)
         by_value.setdefault(id(value), {})[stack] = None
         if prepared is not None:
             strangers.setdefault(id(value), prepared)
+    elif layers is stack.layers and id(value) in stack.versions:
+        stack.versions[id(value)].layers = layers  # what a copy that is taken now comes with
+
+
+def has_no_holder(version: Version) -> bool:
+    """Whether only the version itself refers to its value, so that a search would be in vain.
+
+    That is the rule for a wrapper after undo. Each name in a module or class counts as a reference
+    on every build of CPython, so the count cannot hide one. What else it includes does vary, which
+    is why it is compared with that of an object that is certain to have no holder.
+    """
+    return _count_references(version) <= _count_references(Version(object(), (), None))
+
+
+def _count_references(version: Version) -> int:
+    return _getrefcount(version.value)
 
 
 def forget_unheld(stack: Stack) -> None:
@@ -90,5 +105,11 @@ def forget_unheld(stack: Stack) -> None:
 
 
 def _is_version(stack: Stack, value: object, layers: Layers) -> bool:
-    is_patched = stack.slot.kind == "module" and bool(layers) and value is not stack.base
-    return is_patched and not is_shared_by_chance(value)
+    """A class's replacement is left out. Telling its copies would take a search of all classes."""
+    if not layers or value is stack.base or is_shared_by_chance(value):
+        return False
+    return stack.slot.kind == "module" or (stack.slot.kind == "class" and _is_made(value, layers))
+
+
+def _is_made(value: object, layers: Layers) -> bool:
+    return effective(layers)[-1].made(value)

@@ -130,16 +130,11 @@ def _carries(walk: Walk, record: Record) -> bool:
     """Whether the attribute at the end of the walk holds a value with this patch in it."""
     if walk.status != "found":
         return False
-    slot = walk.slot
-    stack = stack_at(slot)
+    stack = stack_at(walk.slot)
     if stack is not None:
-        return record in stack.patches_in(stack.layers)
-    key = id(slot.read())  # a copy that no search has found yet
-    return any(
-        record in each.patches_in(each.versions[key][1])
-        for each in record.stacks
-        if key in each.versions
-    )
+        return stack in record.stacks or record in stack.patches_in(stack.layers)
+    value = walk.slot.read()  # a copy that no search has found yet
+    return any(layer.record is record for each in record.stacks for layer in each.layers_in(value))
 
 
 def _has_applied_there(walk: Walk, record: Record) -> bool:

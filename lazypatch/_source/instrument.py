@@ -36,25 +36,29 @@ def instrument(
 ) -> "tuple[CodeType, list[str]]":
     """Returns the code, and those of the names that no statement can bind."""
     tree = reading.parse(source, file)
-    calls = _Calls(on_bound)
     wanted = dict.fromkeys(names)
     nodes = list(syntax.descendants(tree))
     declared = {name for node in nodes if isinstance(node, _ast.Global) for name in node.names}
     last_bindings = _last_bindings(tree.body, wanted)
     direct = {name for bound in last_bindings for name in bound}
-    # A star import, globals() or a function with `global` can bind a name where we do not see it.
-    # Such a loose name is looked for after each statement that could do that.
+    # A name that no statement binds is *loose*. It may still come from a star import, or from any
+    # code that writes to the module's dict, so after each statement we look whether it has.
     loose = [name for name in wanted if name not in direct]
-    unbound = [] if any(map(_binds_unseen, nodes)) else [n for n in loose if n not in declared]
+    calls = _Calls(on_bound, loose)
+    writes_globals = any(map(_writes_globals, nodes))
+    may_all_come = writes_globals or any(map(_is_star, nodes))
+    # These can be bound again by any statement, and not just for the first time.
+    restless = [name for name in loose if writes_globals or name in declared]
     body = []
     for statement, bound in zip(tree.body, last_bindings, strict=True):
         body.append(statement)
         calls.insert_into_branches(statement, bound)
-        may_bind = bool(loose) and _may_bind_loose_names(statement)
-        if bound or may_bind:
-            body.append(calls.after(statement, bound, loose if may_bind else []))
+        has_star = bool(loose) and any(map(_is_star, syntax.in_scope(statement)))
+        if bound or ((loose or restless) and _runs_code(statement)):
+            body.append(calls.after(statement, bound, loose if has_star else [], restless))
         if not declared.isdisjoint(bound):
-            loose = loose + [name for name in bound if name in declared]
+            restless = restless + [name for name in bound if name in declared]
+    unbound = [] if may_all_come else [name for name in loose if name not in declared]
     tree.body = body
     code: CodeType = compile(tree, file, "exec", dont_inherit=True)
     constants = [
@@ -66,20 +70,25 @@ def instrument(
 class _Calls:
     """The inserted calls. Each passes only its number, so that the code stays small."""
 
-    def __init__(self, on_bound: "OnBound") -> None:
+    def __init__(self, on_bound: "OnBound", loose: "list[str]") -> None:
         self._on_bound = on_bound
-        self._names: list[tuple[list[str], list[str]]] = []
+        self._absent = set(loose)
+        self._names: list[tuple[list[str], ...]] = []
 
     def reach(self, number: int) -> None:
-        bound, loose = self._names[number]
-        self._on_bound(bound + loose)
+        names = [name for some in self._names[number] for name in some]
+        if self._absent:
+            arrived = sys._getframe(1).f_globals.keys() & self._absent
+            self._absent -= arrived
+            names += sorted(arrived)
+        self._on_bound(list(dict.fromkeys(names)))
 
-    def after(self, statement: "Any", bound: "list[str]", loose: "list[str]") -> "Any":
+    def after(self, statement: "Any", *names: "list[str]") -> "Any":
         call = reading.parse(f"{_MARK!r}.__call__({len(self._names)})", "").body[0]
         for node in syntax.descendants(call):
             for field in node._attributes:
                 setattr(node, field, getattr(statement, field))
-        self._names.append((bound, loose))
+        self._names.append(names)
         return call
 
     def insert_into_branches(self, statement: "Any", names: "list[str]") -> None:
@@ -90,7 +99,7 @@ class _Calls:
                 block.clear()
                 for each, bound in inner:
                     self.insert_into_branches(each, bound)
-                    block += [each, self.after(each, bound, [])] if bound else [each]
+                    block += [each, self.after(each, bound)] if bound else [each]
 
 
 def substitute_code(
@@ -158,16 +167,18 @@ def _last_bindings(body: "list[Any]", names: "Container[str]") -> "list[list[str
     return bindings
 
 
-def _binds_unseen(node: "Any") -> bool:
-    is_star = isinstance(node, _ast.alias) and node.name == "*"
-    return is_star or (isinstance(node, _ast.Name) and node.id in ("globals", "exec"))
+def _is_star(node: "Any") -> bool:
+    return isinstance(node, _ast.alias) and node.name == "*"
 
 
-def _may_bind_loose_names(statement: "Any") -> bool:
-    if isinstance(statement, _ast.ImportFrom) and statement.module == "__future__":
-        return False  # nothing may come between two of these
+def _writes_globals(node: "Any") -> bool:
+    return isinstance(node, _ast.Name) and node.id in ("globals", "exec")
+
+
+def _runs_code(statement: "Any") -> bool:
+    """No call may come before a ``__future__`` import, so those and a docstring must not count."""
+    if isinstance(statement, _ast.ImportFrom):
+        return statement.module != "__future__"
     if isinstance(statement, (_ast.FunctionDef, _ast.AsyncFunctionDef)):
         return bool(statement.decorator_list)
-    return not isinstance(getattr(statement, "value", None), _ast.Constant) or any(
-        map(_binds_unseen, syntax.descendants(statement))
-    )
+    return not (isinstance(statement, _ast.Expr) and isinstance(statement.value, _ast.Constant))

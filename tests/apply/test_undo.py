@@ -47,3 +47,12 @@ def test_undone_wrapper_that_is_still_held_passes_through(project):
     with mock.patch("m.f"):
         patch.undo()
     assert m.f() == 1
+
+
+@pytest.mark.parametrize("foreign", [None, len])
+def test_undo_leaves_a_foreign_value_on_an_instance(project, foreign):
+    instance = type("C", (), {"f": two})()
+    patch = lazypatch.around((instance, "f"), plus(10))
+    instance.f = foreign
+    patch.undo()
+    assert vars(instance) == {"f": foreign}

@@ -108,3 +108,24 @@ def test_colour_and_progress_on_a_terminal(project, no_colour):
     os.close(theirs)
     assert "[1/7] lib.training:f" in text
     assert ("\x1b[32mok" in text) == (not no_colour)
+
+
+def test_added_names_are_listed_and_do_not_fail(project):
+    patches = """
+        import lazypatch
+        for target in ("m:f", "m:removed", "m:C.removed", "m:C.__repr__"):
+            lazypatch.replace(target, len, missing="add")
+        lazypatch.replace("gone:f", len, missing="dummy")
+    """
+    project.write({"m.py": "def f(): pass\nclass C: pass", "patches.py": patches})
+    report = json.loads(project.lazypatch("check", "--json", "-p", "patches.py").stdout)
+    findings = [(each["kind"], each["patch"]["target"]) for each in report["findings"]]
+    assert findings == [("added", "m:removed"), ("added", "m:C.removed")]
+    assert "added" in project.lazypatch("check", "-p", "patches.py").stdout
+
+
+def test_set_that_fails_is_named_with_the_line_that_raised(project):
+    project.write({"patches.py": "import adaptor", "adaptor.py": "import os\nimport not_there"})
+    result = project.lazypatch("check", "--json", "-p", "patches.py", status=1)
+    (error,) = json.loads(result.stdout)["errors"]
+    assert f"at {project.root}/patches.py:1, in {project.root}/adaptor.py:2: ModuleNot" in error

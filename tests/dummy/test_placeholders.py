@@ -95,3 +95,16 @@ def test_placeholder_decorates_outside_an_import_too(project):
     for work in (kernel, lambda: gone.jit(two)):
         with pytest.raises(PatchError, match="gone is not installed"):
             work()
+
+
+@pytest.mark.forked
+@pytest.mark.parametrize(
+    "use", ["@gone.register(op)\ndef new(): pass", "new = gone.register(op)(lambda: 1)"]
+)
+def test_decorator_factory_that_is_given_a_function(project, use):
+    project.write({"user.py": "import gone\ndef op(): pass\n" + use})
+    lazypatch.dummy("gone")
+    import user
+
+    with pytest.raises(lazypatch.PatchError, match="gone is not installed"):
+        user.new(len)

@@ -88,3 +88,40 @@ def test_scoped_dummy_serves_lazy_imports(project):
     )
     lazypatch.dummy("gone", visible_to="user")
     assert [each.__name__ for each in importlib.import_module("user").f()] == ["a", "gone.b"]
+
+
+@pytest.mark.forked
+@pytest.mark.parametrize("order", [(0, 1), (1, 0)])
+@pytest.mark.parametrize("undone_first", [0, 1])
+def test_beside_a_patch_on_the_import_function(project, order, undone_first):
+    project.write({"user.py": "import gone"})
+    real, names = builtins.__import__, []
+
+    def spy(wrapped, instance, args, kwargs):
+        names.append(args[0])
+        return wrapped(*args, **kwargs)
+
+    steps = [
+        lambda: lazypatch.around("builtins:__import__", spy),
+        lambda: lazypatch.dummy("gone", visible_to="user"),
+    ]
+    patches = [steps[index]() for index in order]
+    import user
+
+    assert (user.gone.__name__, "gone" in names, lazypatch.verify().ok) == ("gone", True, True)
+    patches.pop(undone_first).undo()
+    assert lazypatch.verify().ok
+    patches.pop().undo()
+    assert builtins.__import__ is real
+
+
+@pytest.mark.forked
+def test_failure_that_a_group_has_handled_is_not_raised_again(project):
+    project.write({"user.py": "import gone"})
+    told = []
+    with lazypatch.group("g", on_failure=told.append):
+        lazypatch.dummy("gone", visible_to="user", when=lambda: 1 / 0)
+    for _ in range(2):
+        with pytest.raises(ModuleNotFoundError):
+            __import__("user")
+    assert len(told) == 1

@@ -1,6 +1,7 @@
 """Which copies of a name a patch rebinds, and which ones undo restores."""
 
 import sys
+import threading
 import types
 
 import pytest
@@ -147,3 +148,21 @@ def test_module_of_a_decorated_replacement_keeps_the_original(project, disguise)
     project.write({"m.py": M, "r.py": source})
     lazypatch.replace("m:f", __import__("r").new)
     assert sys.modules["m"].f() == 2
+
+
+@pytest.mark.parametrize("verb", ["wrap", "around"])
+@pytest.mark.parametrize("is_in_thread", [False, True])
+def test_one_unknown_name_is_enough_for_undo_to_search(project, verb, is_in_thread):
+    """Undo skips its search if the wrapper's reference count shows that nobody holds it."""
+    project.write({"m.py": M, "old.py": ""})
+    import m
+    import old
+
+    original = m.f
+    payload = plus(10) if verb == "around" else lambda function: lambda: function()
+    for _ in range(50):  # until the interpreter has specialised the code that counts
+        patch = getattr(lazypatch, verb)("m:f", payload)
+        copying = threading.Thread(target=lambda: setattr(old, "copy", m.f))
+        (copying.start(), copying.join()) if is_in_thread else copying.run()
+        patch.undo()
+        assert vars(old).pop("copy") is original

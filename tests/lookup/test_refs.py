@@ -129,3 +129,23 @@ def test_patches_of_a_module_that_runs_twice_are_on_once(project):
     )
     lazypatch.replace("p.m:f", ref("r:g"))
     assert importlib.import_module("p").m.h() == 11
+
+
+def chain_of_refs(project, length):
+    for index in range(length):
+        following = f"import m{index + 1}" if index + 1 < length else ""
+        project.write({f"m{index}.py": M, f"r{index}.py": f"{following}\ndef new(): return 2"})
+        lazypatch.replace(f"m{index}:f", ref(f"r{index}:new"))
+
+
+def test_long_chain_of_refs_is_refused_in_one_line(project):
+    chain_of_refs(project, 200)
+    with pytest.raises(PatchError, match="too long a chain of imports and refs") as caught:
+        __import__("m0")
+    assert "\n" not in str(caught.value) and str(caught.value).count("cannot patch") == 2
+
+
+def test_long_chain_of_refs_works_with_a_higher_limit(project):
+    chain_of_refs(project, 100)
+    sys.setrecursionlimit(5000)
+    assert (__import__("m0").f(), __import__("m99").f()) == (2, 2)

@@ -153,3 +153,12 @@ def test_imports_nothing_and_runs_no_user_code(project):
 def test_target_that_runs_as_the_program_is_missed(project, program):
     project.write({"m.py": M, "patches.py": "import lazypatch\nlazypatch.replace('m:f', 1)"})
     assert "__main__:f" in project.lazypatch("--strict", "-ppatches", *program, status=1).stderr
+
+
+def test_type_in_c_that_has_not_been_used_yet(project):
+    program = """if True:
+        import _socket, lazypatch
+        lazypatch.around("os:getenv", len)
+        print(lazypatch.verify().ok)
+    """
+    assert project.python("-c", program).stdout == "True\n"

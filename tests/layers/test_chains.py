@@ -1,0 +1,169 @@
+"""Second names, chains of re-exports, and names that a patch has added."""
+
+import importlib
+import sys
+
+import pytest
+
+import lazypatch
+from tests.support import M, plus, spy, tag, two
+
+pytestmark = pytest.mark.forked
+CHAIN = {"p/__init__.py": "from p.api import f", "p/api.py": "from p.core import f", "p/core.py": M}
+ALIASES = pytest.mark.parametrize("aliases", [None, True])
+EITHER_ORDER = pytest.mark.parametrize("step", [1, -1])
+
+
+@ALIASES
+@EITHER_ORDER
+@pytest.mark.parametrize("copy", ["from m import f, g", "from m import *"])
+def test_two_names_of_one_function(project, copy, step, aliases):
+    project.write({"m.py": M + "\ng = f", "u.py": copy})
+    import m
+    import u
+
+    original = m.f
+    patches = [lazypatch.wrap(f"m:{name}", tag(name), aliases=aliases) for name in "fg"]
+    assert (m.f(), m.g(), u.f(), u.g()) == ("f(1)", "g(1)", "f(1)", "g(1)")
+    for patch in patches[::step]:
+        patch.undo()
+    assert m.f is m.g is u.f is u.g is original
+
+
+@EITHER_ORDER
+def test_one_fake_on_both_names_in_ssl(step):
+    import ssl
+
+    original = ssl.create_default_context
+    names = ["create_default_context", "_create_default_https_context"]
+    for patch in [lazypatch.replace(f"ssl:{name}", two) for name in names][::step]:
+        patch.undo()
+    assert ssl.create_default_context is ssl._create_default_https_context is original
+
+
+def test_second_name_that_was_bound_after_an_early_patch(project):
+    project.write({"m.py": M + "\ng = f"})
+    first = lazypatch.wrap("m:f", tag("f"), early=True)
+    lazypatch.wrap("m:g", tag("g"))
+    import m
+
+    assert (m.f(), m.g()) == ("f(1)", "g(f(1))")
+    first.undo()
+    assert (m.f(), m.g()) == (1, "g(1)")
+
+
+@EITHER_ORDER
+@pytest.mark.parametrize("is_loaded", [False, True])
+def test_wrapper_below_a_replaced_middle_name(project, is_loaded, step):
+    project.write(CHAIN)
+    middle = lazypatch.replace("p.api:f", two)
+    if is_loaded:
+        import p
+    outer = lazypatch.around("p:f", plus(10))
+    import p
+
+    assert (p.core.f(), p.api.f(), p.f(), lazypatch.verify().ok) == (11, 2, 12, True)
+    first, second = (middle, outer)[::step]
+    first.undo()
+    assert p.f() == (11 if first is middle else 2)
+    second.undo()
+    assert p.f is p.api.f is p.core.f and p.f() == 1
+
+
+def test_decorator_runs_once_for_a_reexport_and_not_on_undo(project):
+    project.write(CHAIN)
+    calls = []
+    with lazypatch.wrap("p:f", lambda function: calls.append(function) or two):
+        import p
+    assert calls == [p.f]
+
+
+def test_copy_of_a_module_that_has_gone(project):
+    project.write({"m.py": M, "borrower.py": "from m import f", "u.py": "from borrower import f"})
+    owners, borrowers = lazypatch.around("m:f", plus(10)), lazypatch.around("borrower:f", plus(100))
+    import u
+
+    del sys.modules["borrower"]
+    importlib.import_module("borrower")
+    owners.undo()
+    assert u.f() == 101
+    borrowers.undo()
+    assert u.f is sys.modules["m"].f
+
+
+@pytest.mark.parametrize(("target", "missing"), [("m", "add"), ("gone", "dummy")])
+def test_copies_of_an_added_name_follow_when_it_is_added_again(project, target, missing):
+    project.write({"m.py": M, "u.py": f"from {target} import new as mine"})
+    with lazypatch.replace(f"{target}:new", two, missing=missing):
+        import u
+    lazypatch.replace(f"{target}:new", lambda: 3, missing=missing)
+    lazypatch.around(f"{target}:new", plus(10))
+    importlib.import_module(target)
+    assert u.mine() == 13
+
+
+def test_by_name_reaches_the_registrar_and_undo_clears_an_added_name(project):
+    program = """
+        import lazypatch
+        from m import f, f as old
+        lazypatch.replace("m:f", lambda: 2, aliases="name")
+        with lazypatch.replace("m:new", len, missing="add", aliases="name"):
+            from m import new
+        print(f(), old(), new)
+    """
+    project.write({"m.py": M})
+    assert project.code(program) == "2 1 None\n"
+
+
+@pytest.mark.parametrize("is_loaded", [False, True])
+@pytest.mark.parametrize("is_class_first", [False, True])
+@pytest.mark.parametrize("module", ["m", "u"])
+def test_method_patch_that_does_not_follow(project, module, is_class_first, is_loaded):
+    project.write({"m.py": "class C:\n  " + M, "u.py": "from m import C"})
+    new = type("New", (), {"f": staticmethod(two)})
+    if is_loaded:
+        import u
+    steps = [
+        lambda: lazypatch.replace("m:C", new),
+        lambda: lazypatch.around(f"{module}:C.f", plus(10), follow=False),
+    ]
+    with lazypatch.group("both"):
+        for step in steps[:: 1 if is_class_first else -1]:
+            step()
+    import u
+
+    expected = (1, 12) if is_class_first else (11, 2)
+    assert (lazypatch.original("m:C").f(), u.C.f()) == expected
+    assert lazypatch.verify().ok
+
+
+@pytest.mark.parametrize("verb", ["wrap", "around"])
+def test_undo_restores_what_a_class_body_has_copied(project, verb):
+    user = """
+        from m import Base, f
+        method = Base.f
+        class Child(Base):
+            old = Base.f
+            class Inner:
+                g = f
+    """
+    project.write({"m.py": M + "\nclass Base:\n  def f(self): return 1", "u.py": user})
+    payload = tag("w") if verb == "wrap" else plus(10)
+    patches = [getattr(lazypatch, verb)(target, payload) for target in ("m:f", "m:Base.f")]
+    import m
+    import u
+
+    own = lazypatch.around("u:method", spy([]))
+    assert 1 not in (u.Child().old(), u.Child.Inner.g(), u.method(None))
+    for patch in (*patches, own):
+        patch.undo()
+    assert u.Child.old is u.method is m.Base.f and u.Child.Inner.g is m.f and m.Base().f() == 1
+
+
+def test_copy_between_a_running_package_and_its_reexport(project):
+    files = {"p/__init__.py": M + "\nimport p.early, p.late", "p/early.py": "from p import f"}
+    project.write({**files, "p/late.py": "from p import f"})
+    lazypatch.around("p.late:f", plus(10), aliases=True)
+    import p
+
+    assert (p.f(), p.early.f(), p.late.f()) == (11, 11, 11)

@@ -1,0 +1,165 @@
+"""Threads that meet on one name or on lazypatch's own imports, and forks in the middle of that.
+
+``LONG_TESTS=1`` runs twenty times as many rounds.
+"""
+
+import os
+
+import pytest
+
+from tests.support import M
+
+SCALE = 20 if os.environ.get("LONG_TESTS") else 1
+FILES = {"m.py": M, "u.py": "from m import f", "v.py": "from u import f as g"}
+PRELUDE = """
+    import faulthandler, os, sys, threading, time
+    faulthandler.dump_traceback_later(600 if os.environ.get("LONG_TESTS") else 60, exit=True)
+    sys.setswitchinterval(1e-5)
+    import lazypatch
+    threading.excepthook = lambda failure: (sys.excepthook(*failure[:3]), os._exit(1))
+
+    def start(*tasks):
+        threads = [threading.Thread(target=task) for task in tasks]
+        for thread in threads:
+            thread.start()
+        return threads
+
+    def finish(threads):
+        for thread in threads:
+            thread.join()
+
+    def plus(amount):
+        return lambda wrapped, *_: wrapped() + amount
+"""
+
+
+def run(project, program):
+    project.write(FILES)
+    return project.code(PRELUDE + program, timeout=None)
+
+
+def test_two_threads_on_one_name(project):
+    """Each sees its own patch in every copy when the call returns, and no longer after undo."""
+    program = f"""
+    import m, u, v
+    original = m.f
+
+    def churn(target, bit):
+        def task():
+            for _ in range({300 * SCALE}):
+                with lazypatch.around(target, plus(bit), aliases=True):
+                    assert m.f() & u.f() & v.g() & bit
+                assert not (m.f() | u.f() | v.g()) & bit
+        return task
+
+    finish(start(churn("m:f", 2), churn("m:f", 4), churn("v:g", 8)))
+    print(m.f is u.f is v.g is original)
+    """
+    assert run(project, program) == "True\n"
+
+
+def test_verify_blames_no_patch_that_is_on_its_way(project):
+    program = f"""
+    import m, u
+
+    def churn():
+        for _ in range({200 * SCALE}):
+            lazypatch.around("m:f", plus(2)).undo()
+            lazypatch.around((m, "f"), plus(2)).undo()
+
+    threads = start(churn)
+    while threads[0].is_alive():
+        report = lazypatch.verify()
+        assert report.ok, report
+    print("ok")
+    """
+    assert run(project, program) == "ok\n"
+
+
+LATE = {
+    "_ast": "lazypatch.replace('m:TABLE', {})",
+    "gc": "lazypatch.verify()",
+    "_operator": "lazypatch.around('m:f', plus(2))",
+    "hashlib": "lazypatch.fingerprint('m:f')",
+    "packaging": "lazypatch.around('m:f', plus(2), requires='wrapt')",
+    "wrapt": "lazypatch.around('m:C', plus(2))",
+}
+
+
+@pytest.mark.parametrize("module", LATE)
+def test_thread_that_imports_what_lazypatch_imports_late(project, module):
+    """That thread holds the module's lock, and needs the interpreter's import lock to go on."""
+    program = f"""
+    import m
+    m.TABLE, m.C = {{}}, type("C", (), {{}})
+    inside = threading.Event()
+
+    class Slow:
+        def find_spec(self, name, path, target):
+            if name == {module!r} and not inside.is_set():
+                import _imp
+                _imp.release_lock()
+                inside.set()
+                time.sleep(0.3)
+                _imp.acquire_lock()
+
+    sys.modules.pop({module!r}, None)
+    sys.meta_path.insert(0, Slow())
+    threads = start(lambda: __import__({module!r}))
+    inside.wait()
+    {LATE[module]}
+    finish(threads)
+    print("done")
+    """
+    assert run(project, program) == "done\n"
+
+
+def test_user_code_does_not_run_under_the_import_lock(project):
+    program = """
+    import _imp, m, u
+    held = []
+
+    def spy(wrapped, instance, args, kwargs):
+        held.append(_imp.lock_held())
+        return wrapped(*args, **kwargs)
+
+    for target in ("builtins:__import__", "_io:open_code", "os:stat"):
+        lazypatch.around(target, spy, aliases=False)
+    lazypatch.dummy("gone", version="1")
+    lazypatch.replace("w:f", len, expect=lazypatch.fingerprint("m:f"))
+    with lazypatch.replace("m:f", len):
+        import v
+        lazypatch.verify()
+    print(len(held) > 10, any(held))
+    """
+    assert run(project, program) == "True False\n"
+
+
+@pytest.mark.parametrize("attempt", range(SCALE))
+def test_uninstall_in_a_child_that_was_forked_meanwhile(project, attempt):
+    """The first forks come while the other thread is still loading the engine."""
+    program = """
+    import signal, warnings, m, u, v
+    warnings.simplefilter("ignore")
+    original, stop = m.f, threading.Event()
+
+    def churn():
+        while not stop.is_set():
+            with lazypatch.replace("m:f", lambda: 2), lazypatch.around("u:f", plus(4)):
+                pass
+
+    threads, statuses = start(churn), set()
+    for number in range(60):
+        time.sleep(number % 5 / 2000)
+        if not os.fork():
+            signal.alarm(20)
+            lazypatch.uninstall()
+            is_restored = m.f is u.f is v.g is original
+            lazypatch.around("m:f", plus(8))
+            os._exit(not (is_restored and v.g() == 9))
+        statuses.add(os.waitstatus_to_exitcode(os.wait()[1]))
+    stop.set()
+    finish(threads)
+    print(statuses)
+    """
+    assert run(project, program) == "{0}\n"
