@@ -139,7 +139,7 @@ def replace(
         missing="error"  If the target is not there: "error", "skip", "add" it, or make a "dummy"
                          of each absent module on its path.
         aliases=None     Also patch other modules' copies? None: if the module owns the object.
-                         "name": above all those that have the target's name.
+                         "name": only those that have the target's name.
         follow=True      If the target's class is replaced by a later patch, move to the new class.
         early=False      Patch the name as soon as its module binds it, and not at the end.
         requires=None    Skip the patch unless this is installed, as in "torch>=2.4".
@@ -190,7 +190,7 @@ def wrap(
         order=0          A wrapper with a higher order lies further out.
         missing="error"  If the target is not there: "error", "skip", or make a "dummy" module.
         aliases=None     Also patch other modules' copies? None: if the module owns the object.
-                         "name": above all those that have the target's name.
+                         "name": only those that have the target's name.
         follow=True      If the target's class is replaced by a later patch, move to the new class.
         early=False      Patch the name as soon as its module binds it, and not at the end.
         requires=None    Skip the patch unless this is installed, as in "torch>=2.4".
@@ -241,7 +241,7 @@ def around(
         order=0          A wrapper with a higher order lies further out.
         missing="error"  If the target is not there: "error", "skip", or make a "dummy" module.
         aliases=None     Also patch other modules' copies? None: if the module owns the object.
-                         "name": above all those that have the target's name.
+                         "name": only those that have the target's name.
         follow=True      If the target's class is replaced by a later patch, move to the new class.
         early=False      Patch the name as soon as its module binds it, and not at the end.
         requires=None    Skip the patch unless this is installed, as in "torch>=2.4".

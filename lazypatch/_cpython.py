@@ -174,12 +174,12 @@ def is_run_by_hand(module: object) -> bool:
     return False
 
 
-def frames_left() -> int:
-    """How many more calls this thread can nest before a RecursionError."""
-    frame, left = sys._getframe(), sys.getrecursionlimit()
-    while frame.f_back is not None:
-        frame, left = frame.f_back, left - 1
-    return left
+def has_room_for_calls(count: int) -> bool:
+    """Whether this many more calls can nest. Counting frames would miss what 3.10 adds for C."""
+    try:
+        return count == 0 or has_room_for_calls(count - 1)
+    except RecursionError:
+        return False
 
 
 def is_reloading(name: str) -> bool:

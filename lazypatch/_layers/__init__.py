@@ -6,6 +6,7 @@ and ``proxy``. ``ownership`` decides which stack carries a patch, and whether co
 
 ``versions`` lists the patched values that modules may hold, and ``search`` finds who holds them.
 ``copies`` says whose copy each holder is, with ``provenance`` for the hard case of a replacement.
+``pruning`` drops the stacks that are no longer needed.
 
 Nothing here changes the state of a patch. A failure is raised, or noted for the caller.
 """

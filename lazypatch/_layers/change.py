@@ -15,7 +15,7 @@ A change never relies on another thread to finish its work. It goes through all 
 itself, and the stack stays listed until every change on it is over, even if it has no layers.
 """
 
-from lazypatch._layers import copies, search, versions
+from lazypatch._layers import copies, pruning, search, versions
 from lazypatch._layers.layer import Layer
 from lazypatch._layers.stack import (
     LayerFailure,
@@ -27,15 +27,11 @@ from lazypatch._layers.stack import (
     stack_at,
 )
 from lazypatch._registry import Record, lock
-from lazypatch._slot import ABSENT, Slot, is_placeholder
+from lazypatch._slot import ABSENT, Slot
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Collection
-
-# A name that a patch has added has no original to give back to its copies. So after undo its stack
-# is kept here, by module and name, and a later patch that adds the name again takes them over.
-_vacated: "dict[tuple[object, str], Stack]" = {}
 
 
 class Change:
@@ -73,8 +69,8 @@ class Change:
                     stack.enlist()
                     if source is not None:
                         copies.attach(stack, source)
-                    elif _is_vacant(stack) and _address(stack) in _vacated:
-                        _take_over(stack, _vacated.pop(_address(stack)))
+                    else:
+                        pruning.take_over_vacated(stack)
                     return self.use(stack)
 
     def use(self, stack: Stack) -> Stack:
@@ -161,7 +157,7 @@ class Change:
                 stacks = {stack: stack.revision for stack in self._unsearched}
                 self._unsearched.clear()
             try:
-                shared = [each for each in stacks if each.slot.kind == "module" or each.versions]
+                shared = [each for each in stacks if each.slot.kind != "instance"]
                 self._search(shared, just_imported)
                 with lock:
                     for stack, revision in stacks.items():
@@ -173,7 +169,7 @@ class Change:
                     for stack in stacks:
                         stack.users -= 1
                     for stack in stacks:
-                        _prune(stack)
+                        pruning.prune(stack)
 
     def take_replaced_values(self) -> "list[object]":
         values, self.replaced_values = self.replaced_values, []
@@ -190,7 +186,7 @@ class Change:
             for stack in sorted(stacks, key=depth, reverse=True):
                 if module_name is not None and stack.module_name == module_name:
                     stack.module_ran_again = True
-                _prune(stack)
+                pruning.prune(stack)
                 # Let go of an earlier execution once undo has no name left to restore from it.
                 if stack.slot.kind == "module" and not stack.copies and not stack.is_in_force:
                     _let_go(stack)
@@ -206,7 +202,7 @@ class Change:
                 self.use(stack)
 
     def _search(self, stacks: "list[Stack]", just_imported: "str | None") -> None:
-        if not stacks:
+        if not any(each.versions or each.seeks_copies or each.copies for each in stacks):
             return
         began = search.Moment(search.running_modules())
         has_found = copies.attach_holders(stacks, just_imported)
@@ -243,8 +239,8 @@ class Change:
                 if stack.revision != revision:
                     continue
                 if value is ABSENT:  # a patch had added the name, and there is nothing to restore
-                    is_cleared = any(layer.reaches_namesakes for layer in copy.taken)
-                    value = None if is_cleared else copy.base
+                    was_by_name = any(layer.reaches_namesakes for layer in copy.taken)
+                    value = None if was_by_name and copy.slot.name == stack.slot.name else copy.base
                 if value is not copy.base or layers != copy.taken:
                     self.replaced_values.append(copy.base)
                     copy.rebase(value, layers)
@@ -281,59 +277,9 @@ def _let_go(stack: Stack) -> None:
         _leave(layer.record, stack)
     stack.commit((), stack.original)
     versions.forget_unheld(stack)
-    _prune(stack)
+    pruning.prune(stack)
 
 
 def _is_alive(stack: Stack) -> bool:
     """A module that is gone may have left copies; an instance leaves nothing."""
     return stack.slot.kind == "module" or stack.slot.owner() is not None
-
-
-def _prune(stack: Stack) -> None:
-    """Delist the stacks below and above this one that nothing needs. Call under the lock."""
-    top = stack.top
-    _prune_copies(stack, _keeps_copies(stack))
-    for above in list(stack.lineage()):
-        source = above.source
-        if not _is_idle(above) or (source and _keeps_copies(source) and above.is_in_force):
-            break
-        above.delist()
-    if top.is_listed and not top.layers and _is_vacant(top):
-        _vacated[_address(top)] = top
-    elif _vacated.get(_address(top)) is top:
-        del _vacated[_address(top)]
-
-
-def _prune_copies(stack: Stack, is_kept: bool) -> None:
-    for copy in list(stack.copies):
-        if copy.copies:
-            _prune_copies(copy, is_kept or bool(copy.layers or copy.users))
-        if _is_idle(copy) and not (is_kept and copy.is_in_force):
-            copy.delist()
-
-
-def _keeps_copies(stack: Stack) -> bool:
-    """Whether a patch is on the stack or above it, or one may be again if the name comes back."""
-    return any(above.layers or above.users for above in stack.lineage()) or _is_vacant(stack.top)
-
-
-def _is_idle(stack: Stack) -> bool:
-    return not (stack.layers or stack.users or stack.copies or stack.versions)
-
-
-def _is_vacant(stack: Stack) -> bool:
-    """Whether the stack is on a module's name that only patches give a real value."""
-    if stack.slot.kind != "module" or stack.original is not ABSENT:
-        return False
-    return stack.served is ABSENT or is_placeholder(stack.served)
-
-
-def _take_over(stack: Stack, earlier: Stack) -> None:
-    for copy in list(earlier.copies):
-        copy.attach(stack, ())
-    if _is_idle(earlier):
-        earlier.delist()
-
-
-def _address(stack: Stack) -> "tuple[object, str]":
-    return stack.module_name, stack.slot.name

@@ -9,9 +9,10 @@ A name that holds a value of interest is given its source once, by the first of 
    module has the object under a second name too (``g = f``), then ``g`` is a target of its own,
    there and wherever else the object is called ``g``.
 
-With ``aliases="name"``, a stack anywhere in a tree takes the holders that have its name.
-
 Numbers, strings and the like have no source: unrelated names can hold the same one by chance.
+
+With ``aliases="name"``, a stack anywhere in a tree takes the holders that have its name, and no
+others.
 
 No circle can form. By the first two rules a new stack is attached to an old one. By the third, a
 stack is attached only to one that is not below it.
@@ -32,7 +33,7 @@ from lazypatch._layers.stack import (
     under_own_patches,
 )
 from lazypatch._registry import lock
-from lazypatch._slot import Slot
+from lazypatch._slot import ABSENT, Slot
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -68,9 +69,13 @@ def attach_holders(
             if is_thorough or not (version.value is stack.installed() and stack.is_in_force)
             if not versions.has_no_holder(version)
         ]
-        seeking = [s for s in stacks if s.seeks_copies and not versions.is_shared_by_chance(s.base)]
-        wanted = {id(s.base): s.base for s in seeking}
-        wanted.update((id(v.value), v.value) for s, v in outdated if s.slot.kind == "module")
+        # What each stack has held, and no longer does.
+        former = [(stack, version.value) for stack, version in outdated]
+        former += [(stack, stack.base) for stack in stacks if stack.seeks_copies]
+        told_by_value = [
+            (stack, value) for stack, value in former if _is_told_by_value(stack, value)
+        ]
+        wanted = {id(value): value for _, value in told_by_value}
         just_stored = {
             key: version.value
             for stack in stacks
@@ -79,8 +84,8 @@ def attach_holders(
         }
     # If all the values come from the new module, then only those that have run since can hold them.
     recent = set() if just_imported is None else search.names_since_start_of(just_imported)
-    homes: set[object] = {s.module_name for s, _ in outdated if s.slot.kind == "module"}
-    homes.update(name for s in seeking for name in (s.module_name, defining_module(s.base)))
+    homes = {stack.module_name for stack, _ in told_by_value}
+    homes.update(defining_module(value) for stack, value in told_by_value if value is stack.base)
     if recent and recent >= homes:
         modules = [sys.modules.get(str(name)) for name in recent] + search.running_modules()
         has_attached = _attach_found(search.holders(wanted, modules), wanted)
@@ -88,6 +93,7 @@ def attach_holders(
         has_attached = _attach_everywhere(wanted, just_stored)
     for key in just_stored.keys() & versions.strangers.keys():
         versions.strangers[key].is_new = False
+    has_attached |= _attach_namesakes([pair for pair in former if not _is_told_by_value(*pair)])
     return _attach_in_new_classes([version for _, version in outdated]) or has_attached
 
 
@@ -98,6 +104,7 @@ def attach_latecomers(stacks: "Collection[Stack]", since: search.Moment) -> bool
         values.update((id(stack.base), stack.base) for stack in stacks if stack.seeks_copies)
         for stack in stacks:
             values.pop(id(stack.installed()), None)
+    values = {key: each for key, each in values.items() if not versions.is_shared_by_chance(each)}
     found = search.holders(values, since.modules_since() or search.all_modules())
     return _attach_found(found, {key: values[key] for key in found})
 
@@ -129,6 +136,44 @@ def layers_for(copy: Stack) -> Layers:
         # too, they run twice. So the copy gets the bare original.
         return ()
     return tuple(layer for layer in source.layers if layer in copy.taken)
+
+
+def _is_told_by_value(stack: Stack, value: object) -> bool:
+    """Whether holding the value is enough to make a name a candidate for a copy of this stack."""
+    return stack.slot.kind == "module" and not versions.is_shared_by_chance(value)
+
+
+def _attach_namesakes(former: "list[tuple[Stack, object]]") -> bool:
+    """For ``aliases="name"`` on a method or on plain data, go by the name first.
+
+    Plain data is a copy only if its module has tried to import it. That includes the None which
+    ``except ImportError`` has left for a name that did not exist.
+    """
+    by_name: dict[str, list[tuple[Stack, object]]] = {}
+    for stack, value in former:
+        if any(layer.reaches_namesakes for layer in stack.layers_in(value) or stack.layers):
+            by_name.setdefault(stack.slot.name, []).append((stack, value))
+    has_attached = False
+    for slot in search.names_among(by_name, search.all_modules()) if by_name else ():
+        for stack, value in by_name[slot.name]:
+            held = None if value is ABSENT else value
+            if slot.read() is held and _has_no_stack(slot):
+                from lazypatch._source.origins import imports
+
+                if not versions.is_shared_by_chance(held) or imports(slot.owner(), slot.name):
+                    has_attached |= _attach_new(slot, held, stack)
+    return has_attached
+
+
+def _attach_new(slot: Slot, value: object, source: Stack) -> bool:
+    """False if another thread has been quicker, or has moved the name on."""
+    with lock:
+        if not (source.is_listed and slot.read() is value and _has_no_stack(slot)):
+            return False
+        copy = Stack(slot)
+        copy.enlist()
+        attach(copy, source)
+    return True
 
 
 def _attach_everywhere(wanted: "dict[int, object]", just_stored: "dict[int, object]") -> bool:
@@ -174,14 +219,9 @@ def _has_no_stack(slot: Slot) -> bool:
 def _attach_all(slots: "list[Slot]", value: object, has_all_holders: bool) -> bool:
     has_attached = False
     sources = _sources(slots, value, has_all_holders) if slots else []
+    for slot, source in zip(slots, sources, strict=True):
+        has_attached |= source is not None and _attach_new(slot, value, source)
     with lock:
-        for slot, source in zip(slots, sources, strict=True):
-            # Another thread may have been quicker, or have moved the name on.
-            if source and source.is_listed and slot.read() is value and _has_no_stack(slot):
-                copy = Stack(slot)
-                copy.enlist()
-                attach(copy, source)
-                has_attached = True
         # The pass cannot see a copy that lies under patches of its own.
         seekers = _Seekers(value)
         for stack in list(by_base.get(id(value), ())) if seekers else ():

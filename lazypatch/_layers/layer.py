@@ -37,7 +37,7 @@ class Layer:
         self.record = record
         self.payload = payload
         self.reaches_copies = reach == "all copies"
-        self.reaches_namesakes = reach != "own name" and record.aliases == "name"
+        self.reaches_namesakes = reach == "namesakes"
         self.code_modules = _code_modules(record, payload)
         # These modules keep the copies that they have, since the patch may well call them.
         self.spared_modules = {record.registrar, *self.code_modules} - {None}
@@ -48,8 +48,8 @@ class Layer:
 
     def spares(self, module: object, is_namesake: bool) -> bool:
         """Whether a copy in this module is to keep the value that it has."""
-        if is_namesake and self.reaches_namesakes:
-            return module in self._reading_modules
+        if self.reaches_namesakes:
+            return is_namesake and module in self._reading_modules
         return module in self.spared_modules
 
     def apply(self, below: object, slot: Slot) -> object:

@@ -36,7 +36,7 @@ def stack_for_patch(
     """
     slot, top = named.slot, named.top
     if slot.kind != "module" or top.slot.kind != "module" or aliases is False:
-        return named, "own name"
+        return named, "namesakes" if aliases == "name" and slot.kind != "instance" else "own name"
     original, definition = top.base, None
     if is_shared_by_chance(original):  # only the copies of its patched values can be known
         is_owned = aliases or _is_listed(slot) or is_within(str(top.module_name), module_name)
@@ -56,7 +56,7 @@ def stack_for_patch(
     else:
         root = top
     if aliases == "name" and root.slot.name != slot.name:
-        # The name is another one for the object, so it is a target of its own, with its namesakes.
+        # The definition calls the object something else, and is no concern of this patch.
         namesakes = [stack for stack in named.lineage() if stack.slot.name == slot.name]
         return change.use(namesakes[-1]), "namesakes"
     if root is not named and root.slot.owner() is slot.owner():
@@ -64,7 +64,7 @@ def stack_for_patch(
     with lock:
         if top.source is None and root.top is not top:
             copies.attach(top, root)
-    return change.use(root), "all copies"
+    return change.use(root), "namesakes" if aliases == "name" else "all copies"
 
 
 def under_patches(slot: Slot, served: object = ABSENT) -> object:

@@ -14,7 +14,7 @@ from lazypatch._slot import Slot, is_class, is_immutable, members
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable
+    from collections.abc import Collection, Iterable
     from typing import Any
 
 _MODULES_AT_A_TIME = 32  # few enough that their values are still in the CPU's cache when compared
@@ -110,6 +110,13 @@ def holders(values: "dict[int, object]", modules: "list[object]") -> "dict[int, 
                 if type(name) is str:
                     found.setdefault(id(value), []).append(Slot(module, name))
     return found
+
+
+def names_among(names: "Collection[str]", modules: "list[object]") -> "list[Slot]":
+    """Wherever these modules have one of the names, whatever it holds."""
+    wanted = set(names)
+    distinct = {id(module): module for module in modules if is_module(module)}.values()
+    return [Slot(module, name) for module in distinct for name in namespace(module).keys() & wanted]
 
 
 def class_holders(values: "dict[int, object]", classes: "list[object]") -> "dict[int, list[Slot]]":

@@ -143,9 +143,8 @@ class Stack:
         patches = {layer.record for layer in layers}
         for innermost in effective(layers, below)[:1]:
             if innermost.record.verb.replaces:
-                if (
-                    innermost.reaches_copies
-                ):  # the replacements that it overrides have had their say
+                # A replacement for copies has overridden the others there too. A local one has not.
+                if innermost.reaches_copies or innermost.reaches_namesakes:
                     return patches
                 return {each for each in patches if not each.verb.replaces} | {innermost.record}
         return patches | below

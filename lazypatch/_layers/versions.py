@@ -62,7 +62,8 @@ def is_new(stack: Stack, value: object, layers: Layers) -> bool:
 def prepare(stack: Stack, value: object, layers: Layers) -> "Strangers | None":
     """The part of ``note`` that has to be done before the lock is taken and the value stored."""
     is_unknown = _is_version(stack, value, layers) and id(value) not in strangers
-    return Strangers(value, layers) if is_unknown and not _is_made(value, layers) else None
+    is_replacement = is_unknown and not (_is_made(value, layers) or is_shared_by_chance(value))
+    return Strangers(value, layers) if is_replacement else None
 
 
 def note(stack: Stack, value: object, layers: Layers, prepared: "Strangers | None") -> None:
@@ -106,8 +107,10 @@ def forget_unheld(stack: Stack) -> None:
 
 def _is_version(stack: Stack, value: object, layers: Layers) -> bool:
     """A class's replacement is left out. Telling its copies would take a search of all classes."""
-    if not layers or value is stack.base or is_shared_by_chance(value):
+    if not layers or value is stack.base or value is ABSENT:
         return False
+    if is_shared_by_chance(value):  # only its name can tell a copy of that
+        return stack.slot.kind == "module" and effective(layers)[-1].reaches_namesakes
     return stack.slot.kind == "module" or (stack.slot.kind == "class" and _is_made(value, layers))
 
 

@@ -16,7 +16,7 @@ from lazypatch._target import Ref, Target
 
 # A ref's module can import another target, whose ref then nests inside it. We stop while there is
 # still room to say so: an error at the very limit could not even be worded.
-_FRAMES_FOR_AN_IMPORT = 100
+_CALLS_FOR_AN_IMPORT = 100
 
 
 class RefNotYet(NotYet):
@@ -39,7 +39,7 @@ def resolve(record: Record) -> object:
     if not isinstance(ref, Ref):
         return ref
     before = set(sys.modules) if needs_import(record) else None
-    if before is not None and _cpython.frames_left() < _FRAMES_FOR_AN_IMPORT:
+    if before is not None and not _cpython.has_room_for_calls(_CALLS_FOR_AN_IMPORT):
         raise Refusal(
             f"{ref!r} comes at the end of too long a chain of imports and refs; "
             "raise the limit with sys.setrecursionlimit(), or import one of those modules first"

@@ -54,6 +54,10 @@ def find(in_force: "dict[Record, Stack]") -> "Iterator[tuple[Record, str]]":
             yield by_stack[stack][0], f"{what}; {_CURES[kind]}"
 
 
+def _is_for_others(stack: Stack) -> bool:
+    return stack.reaches_copies or stack.reaches_namesakes
+
+
 def _is_traceable(stack: Stack) -> bool:
     """While a change is under way, its copies have yet to be updated."""
     return not stack.users and stack.slot.kind != "instance" and stack.installed() is not stack.base
@@ -109,7 +113,7 @@ class _Search:
             if id(type(value)) in _LEAVES or type(name) is not str or name.startswith("__"):
                 continue
             for stack in self._wanted.get(id(value), ()):
-                if stack.reaches_copies or stack.slot.kind == "class":
+                if _is_for_others(stack) or stack.slot.kind == "class":
                     self._note(stack, "holder", f"{module}.{name}")
             if not self._is_searched_elsewhere(value):
                 self._open(value, name, _DEPTH)
@@ -192,11 +196,7 @@ class _Search:
     def _note(self, stack: Stack, kind: str, holder: str) -> None:
         layers = effective(stack.layers)
         is_at_home = self._module == namespace(stack.slot.owner()).get("__name__")
-        if (
-            stack.slot.kind == "module"
-            and not any(layer.reaches_copies for layer in layers)
-            and not is_at_home
-        ):
+        if stack.slot.kind == "module" and not _is_for_others(stack) and not is_at_home:
             return  # the patch is for one module's name, and others rightly have the original
         is_spared = any(self._module in layer.spared_modules for layer in layers)
         is_plain_name = holder.count(".") == self._module.count(".") + 1 and kind == "holder"

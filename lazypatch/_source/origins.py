@@ -56,6 +56,12 @@ def creates(names: "dict[str, Any]", name: str) -> bool:
     return _summary(names, asks_loader=True).created.get(name, False)
 
 
+def imports(module: object, name: str) -> bool:
+    """Whether the module has a statement ``from ... import name``, if only inside a ``try``."""
+    summary = _summary(namespace(module), asks_loader=False)
+    return any(dots is not None for dots, _, _ in summary.fetched.get(name, ()))
+
+
 def origins_of(module: object, name: str) -> "list[tuple[object, str]]":
     """The modules and names from which the value may have been taken, the likeliest first."""
     names = namespace(module)

@@ -89,6 +89,7 @@ class ValueLayer(Layer):
         self._is_inspecting = False
 
     def add(self) -> None:
+        self._shorten_path()
         try:
             self._register_payload()
         except lazypatch.PatchError as error:
@@ -100,7 +101,7 @@ class ValueLayer(Layer):
     def _register_payload(self) -> None:
         raise NotImplementedError
 
-    def _prepare_absent_name(self) -> None:
+    def _prepare_absent_name(self, owner: object) -> None:
         """A replacement has nothing to do here, since its patch adds the name."""
 
     def _patch(self, verb: Callable[..., Any], payload: object, **options: object) -> None:
@@ -117,22 +118,49 @@ class ValueLayer(Layer):
         self._patch(lazypatch.replace, new, override=True, missing="add", **options)
 
     def _inspect_target(self) -> bool:
-        """Deal with a name that does not exist. That shows only when the patch is about to apply.
+        """Deal with the targets that need more than the plain patch, just before it applies.
 
-        So this is the patch's ``when=`` guard, though it never has the patch skipped.
+        Only then does it show what the target is. So this is the patch's ``when=`` guard, though
+        it never has the patch skipped.
         """
         if not self._is_inspecting:
             self._is_inspecting = True  # reading a lazy name makes the patch due again
             try:
-                owner = _paths.loaded_owner(self.path)
-                owner = _paths.lazy_class(self.path) if owner is None else owner
-                # With no owner the patch is going to fail, and its error suggests a similar name.
-                if owner is not None and not self._exists(owner):
-                    if not (self.create_dummy or inspect.ismodule(owner)):
-                        raise _paths.MissingMemberError.of(owner, str(self.name))
-                    self._prepare_absent_name()
+                self._prepare_target()
             finally:
                 self._is_inspecting = False
+        return True
+
+    def _prepare_target(self) -> None:
+        owner = _paths.loaded_owner(self.path)
+        owner = _paths.lazy_class(self.path) if owner is None else owner
+        if owner is None:
+            # Otherwise the patch is going to fail, and its error suggests a similar name.
+            if self._shorten_path():
+                self.undo()
+                self._is_inspecting = False
+                self.add()
+        elif not self._exists(owner):
+            if not (self.create_dummy or inspect.ismodule(owner)):
+                raise _paths.MissingMemberError.of(owner, str(self.name))
+            self._prepare_absent_name(owner)
+        elif self.name == "__new__" and inspect.isclass(owner) and owner.__new__ is object.__new__:
+            # CPython cannot take a class's first __new__ away again, so lazypatch refuses to give
+            # it one. This one stays after undo, and acts as if there were none.
+            new = staticmethod(lambda cls, *args, **kwargs: object.__new__(cls))
+            setattr(owner, self.name, new)
+
+    def _shorten_path(self) -> bool:
+        """MindSpeed stops at the first class, so its ``m.C.C.f`` is a patch on ``m.C.f``.
+
+        Returns whether a part that is not there has been cut off after a class.
+        """
+        path = self.path
+        while path and _paths.loaded_owner(path) is None:
+            path = path.rpartition(".")[0]
+        if path in ("", self.path) or not inspect.isclass(_paths.loaded_owner(path)):
+            return False
+        self.path, self.target = path, f"{path}.{self.name}"
         return True
 
     def _exists(self, owner: object) -> bool:
@@ -156,6 +184,7 @@ class Wrapper(ValueLayer):
     def _register_payload(self) -> None:
         self._patch(lazypatch.wrap, self.payload, when=self._inspect_target)
 
-    def _prepare_absent_name(self) -> None:
-        """Add a function that raises, for the wrapper to wrap."""
-        self._replace(_paths.dummy_function_wrapper(self.target))
+    def _prepare_absent_name(self, owner: object) -> None:
+        """Add what MindSpeed gives the wrapper: None in a module, else a function that raises."""
+        is_module = inspect.ismodule(owner)
+        self._replace(None if is_module else _paths.dummy_function_wrapper(self.target))

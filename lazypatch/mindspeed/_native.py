@@ -17,7 +17,7 @@ class Target:
 
     def __init__(self, name: str) -> None:
         self.name = name
-        self.path, _ = _paths.split(name)
+        self.path, self.attribute = _paths.split(name)
         self.layers: list[Layer] = []
         self.has_been_applied = False
 
@@ -58,13 +58,9 @@ class Target:
 
 def apply(wanted: dict[Target, list[Layer]]) -> None:
     """Give each target its wanted layers. If that fails, every target keeps the layers it had."""
-    changed = {
-        target: layers
-        for target, layers in wanted.items()
-        if not target.count_reusable(layers) == len(layers) == len(target.layers)
-    }
+    keep_counts = _layers_to_keep(wanted)
+    changed = {target: wanted[target] for target in keep_counts}
     _check_packages([layer for layers in changed.values() for layer in layers])
-    keep_counts = {target: target.count_reusable(layers) for target, layers in changed.items()}
     before = {target: target.layers[:] for target in changed}
     _truncate_all(keep_counts)
     try:
@@ -75,6 +71,26 @@ def apply(wanted: dict[Target, list[Layer]]) -> None:
         raise
     for target in changed:
         target.has_been_applied = True
+
+
+def _layers_to_keep(wanted: dict[Target, list[Layer]]) -> dict[Target, int]:
+    """For each target that has to change, how many of its layers can stay.
+
+    Which class gets a method's patch depends on the order of the patches. So if a method changes,
+    the later targets that may be its class are registered anew too, and their methods after them.
+    """
+    counts = {}
+    owners: set[str] = set()  # the last part of the path of each target that changes
+    names: set[str | None] = set()  # the attribute of each target that is only registered anew
+    for target, layers in wanted.items():
+        count, owner = target.count_reusable(layers), target.path.rpartition(".")[2]
+        if target.attribute in owners or owner in names:
+            count = sum(isinstance(layer, ModuleLayer) for layer in target.layers[:count])
+            names.add(target.attribute)
+        if not count == len(layers) == len(target.layers):
+            counts[target] = count
+            owners.add(owner)
+    return counts
 
 
 def remove(targets: list[Target]) -> None:

@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+import lazypatch
 from lazypatch.mindspeed import MindSpeedPatchesManager as manager
 from lazypatch.mindspeed import Patch
 from tests.mindspeed.support import CLASS, a_wrapper, apply, register, three
@@ -23,7 +24,7 @@ def test_name_that_a_module_lacks_is_added(write, create_dummy):
     import m
 
     assert m.added() == "a(2)"
-    with pytest.raises(RuntimeError, match=r"function m\.wrapped no exist"):
+    with pytest.raises(TypeError, match="'NoneType' object is not callable"):
         m.wrapped()
     manager.remove_patches()
     assert not {"added", "wrapped"} & set(vars(m))
@@ -52,7 +53,7 @@ def test_absent_modules_are_made(project):
     from gone.sub import f, g
 
     assert (f, g) == (two, three)
-    with pytest.raises(RuntimeError, match=r"gone\.other\.h no exist"):
+    with pytest.raises(TypeError, match="'NoneType' object is not callable"):
         gone.other.h()
     with pytest.raises(ModuleNotFoundError):
         importlib.import_module("gone.unnamed")
@@ -117,3 +118,28 @@ def test_name_without_a_dot_is_the_module(write):
         patch = manager.patches_info[module.__name__]
         assert (patch.orig_module_name, patch.orig_func_name) == (module.__name__, None)
         assert (patch.orig_module, patch.orig_func) == (module, None)
+
+
+def test_path_that_names_its_class_twice(write):
+    write({"m.py": CLASS})
+    register("m.C.C.method", a_wrapper)
+    apply()
+    import m
+
+    assert m.C().method() == "a(1)"
+    assert [(each.target, each.state) for each in lazypatch.patches()] == [
+        ("m.C.method", "applied")
+    ]
+    manager.remove_patches()
+    assert m.C().method() == 1
+
+
+def test_new_on_a_class_that_has_none(write):
+    write({"m.py": "class C:\n  def __init__(self, size): self.size = size"})
+    register("m.C.__new__", lambda cls, size: size)
+    apply()
+    import m
+
+    assert m.C(3) == 3
+    manager.remove_patches()
+    assert m.C(3).size == 3

@@ -95,7 +95,7 @@ def test_reload_is_patched_once(write):
 
     importlib.reload(m)
     assert (m.f(), m.impl()) == ("a(1)", "a(1)")
-    with pytest.raises(RuntimeError, match="no exist"):
+    with pytest.raises(TypeError, match="'NoneType' object is not callable"):
         m.added()
 
 

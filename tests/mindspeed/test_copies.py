@@ -15,13 +15,14 @@ pytestmark = pytest.mark.forked
 
 def test_copies_are_rebound_and_restored(write):
     write({"m.py": M, "u.py": "from m import f", "v.py": "from m import f as g", "w.py": M})
+    was_loaded = "v" in sys.modules
     register("m.f", a_wrapper)
     apply()
     import u
     import v
     import w
 
-    assert (u.f(), v.g(), w.f()) == ("a(1)", "a(1)", 1)
+    assert (u.f(), v.g(), w.f()) == ("a(1)", 1 if was_loaded else "a(1)", 1)
     manager.remove_patches()
     assert (u.f(), v.g()) == (1, 1)
 
@@ -144,3 +145,48 @@ def test_bystanders_are_not_woken(project):
     finally:
         del sys.modules["touchy"], sys.modules["blocked"]
     assert m.f is two
+
+
+def test_original_that_a_third_module_has_saved_under_another_name(project):
+    helper = "from m import f as plain\ndef twice(): return 2 * plain()"
+    project.write({"m.py": M, "helper.py": helper})
+    import helper
+
+    register("m.f", lambda: helper.twice())
+    apply()
+    assert sys.modules["m"].f() == 2
+
+
+@pytest.mark.parametrize(("old", "new"), [(None, two), (1, 5), ("a", "b")])
+def test_plain_data_that_was_imported(write, old, new):
+    write({"m.py": f"x = {old!r}", "u.py": "from m import x", "unrelated.py": f"x = {old!r}"})
+    register("m.x", new)
+    apply()
+    import u
+    import unrelated
+
+    assert (u.x, unrelated.x) == (new, old)
+    manager.remove_patches()
+    assert (u.x, unrelated.x) == (old, old)
+
+
+def test_none_that_a_failed_import_has_left(project):
+    project.write({"u.py": "try:\n  from gone import f\nexcept ImportError:\n  f = None"})
+    import u
+
+    register("gone.f", two, create_dummy=True)
+    apply()
+    assert u.f is two
+    manager.remove_patches()
+    assert u.f is None
+
+
+def test_module_that_holds_a_method_under_its_name(write):
+    write({"m.py": "class C:\n  " + M, "u.py": "from m import C\nf = g = C.f"})
+    import u
+
+    register("m.C.f", two)
+    apply()
+    assert (u.f(), u.g()) == (2, 1)
+    manager.remove_patches()
+    assert u.f is u.g

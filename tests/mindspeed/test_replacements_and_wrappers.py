@@ -91,3 +91,18 @@ def test_later_of_two_spellings_wins(write):
     import p
 
     assert p.state.f is three
+
+
+def test_method_that_is_patched_again_stays_on_the_original_class(write):
+    mine = "from m import C as Base\nclass D(Base):\n  def method(self): return [super().method()]"
+    write({"m.py": CLASS, "mine.py": mine})
+    import mine
+
+    register("m.C.method", two)
+    register("m.C", mine.D)
+    register("m.C.static", a_wrapper)
+    apply()
+    register("m.C.method", three, force_patch=True)
+    apply()
+    assert sys.modules["m"].C().method() == [3]
+    assert (mine.D.static(), mine.Base.static()) == ("a(1)", 1)
