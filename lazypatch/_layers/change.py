@@ -238,9 +238,11 @@ class Change:
                     return
                 if stack.revision != revision:
                     continue
+                loses_by_name = not layers and any(each.reaches_namesakes for each in copy.taken)
+                is_namesake = copy.slot.name == stack.slot.name
+                copy.wants_patch_back |= loses_by_name and not is_namesake
                 if value is ABSENT:  # a patch had added the name, and there is nothing to restore
-                    was_by_name = any(layer.reaches_namesakes for layer in copy.taken)
-                    value = None if was_by_name and copy.slot.name == stack.slot.name else copy.base
+                    value = None if loses_by_name and is_namesake else copy.base
                 if value is not copy.base or layers != copy.taken:
                     self.replaced_values.append(copy.base)
                     copy.rebase(value, layers)

@@ -126,7 +126,7 @@ def layers_for(copy: Stack) -> Layers:
             layer
             for layer in source.layers
             if layer.reaches_copies
-            or (layer.reaches_namesakes and is_namesake)
+            or (layer.reaches_namesakes and (is_namesake or copy.wants_patch_back))
             or layer in copy.taken
         )
     innermost = effective(source.layers)[0]

@@ -1,8 +1,8 @@
 """Letting go of the stacks that no patch needs any more. Call all of this under the lock.
 
-A copy's stack is needed while a patch is on it or above it. There is one exception. A name that a
-patch has added has no original to give back to its copies. So after undo its tree is kept, and a
-later patch that adds the name again takes the copies over.
+A copy's stack is needed while a patch is on it or above it, or while it ``wants_patch_back``. Also,
+a name that a patch has added has no original to give back to its copies. So after undo its tree is
+kept, and a later patch that adds the name again takes the copies over.
 """
 
 from lazypatch._layers.stack import Stack
@@ -40,7 +40,8 @@ def _keeps_copies(stack: Stack) -> bool:
 
 
 def _is_idle(stack: Stack) -> bool:
-    return not (stack.layers or stack.users or stack.copies or stack.versions)
+    is_waiting = stack.wants_patch_back and stack.is_in_force
+    return not (stack.layers or stack.users or stack.copies or stack.versions or is_waiting)
 
 
 def _is_vacant(stack: Stack) -> bool:

@@ -84,6 +84,9 @@ class Stack:
     source: "Stack | None" = None
     taken: Layers = ()  # those of the source's layers that are in the value under this stack
     is_target = False  # a patch that lies on a source spells this name, so it is never spared
+    # It took a value with an aliases="name" patch in it under another name, and undo has restored
+    # it. It is kept, and gets the next such patch: by its name it would never be found again.
+    wants_patch_back = False
     seeks_copies = False  # it has gained a layer for copies, and they have yet to be sought
     # The base, and what each series of layers has given on it, so that no decorator runs in vain.
     _built: "tuple[object, dict[Layers, Callable[[], object]]] | None" = None

@@ -57,8 +57,10 @@ def creates(names: "dict[str, Any]", name: str) -> bool:
 
 
 def imports(module: object, name: str) -> bool:
-    """Whether the module has a statement ``from ... import name``, if only inside a ``try``."""
+    """Whether the module has a ``from ... import`` for the name, if only inside a ``try``."""
     summary = _summary(namespace(module), asks_loader=False)
+    if name not in summary.created:
+        return bool(summary.star_imports)
     return any(dots is not None for dots, _, _ in summary.fetched.get(name, ()))
 
 

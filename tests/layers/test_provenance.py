@@ -48,7 +48,7 @@ def test_earlier_holder_in_the_running_program_is_not_read(project):
     program = """
         import sys, lazypatch, m
         from r import g as f
-        sys.addaudithook(lambda name, args: name == "compile" and args[1][0] == "<" and print(args))
+        sys.addaudithook(lambda _, args: args[1:2] == ("<lazypatch>",) and print(args))
         lazypatch.replace("m:f", f).undo()
         print(f(), m.f())
     """

@@ -157,9 +157,27 @@ def test_original_that_a_third_module_has_saved_under_another_name(project):
     assert sys.modules["m"].f() == 2
 
 
+def test_copy_that_was_taken_under_another_name_is_patched_again(project):
+    project.write({"m.py": M, "jit.py": "import m\nfuser = m.f", "u.py": "from jit import fuser"})
+    register("m.f", two)
+    apply()
+    import jit
+    import u
+
+    manager.remove_patches()
+    assert (jit.fuser(), u.fuser()) == (1, 1)
+    register("m.f", two)
+    register("m.f", a_wrapper)
+    apply()
+    assert (jit.fuser(), u.fuser()) == ("a(2)", "a(2)")
+
+
+@pytest.mark.parametrize("names", ["x", "*"])
 @pytest.mark.parametrize(("old", "new"), [(None, two), (1, 5), ("a", "b")])
-def test_plain_data_that_was_imported(write, old, new):
-    write({"m.py": f"x = {old!r}", "u.py": "from m import x", "unrelated.py": f"x = {old!r}"})
+def test_plain_data_that_was_imported(write, old, new, names):
+    write(
+        {"m.py": f"x = {old!r}", "u.py": f"from m import {names}", "unrelated.py": f"x = {old!r}"}
+    )
     register("m.x", new)
     apply()
     import u

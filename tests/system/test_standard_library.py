@@ -42,7 +42,8 @@ SWEEP = """
     def record(module):
         classes = [value for value in vars(module).values() if isinstance(value, type)]
         for owner in (module, *classes):
-            before.setdefault(id(owner), (owner, dict(vars(owner))))
+            held = {k: v for k, v in vars(owner).items() if type(v).__name__ != "lazy_import"}
+            before.setdefault(id(owner), (owner, held))
 
     def through(wrapped, instance, args, kwargs):
         return wrapped(*args, **kwargs)
