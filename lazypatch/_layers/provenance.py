@@ -9,7 +9,8 @@ stranger, and that needs no reading. A name that appeared later is settled in th
 2. Otherwise the file is parsed, and the statement that binds the name is followed.
 3. That may lead nowhere, as with ``kind = type(model)``. Then it is a copy if it has the target's
    name, and a stranger if it has the replacement's. Any other name counts as a copy, unless its
-   module ran before the patch.
+   module ran before the patch. If it could be a copy of several targets, it stays undecided until
+   only one is left.
 """
 
 import sys
@@ -17,7 +18,7 @@ import sys
 from lazypatch._cpython import FunctionType, is_module, namespace
 from lazypatch._layers import versions
 from lazypatch._layers.layer import defining_module, own_name
-from lazypatch._layers.stack import Stack, by_slot
+from lazypatch._layers.stack import Stack, by_base, by_slot
 from lazypatch._slot import Slot
 
 TYPE_CHECKING = False
@@ -48,9 +49,10 @@ def settle(holders: "list[Slot]", value: object, has_all_holders: bool) -> "Verd
     unknown = [slot for slot in holders if slot not in strangers]
     if not unknown:
         return {}
-    verdicts = _Inquiry(value, strangers).settle(unknown, has_all_holders)
+    inquiry = _Inquiry(value, strangers)
+    verdicts = inquiry.settle(unknown, has_all_holders)
     for slot in unknown:
-        if verdicts[slot.key] is None:
+        if verdicts[slot.key] is None and slot.key not in inquiry.undecided:
             strangers.add(slot)
     return verdicts
 
@@ -63,6 +65,7 @@ class _Inquiry:
         self._strangers = strangers
         self._stacks = list(versions.by_value.get(id(value), ()))
         self._verdicts: Verdicts = {}
+        self.undecided: set[tuple[int, str]] = set()  # could be a copy of several targets
         code = value.__code__ if type(value) is FunctionType else None
         self._own_names = (own_name(value), code and code.co_name)
         self._newer_ids: set[int] | None = None
@@ -74,18 +77,19 @@ class _Inquiry:
         from lazypatch._source import origins
 
         ways: dict[str, set[Stack | None]] = {name: {None} for name in self._strangers.names()}
-        for stack in self._stacks:
+        # A stranger with patches of its own holds something else by now, but may have passed it on.
+        patched = [each for each in list(by_base.get(id(self._value), ())) if not each.source]
+        for stack, way in (dict.fromkeys(patched) | {each: each for each in self._stacks}).items():
             for name in _names_in_tree(stack):
-                ways.setdefault(name, set()).add(stack)
+                ways.setdefault(name, set()).add(way)
         names = {*ways, *(slot.name for slot in holders)}
         told_by_name = []
         for slot in holders:
-            if self._is_definition(slot):
-                self._verdicts[slot.key] = None
-            elif has_all_holders and not origins.mentions(slot.owner(), names, slot.name):
+            may_tell = has_all_holders and not self._is_definition(slot)
+            if may_tell and not origins.mentions(slot.owner(), names, slot.name):
                 told_by_name.append(slot)
-                continue
-            ways.setdefault(slot.name, set()).add(self._verdict(slot))
+            else:
+                ways.setdefault(slot.name, set()).add(self._verdict(slot))
         for slot in told_by_name:
             if len(ways.get(slot.name, ())) == 1 and (
                 slot.name in self._targets or not self._is_old(slot)
@@ -98,11 +102,10 @@ class _Inquiry:
         return self._verdicts
 
     def _verdict(self, slot: Slot) -> "Stack | None":
-        if slot in self._strangers or self._is_definition(slot):
-            return None
         if slot.key not in self._verdicts:
-            self._verdicts[slot.key] = None  # in case its imports lead back to it
-            self._verdicts[slot.key] = self._follow(slot)
+            self._verdicts[slot.key] = None  # also in case its imports lead back to it
+            if not (slot in self._strangers or self._is_definition(slot)):
+                self._verdicts[slot.key] = self._follow(slot)
         return self._verdicts[slot.key]
 
     def _follow(self, slot: Slot) -> "Stack | None":
@@ -123,12 +126,14 @@ class _Inquiry:
     def _guess(self, slot: Slot) -> "Stack | None":
         stacks = self._targets.get(slot.name)
         if stacks is None:
-            if slot.name in self._own_names or len(self._targets) > 1 or self._is_old(slot):
+            if slot.name in self._own_names or self._is_old(slot):
                 return None
             stacks = self._stacks
         # Several stacks on one attribute come from executions of its module. The newest is meant.
-        modules = {stack.module_name for stack in stacks}
-        return stacks[-1] if len(modules) == 1 else None
+        if len({(stack.module_name, stack.slot.name) for stack in stacks}) == 1:
+            return stacks[-1]
+        self.undecided.add(slot.key)
+        return None
 
     def _is_definition(self, slot: Slot) -> bool:
         if slot.owner() is sys.modules["builtins"]:

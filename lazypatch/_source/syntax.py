@@ -44,7 +44,7 @@ def bound_names(statement: "Any") -> "set[str]":
     return names
 
 
-def simple_statements(scope: "Any") -> "Iterator[Any]":
+def simple_statements(scope: "Any", handlers_first: bool = False) -> "Iterator[Any]":
     """The definitions and simple statements that run in this scope, inside an ``if`` too."""
     pending = list(reversed(getattr(scope, "body", ())))
     while pending:
@@ -53,14 +53,21 @@ def simple_statements(scope: "Any") -> "Iterator[Any]":
             yield node
         else:
             blocks = (_ast.stmt, _ast.excepthandler, _ast.match_case)
-            pending += reversed([child for child in children(node) if isinstance(child, blocks)])
+            inner = [child for child in children(node) if isinstance(child, blocks)]
+            if handlers_first:
+                inner.sort(key=lambda child: not isinstance(child, _ast.excepthandler))
+            pending += reversed(inner)
 
 
 def global_statements(tree: "Any") -> "Iterator[Any]":
-    """The module's simple statements, and those in its functions that bind a ``global`` name."""
+    """The module's simple statements, and those in its functions that bind a ``global`` name.
+
+    Of two that bind one name, the later is the likelier to have counted. So an ``except`` block,
+    which runs only if its ``try`` fails, comes before that.
+    """
     scopes = [tree]
     for scope in scopes:
-        statements = list(simple_statements(scope))
+        statements = list(simple_statements(scope, handlers_first=True))
         scopes += (node for node in statements if isinstance(node, DEFINITIONS))
         shared = {
             name for node in statements if isinstance(node, _ast.Global) for name in node.names

@@ -108,6 +108,8 @@ def test_modules_of_the_patch_keep_the_original(project):
         ("import m\ng = m.f", 1),
         ("from middle import f as g", 1),
         ("try:\n  from m import f as g\nexcept ImportError:\n  g = None", 1),
+        ("try:\n  from r import g\nexcept ImportError:\n  from m import f as g", 2),
+        ("try:\n  from gone import g\nexcept ImportError:\n  from m import f as g", 1),
         ("from r import g", 2),
         ("from r import f as g", 2),
         ("import r\ng = r.g", 2),

@@ -95,3 +95,20 @@ def test_two_functions_that_change_places(project, parsed, step):
     for patch in patches[::step]:
         patch.undo()
     assert (m.f, u.f, later.f, r.g, u.g, later.g) == (f, f, f, g, g, g)
+
+
+def test_stranger_that_got_it_through_a_name_which_is_patched_since(project, parsed):
+    r, _, u = load(
+        project, r=FILES["r.py"], middle="from r import g as f", u="from middle import f"
+    )
+    lazypatch.wrap("middle:f", lambda function: lambda: function())
+    with lazypatch.replace("m:f", r.g):
+        importlib.import_module("m")
+    assert u.f is r.g
+
+
+def test_silent_holder_of_a_replacement_that_is_on_two_targets(project, parsed):
+    r, _, n = load(project, r=FILES["r.py"], m=M, n=M)
+    with lazypatch.replace("n:f", r.g), lazypatch.replace("m:f", r.g):
+        (u,) = load(project, u="f = __import__('n').f")
+    assert u.f is n.f

@@ -58,6 +58,29 @@ def test_two_threads_on_one_name(project):
     assert run(project, program) == "True\n"
 
 
+def test_two_threads_undo_one_replacement_while_a_third_imports(project):
+    count = 150 * SCALE
+    project.write({f"w{n}.py": "from two import f, h\nfrom fast import g" for n in range(count)})
+    project.write({"two.py": M + "\ndef h(): return 1", "fast.py": "def g(): return 2"})
+    program = f"""
+    import fast, two
+    stop = threading.Event()
+
+    def churn(target):
+        def task():
+            while not stop.is_set():
+                lazypatch.replace(target, fast.g).undo()
+        return task
+
+    threads = start(churn("two:f"), churn("two:h"))
+    users = [__import__(f"w{{n}}") for n in range({count})]
+    stop.set()
+    finish(threads)
+    print({{(user.f is two.f, user.h is two.h, user.g is fast.g) for user in users}})
+    """
+    assert run(project, program) == "{(True, True, True)}\n"
+
+
 def test_verify_blames_no_patch_that_is_on_its_way(project):
     program = f"""
     import m, u
