@@ -101,7 +101,8 @@ SWEEP = """
     for owner, held in before.values():
         assert not [key for key, value in vars(owner).items() if is_ours(value)], owner
         if isinstance(owner, type):
-            assert vars(owner).keys() == held.keys(), owner
+            # From 3.14 on, Python itself adds names to a class whose annotations are asked for.
+            assert all("__annotat" in key for key in vars(owner).keys() ^ held.keys()), owner
     print(len(targets))
 """
 
