@@ -8,7 +8,7 @@ import sys
 from lazypatch import _cpython
 from lazypatch._options import check_options
 from lazypatch._patch import begin_batch, end_batch, undo
-from lazypatch._registry import SHARED_OPTIONS, GroupState, Record, thread
+from lazypatch._registry import SHARED_OPTIONS, Record, thread
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
     from lazypatch._errors import PatchError
     from lazypatch._patch import Patch
+    from lazypatch._registry import GroupState
 
 _task_variable: "list[Any]" = []  # see _open_in_task()
 
@@ -27,7 +28,7 @@ class Group:
 
     __module__ = "lazypatch"
 
-    def __init__(self, state: GroupState) -> None:
+    def __init__(self, state: "GroupState") -> None:
         self._state = state
 
     @property
@@ -54,8 +55,11 @@ class Group:
         return f"<Group {self.name!r} of {len(self._state.members)} patches>"
 
 
-class GroupBlock(GroupState):
-    """The ``with group(...)`` block. The patches that it collects stay on when it ends."""
+class GroupBlock:
+    """The ``with group(...)`` block, and the ``GroupState`` of the patches that it collects."""
+
+    parent: "GroupBlock | None" = None  # the group around it
+    has_fallen = is_reporting = is_notified = False
 
     def __init__(
         self,
@@ -67,7 +71,8 @@ class GroupBlock(GroupState):
             raise TypeError(f"a group is named by a string, not {type(name).__name__}")
         if on_failure is not None and not callable(on_failure):
             raise TypeError(f"on_failure= takes a callable, not {on_failure!r}")
-        self.name, self.on_failure, self.members = name, on_failure, []
+        self.name, self.on_failure = name, on_failure
+        self.members: list[Record] = []
         self._defaults = check_options("group", SHARED_OPTIONS, options)
         self._was_entered = False
         self._entered_in_import: FrameType | None = None
@@ -106,6 +111,9 @@ class GroupBlock(GroupState):
             group.members.append(record)
         options = record.verb.options
         return {name: value for name, value in block._defaults.items() if name in options}
+
+    def lineage(self) -> "list[GroupState]":
+        return [self, *(self.parent.lineage() if self.parent else ())]
 
     def _close(self) -> None:
         """The blocks of tasks and generators need not end in the order in which they began."""

@@ -11,7 +11,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
     from types import CodeType
-    from typing import Any, Literal, TypeVar
+    from typing import Any, Literal, Protocol, TypeVar
 
     from lazypatch._errors import PatchError
     from lazypatch._target import Target
@@ -165,24 +165,26 @@ class ProgramRecord(Record):
     problem = "the launcher does not run this program"
 
 
-class GroupState:
-    """Patches that stand or fall together. Users get a ``Group``."""
+if TYPE_CHECKING:  # making a class takes time, and most processes have no group
 
-    # Written by _group.
-    name: str
-    on_failure: "Callable[[PatchError], object] | None"
-    members: "list[Record]"  # those of nested groups too
-    enrol: "Callable[[Record], dict[str, Any]]"  # lets a new patch join, and gives it its defaults
-    parent: "GroupState | None" = None  # the group around it
+    class GroupState(Protocol):
+        """Patches that stand or fall together, as the engine sees them. Users get a ``Group``."""
 
-    # Written by _apply.outcome.
-    has_fallen = False
-    is_reporting = False  # on_failure is running
-    is_notified = False  # on_failure has been called, or is about to be
+        # Written by _group.
+        name: str
+        on_failure: Callable[[PatchError], object] | None
+        members: list[Record]  # those of nested groups too
 
-    def lineage(self) -> "list[GroupState]":
-        """This group, then those around it, from the inside out."""
-        return [self, *(self.parent.lineage() if self.parent else ())]
+        # Written by _apply.outcome.
+        has_fallen: bool
+        is_reporting: bool  # on_failure is running
+        is_notified: bool  # on_failure has been called, or is about to be
+
+        def enrol(self, record: Record) -> dict[str, Any]:
+            """Let a new patch join, and return the defaults of its options."""
+
+        def lineage(self) -> "list[GroupState]":
+            """This group, then those around it, from the inside out."""
 
 
 class SetLoad:

@@ -5,11 +5,13 @@ from lazypatch._errors import PatchError, without_machinery
 from lazypatch._layers.change import Change, depth
 from lazypatch._layers.layer import switch_off
 from lazypatch._layers.stack import Stack
-from lazypatch._registry import GroupState, Record
+from lazypatch._registry import Record
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Collection, Iterable
+
+    from lazypatch._registry import GroupState
 
 keep_going = False  # `check` sets this, to list all failures: none is raised, and no group falls
 
