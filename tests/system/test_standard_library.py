@@ -61,6 +61,7 @@ SWEEP = """
             __import__(name)
 
     if is_loaded:
+        import typing  # wrapt imports it, and on some versions that adds a name to ByteString
         load()
         for module in list(sys.modules.values()):
             if not module.__name__.startswith(("lazypatch", "__main__")):
@@ -102,7 +103,8 @@ SWEEP = """
         assert not [key for key, value in vars(owner).items() if is_ours(value)], owner
         if isinstance(owner, type):
             # From 3.14 on, Python itself adds names to a class whose annotations are asked for.
-            assert all("__annotat" in key for key in vars(owner).keys() ^ held.keys()), owner
+            changed = vars(owner).keys() ^ held.keys()
+            assert all("__annotat" in key for key in changed), (owner, changed)
     print(len(targets))
 """
 
