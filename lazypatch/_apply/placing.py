@@ -54,7 +54,7 @@ def _try_to_place(change: Change, record: Record, payload: object, walk: Walk) -
     named = change.stack_for(walk.slot, walk.served)
     main, reach = ownership.stack_for_patch(change, named, walk.module_name, record.aliases)
     if main is not named:
-        named.is_target = True
+        named.is_target, named.source_revision = True, -1
     is_left_behind = main is not named and not main.is_in_force
     if is_left_behind and main.module_ran_again:
         # The name is a re-export whose defining module has run again, so the two now hold different

@@ -141,7 +141,12 @@ class Change:
     def pass_on(self, stack: Stack) -> None:
         """Update a stack's known copies, and rebuild the patches on subclasses that inherit it."""
         for copy in list(stack.copies):
-            self._update_copy(stack, copy)
+            if copy.source_revision != stack.revision:
+                self._update_copy(stack, copy)
+            if copy.layers:
+                self.remove(copy, ())
+            elif copy.copies:
+                self.pass_on(copy)
         for heir in list(inheriting.get(stack.slot.key, ())):
             if heir.layers and _is_alive(heir) and heir.is_outdated:
                 self.remove(heir, ())
@@ -249,11 +254,8 @@ class Change:
                     versions.note(stack, value, layers, prepared)
                     if not copy.layers:
                         copy.commit((), copy.original)
-                break
-        if copy.layers:
-            self.remove(copy, ())
-        elif copy.copies:
-            self.pass_on(copy)
+                copy.source_revision = revision
+                return
 
 
 def depth(stack: Stack) -> int:

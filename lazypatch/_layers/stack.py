@@ -83,6 +83,7 @@ class Stack:
     module_ran_again = False  # a reload or a new import has made another original
     source: "Stack | None" = None
     taken: Layers = ()  # those of the source's layers that are in the value under this stack
+    source_revision = -1  # that of the source when it was last passed on to this stack
     is_target = False  # a patch that lies on a source spells this name, so it is never spared
     # It took a value with an aliases="name" patch in it under another name, and undo has restored
     # it. It is kept, and gets the next such patch: by its name it would never be found again.
@@ -205,7 +206,7 @@ class Stack:
         """Make this stack a copy of ``source``."""
         if self.source is not None:
             del self.source.copies[self]
-        self.source, self.taken = source, taken
+        self.source, self.taken, self.source_revision = source, taken, -1
         source.copies[self] = None
         self.revision += 1
 
