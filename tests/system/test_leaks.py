@@ -67,7 +67,9 @@ def one_round():
     {body}
 
 # A leak shows in both stretches. One of the interpreter's caches fills in the first.
-counts = [blocks_after(200), blocks_after({rounds}), blocks_after({rounds})]
+# 3.10 also gives each function a cache at its 1,024th call.
+warm_up = 1100 if sys.version_info < (3, 11) else 200
+counts = [blocks_after(warm_up), blocks_after({rounds}), blocks_after({rounds})]
 print(min(counts[1] - counts[0], counts[2] - counts[1]))
 """
 # name: (code that runs once, code that runs in each round)
