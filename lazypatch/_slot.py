@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 # Stands for an attribute that is not there. None would not do, since that is a value.
 ABSENT: "Any" = type("Absent", (), {"__repr__": lambda _: "<absent>"})()
 _IMMUTABLE_TYPE = 1 << 8  # a bit of type.__flags__
-_MEMBER_DESCRIPTOR = type(vars(type)["__basicsize__"])
+MEMBER_DESCRIPTOR = type(vars(type)["__basicsize__"])
 _DICT_OF = {"module": module_dict, "class": lambda cls: members(cls), "instance": namespace}
 
 
@@ -92,7 +92,7 @@ class Slot:
         self._member: Any = None  # for a name in __slots__, the descriptor that holds its value
         if self.kind == "instance":
             member = class_attribute(type(owner), name)
-            if type(member) is _MEMBER_DESCRIPTOR:
+            if type(member) is MEMBER_DESCRIPTOR:
                 self._member = member
 
     def is_same(self, other: "Slot | None") -> bool:

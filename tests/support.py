@@ -18,6 +18,10 @@ def plus(amount):
     return wrapper
 
 
+def through(wrapped, instance, args, kwargs):
+    return wrapped(*args, **kwargs)
+
+
 def tag(label):
     """A decorator that records its place in the stack."""
 

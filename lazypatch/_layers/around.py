@@ -1,9 +1,8 @@
 """Building what ``around`` stores: a stand-in that sends each call through a wrapper."""
 
-import sys
-
 from lazypatch._cpython import BuiltinFunctionType, FunctionType, MethodType
 from lazypatch._errors import Refusal
+from lazypatch._layers.lookalike import SHORTCUT, function_like
 from lazypatch._slot import ABSENT, class_attribute
 from lazypatch._watching import UsingLibraries
 
@@ -15,9 +14,6 @@ if TYPE_CHECKING:
     Call = Callable[..., Any]
 
 C_METHOD_TYPES = (type(str.join), type(object.__init__), type(vars(dict)["fromkeys"]))
-# The flags of a code object that tell its kind.
-_GENERATOR, _COROUTINE, _ITERABLE_COROUTINE, _ASYNC_GENERATOR = 0x20, 0x80, 0x100, 0x200
-_ANNOTATIONS = "__annotate__" if sys.version_info >= (3, 14) else "__annotations__"
 
 
 def _pass_through(wrapped: "Call", instance: object, args: "Any", kwargs: "Any") -> object:
@@ -78,8 +74,8 @@ class Around:
         ):
             raise Refusal(f"around needs a callable, and this is a {kind.__name__}; use replace")
         with UsingLibraries():
-            from lazypatch._layers.proxy import Proxy
-        return Proxy(wrapped, self._relay, address)
+            from lazypatch._layers.proxy import new_proxy
+        return new_proxy(wrapped, self._relay, address)
 
 
 class Unbound:
@@ -100,92 +96,14 @@ class Unbound:
     def __call__(self, /, *args: object, **kwargs: object) -> object:
         return self._function(*args, **kwargs)
 
+    def __getattr__(self, name: str) -> object:
+        """``__self__``, for example, and the ``__code__`` that shows a coroutine function."""
+        if name.startswith(SHORTCUT):
+            raise AttributeError(name)
+        return getattr(vars(self)["__wrapped__"], name)
+
     def __reduce__(self) -> str:
         return self.__qualname__
 
     def __repr__(self) -> str:
         return repr(vars(self)["__wrapped__"])
-
-
-def function_like(model: "Any", call: "Call", address: "tuple[str, str] | None") -> "Any":
-    """Dress ``call`` as ``model``: same names, signature and kind."""
-    flags = model.__code__.co_flags if hasattr(model, "__code__") else 0
-    function: Any = _of_kind(flags, call)
-    for name in ("__module__", "__name__", "__qualname__", "__doc__", "__type_params__"):
-        value = getattr(model, name, ABSENT)
-        if value is not ABSENT:
-            setattr(function, name, value)
-    if type(model) is FunctionType:
-        setattr(function, _ANNOTATIONS, getattr(model, _ANNOTATIONS))
-        if _ANNOTATIONS == "__annotate__" and function.__annotate__ is None:
-            function.__annotations__ = model.__annotations__
-    else:
-        function.__annotations__ = {}
-    if address is not None:
-        function.__module__, function.__qualname__ = address
-    vars(function).update(getattr(model, "__dict__", {}), __wrapped__=model)
-    _give_signature(function)
-    # torch.compile and profilers tell functions apart by their code objects.
-    code = function.__code__
-    function.__code__ = code.replace(
-        co_name=function.__name__, co_flags=code.co_flags | flags & _ITERABLE_COROUTINE
-    )
-    return function
-
-
-def _give_signature(function: "Any") -> None:
-    """For ``getfullargspec``, which does not follow ``__wrapped__``."""
-    try:
-        signature = sys.modules["inspect"].signature(function)
-    except Exception:  # inspect is not in use, or a builtin has no signature
-        return
-    annotations = [signature.return_annotation]
-    annotations += (parameter.annotation for parameter in signature.parameters.values())
-    if not any(type(each) is str for each in annotations):  # else eval_str=True would stop working
-        function.__signature__ = signature
-
-
-def _of_kind(flags: int, call: "Call") -> "Call":
-    """``call`` inside a coroutine or generator function, if the flags say so.
-
-    Frameworks ask ``inspect`` what kind a function is, and call it accordingly.
-    """
-
-    async def coroutine(*args: object, **kwargs: object) -> object:
-        result = call(*args, **kwargs)
-        return await result if _is_awaitable(result) else result
-
-    def generator(*args: object, **kwargs: object) -> "Any":
-        return (yield from call(*args, **kwargs))
-
-    async def async_generator(*args: object, **kwargs: object) -> "Any":
-        source = call(*args, **kwargs)
-        source = aiter(await source if _is_awaitable(source) else source)
-        step = anext(source)
-        while True:
-            try:
-                item = await step
-            except StopAsyncIteration:
-                return
-            try:
-                sent = yield item
-            except GeneratorExit:
-                if hasattr(source, "aclose"):
-                    await source.aclose()
-                raise
-            except BaseException as error:
-                if not hasattr(source, "athrow"):
-                    raise
-                step = source.athrow(error)
-            else:
-                step = anext(source) if sent is None else source.asend(sent)
-
-    if flags & _COROUTINE:
-        return coroutine
-    if flags & _ASYNC_GENERATOR:
-        return async_generator
-    return generator if flags & _GENERATOR else call
-
-
-def _is_awaitable(value: object) -> bool:
-    return hasattr(type(value), "__await__")

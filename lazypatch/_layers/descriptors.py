@@ -7,7 +7,8 @@ place would lose ``cls``. So a patch works on the function inside, and its resul
 import sys
 
 from lazypatch._cpython import FunctionType, MethodType, namespace
-from lazypatch._layers.around import C_METHOD_TYPES, function_like
+from lazypatch._layers.around import C_METHOD_TYPES
+from lazypatch._layers.instances import as_method
 from lazypatch._slot import ABSENT, Slot, class_attribute
 
 TYPE_CHECKING = False
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
 
-_CLASS_METHOD_IN_C = type(vars(dict)["fromkeys"])
+CLASS_METHOD_IN_C = type(vars(dict)["fromkeys"])
 
 
 def open_up(raw: "Any", slot: Slot) -> "tuple[Any, Callable[[Any], object], bool]":
@@ -26,24 +27,24 @@ def open_up(raw: "Any", slot: Slot) -> "tuple[Any, Callable[[Any], object], bool
     """
     kind, owner = type(raw), slot.owner()
     if slot.kind == "instance" and raw is ABSENT:
-        return raw, lambda new: MethodType(new, owner), True
+        return raw, lambda new: as_method(new, slot, raw), True
     if slot.kind == "instance" and kind is MethodType:
         if raw.__self__ is owner or raw.__self__ is type(owner):
-            return raw.__func__, lambda new: MethodType(new, raw.__self__), True
+            return raw.__func__, lambda new: as_method(new, slot, raw), True
     if slot.kind != "class":
         return raw, _unchanged, False
     if raw is ABSENT and slot.name in ("__class_getitem__", "__init_subclass__"):
         return raw, classmethod, True  # as a class body would
     if issubclass(kind, (staticmethod, classmethod)):
         return raw.__func__, kind, issubclass(kind, classmethod)
-    if kind is _CLASS_METHOD_IN_C:
+    if kind is CLASS_METHOD_IN_C:
         return raw, classmethod, True
     if issubclass(kind, property):
         return raw.fget, raw.getter, True
-    if _is_cached_property(raw):
+    if is_cached_property(raw):
         return raw.func, lambda new: set_name(kind(new), slot), True
     # The class does not bind this callable, so it must not bind a function in its place either.
-    if callable(raw) and (kind is MethodType or class_attribute(kind, "__get__") is ABSENT):
+    if callable(raw) and not _is_bound_by_class(kind):
         return raw, lambda new: staticmethod(new) if type(new) is FunctionType else new, False
     return raw, _unchanged, True
 
@@ -52,8 +53,18 @@ def _unchanged(value: object) -> object:
     return value
 
 
-def _is_cached_property(value: object) -> bool:
-    return type(value) is namespace(sys.modules.get("functools")).get("cached_property")
+def _is_bound_by_class(kind: type) -> bool:
+    if sys.version_info[:2] == (3, 13) and kind is _in_functools("partial"):
+        return False  # it has a __get__, which only warns that 3.14 will bind it
+    return kind is not MethodType and class_attribute(kind, "__get__") is not ABSENT
+
+
+def is_cached_property(value: object) -> bool:
+    return type(value) is _in_functools("cached_property")
+
+
+def _in_functools(name: str) -> object:
+    return namespace(sys.modules.get("functools")).get(name)
 
 
 def set_name(value: "Any", slot: Slot) -> object:
@@ -65,24 +76,8 @@ def set_name(value: "Any", slot: Slot) -> object:
 
 def bind(raw: "Any", instance: object) -> object:
     """What a raw class attribute is to one instance."""
-    if type(raw) in C_METHOD_TYPES and type(raw) is not _CLASS_METHOD_IN_C:
+    if type(raw) in C_METHOD_TYPES and type(raw) is not CLASS_METHOD_IN_C:
         return MethodType(raw, instance)
-    if class_attribute(type(raw), "__get__") is ABSENT or _is_cached_property(raw):
+    if class_attribute(type(raw), "__get__") is ABSENT or is_cached_property(raw):
         return raw
     return raw.__get__(instance, type(instance))
-
-
-def forward_to_base(inherited: "Any", cls: "Any", name: str) -> object:
-    """What a wrapper on an inherited method wraps: a function that calls ``super()``.
-
-    Calling the base's function itself would skip the mixins that a subclass puts between the two.
-    """
-    if type(inherited) is not FunctionType:
-        return inherited
-
-    def forward(*args: object, **kwargs: object) -> object:
-        if args and isinstance(args[0], cls):
-            return getattr(super(cls, args[0]), name)(*args[1:], **kwargs)
-        return inherited(*args, **kwargs)
-
-    return function_like(inherited, forward, None)

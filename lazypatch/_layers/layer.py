@@ -6,6 +6,8 @@ from lazypatch._cpython import FunctionType, MethodType, namespace
 from lazypatch._errors import Refusal
 from lazypatch._layers.around import Around
 from lazypatch._layers.descriptors import bind, open_up, set_name
+from lazypatch._layers.instances import as_method, copyable
+from lazypatch._layers.lookalike import drop_copied_shortcuts
 from lazypatch._registry import AROUND, REPLACE, WRAP, Record, Verb
 from lazypatch._slot import ABSENT, Slot, class_attribute, is_class, members
 from lazypatch._target import Ref
@@ -74,13 +76,14 @@ class ReplaceLayer(Layer):
     __slots__ = ()
 
     def apply(self, below: object, slot: Slot) -> object:
-        _, enclose, _ = open_up(below, slot)
+        inner, enclose, _ = open_up(below, slot)
         new = self.payload
         if type(new) is not FunctionType:
             return _stored_as_it_is(new, slot)
+        drop_copied_shortcuts(new, inner)
         # An object's own callable, such as a partial, may be standing in for a method.
         is_method = slot.kind == "instance" and type(slot.inherited()) is FunctionType
-        return MethodType(new, slot.owner()) if is_method else enclose(new)
+        return as_method(new, slot, ABSENT) if is_method else enclose(new)
 
     def made(self, value: object) -> bool:
         return False
@@ -90,13 +93,19 @@ class WrapLayer(Layer):
     __slots__ = ()
 
     def apply(self, below: object, slot: Slot) -> object:
-        inner, enclose, _ = open_up(below, slot)
-        new = self.payload(inner)
-        if new is None:
-            raise Refusal("the decorator returned None; is its `return` missing?")
+        inner, enclose, takes_self = open_up(below, slot)
+        is_state = slot.kind == "instance" and not takes_self
+        new = copyable(inner, self._decorate) if is_state else self._decorate(inner)
         if callable(new) and not issubclass(type(new), (staticmethod, classmethod)):
             return enclose(new)
         return _stored_as_it_is(new, slot)
+
+    def _decorate(self, inner: object) -> object:
+        new = self.payload(inner)
+        if new is None:
+            raise Refusal("the decorator returned None; is its `return` missing?")
+        drop_copied_shortcuts(new, inner)
+        return new
 
     def made(self, value: object) -> bool:
         """A decorator can also return an object that was there before. A closure is new."""
@@ -116,7 +125,14 @@ class AroundLayer(Layer):
 
     def apply(self, below: object, slot: Slot) -> object:
         inner, enclose, takes_self = open_up(below, slot)
-        return enclose(self._around.stand_in(inner, takes_self, _pickle_address(slot)))
+        if is_class(inner):
+            from lazypatch._layers.classes import check_proxy
+
+            check_proxy(slot, inner)
+        around, address = self._around, _pickle_address(slot)
+        if slot.kind == "instance" and not takes_self:
+            return copyable(inner, lambda own: around.stand_in(own, False, address))
+        return enclose(around.stand_in(inner, takes_self, address))
 
     def made(self, value: object) -> bool:
         return True

@@ -18,9 +18,9 @@ and ``change`` is the only module to change a stack.
 
 import _weakref
 
-from lazypatch._cpython import namespace
+from lazypatch._cpython import FunctionType, namespace
 from lazypatch._errors import NotYet, Refusal
-from lazypatch._layers.descriptors import bind, forward_to_base
+from lazypatch._layers.descriptors import bind
 from lazypatch._layers.layer import Layer
 from lazypatch._layers.search import Moment
 from lazypatch._registry import Record, lock
@@ -180,7 +180,7 @@ class Stack:
             product = ABSENT if held is None else held()
             if product is ABSENT:
                 try:
-                    product = layer.apply(self._bottom(base) if depth == 1 else value, self.slot)
+                    product = self._apply(active[:depth], base, value)
                 except NotYet:
                     raise
                 except Exception as error:
@@ -257,13 +257,25 @@ class Stack:
                 del self.source.copies[self]
                 self.source = None
 
-    def _bottom(self, base: object) -> object:
-        """What the innermost layer is given. An inherited value has to be made to fit first."""
-        if self.original is not ABSENT or base is self.served:
-            return base
-        if self.slot.kind == "class":
-            return forward_to_base(base, self.slot.owner(), self.slot.name)
-        return bind(base, self.slot.owner())
+    def _apply(self, layers: Layers, base: object, below: object) -> object:
+        """What the last of these layers makes of ``below``, which the others have made."""
+        slot, is_first = self.slot, len(layers) == 1
+        is_inherited = self.original is ABSENT and base is not self.served
+        if slot.kind != "class":
+            if is_first:
+                below = bind(base, slot.owner()) if is_inherited else base
+            return layers[-1].apply(below, slot)
+        if is_inherited:
+            from lazypatch._layers.inherited import apply_over_base
+
+            value = apply_over_base(layers, base, below, slot)
+        else:
+            value = layers[-1].apply(base if is_first else below, slot)
+        if type(base) is not FunctionType:
+            from lazypatch._layers.classes import check_member
+
+            check_member(slot, base, value)
+        return value
 
     def _hold(self, value: object) -> "Callable[[], object]":
         """A function that gives the value, or ABSENT once the value is gone."""

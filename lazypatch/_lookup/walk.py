@@ -218,7 +218,8 @@ class ImportingWalk(Walk):
 
 def _unproxied(value: "Any") -> object:
     """The class or object inside a stand-in that ``around`` made for it."""
-    while type(value).__module__ == "lazypatch._layers.proxy":
+    proxy = namespace(sys.modules.get("lazypatch._layers.proxy")).get("Proxy")
+    while proxy is not None and issubclass(type(value), proxy):
         value = value.__wrapped__
     return value
 

@@ -6,16 +6,15 @@ all, and many a subclass has its own ``__init__`` just to get round it. So we fo
 the subclass's method, through ``super()`` and ``Base.method(self)``, as the bytecode shows them.
 """
 
-from lazypatch._cpython import FunctionType, MethodType
+from lazypatch._cpython import FunctionType
 from lazypatch._layers.stack import Stack
 from lazypatch._slot import ABSENT, is_class, members, mro, provider
+from lazypatch._source.bytecode import attribute_uses, closure, functions_in
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
     from typing import Any
-
-_ATTRIBUTE_LOADS = ("LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR")
 
 
 def find(stack: Stack) -> "str | None":
@@ -56,57 +55,14 @@ def _leads_to(goal: type, reached: "list[type | None]", method: str, kind: objec
 
 
 def _calls(cls: type, method: str) -> "Iterator[tuple[FunctionType, list[str]]]":
-    """Where the class's method uses a method of the same name, with the names that lead to it.
-
-    They are ``["super"]``, ``["super", "Name"]`` or, for example, ``["nn", "Module"]``.
-    """
-    for function in _functions_in(members(cls).get(method)):
-        code = function.__code__
-        if method not in code.co_names:
-            continue
-        from dis import get_instructions
-
-        path: list[str] = []
-        for step in get_instructions(code):
-            is_self = step.argval in ("__class__", *code.co_varnames[:1])
-            if step.opname in _ATTRIBUTE_LOADS:
-                if path and step.argval == method:
-                    yield function, path
-                path = [*path, step.argval] if path and step.argval != method else []
-            elif step.opname in ("LOAD_GLOBAL", "LOAD_DEREF") and not is_self:
-                path = ["super", step.argval] if path == ["super"] else [step.argval]
-            elif step.opname.startswith("LOAD_") and path[:1] != ["super"]:
-                path = []
-
-
-def _functions_in(member: "Any") -> "list[FunctionType]":
-    """The member's function, and those that it wraps. We take it that a wrapper calls them."""
-    found = [member]
-    for value in found:  # the list grows
-        if issubclass(type(value), (staticmethod, classmethod, MethodType)):
-            inner = [value.__func__]
-        elif type(value) is property:
-            inner = [value.fget]
-        else:
-            inner = [] if is_class(value) else [members(value).get("__wrapped__")]
-            if type(value) is FunctionType:
-                inner += (each for each in _closure(value).values() if type(each) is FunctionType)
-        found += [each for each in inner if not any(each is other for other in found)]
-    return [value for value in found if type(value) is FunctionType]
+    """Where the class's method uses a method of the same name, with the way that leads to it."""
+    for function in functions_in(members(cls).get(method)):
+        if method in function.__code__.co_names:
+            yield from ((function, way) for way, name in attribute_uses(function) if name == method)
 
 
 def _resolve(function: FunctionType, path: "list[str]") -> "Any":
-    value = _closure(function).get(path[0], function.__globals__.get(path[0])) if path else None
+    value = closure(function).get(path[0], function.__globals__.get(path[0])) if path else None
     for name in path[1:]:
         value = members(value).get(name, ABSENT)
     return value
-
-
-def _closure(function: FunctionType) -> "dict[str, object]":
-    held = {}
-    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
-        try:
-            held[name] = cell.cell_contents
-        except ValueError:  # the variable has no value yet
-            pass
-    return held

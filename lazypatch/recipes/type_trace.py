@@ -5,6 +5,7 @@ Importing this module imports neither torch nor MonkeyType. See docs/type-trace.
 
 import inspect
 import math
+import sys
 import threading
 import warnings
 from collections.abc import Callable, Hashable, Iterator
@@ -22,6 +23,9 @@ _Target = str | tuple[object, str]
 # When a parameter has more types than this, they are merged into one. That bounds the memory:
 # every length of tuple, for example, is a type of its own.
 _MAX_TYPES = 32
+# Evaluating an annotation fails if it names what was imported under TYPE_CHECKING. 4 is
+# annotationlib's Format.STRING.
+_UNEVALUATED: dict[str, Any] = {"annotation_format": 4} if sys.version_info >= (3, 14) else {}
 _FALLBACK_SIGNATURE = Signature(
     [Parameter("args", Parameter.VAR_POSITIONAL), Parameter("kwargs", Parameter.VAR_KEYWORD)]
 )
@@ -138,7 +142,7 @@ class _Recorder:
         last_function, was_bound, signature = self._last_callee
         if function is not last_function or is_bound != was_bound:
             try:
-                signature = inspect.signature(wrapped)
+                signature = inspect.signature(wrapped, **_UNEVALUATED)
             except (TypeError, ValueError):  # many functions written in C have none
                 signature = _FALLBACK_SIGNATURE
             self._last_callee = function, is_bound, signature

@@ -38,3 +38,17 @@ def test_findings_on_megatron(project):
     assert "recursion ColumnParallelLinear" in output
     stale = next(line for line in output.splitlines() if line.startswith("stale LanguageModule"))
     assert "megatron.core.models.gpt.gpt_model.GPTModel" in stale
+
+
+def test_around_on_swiglu_runs_for_its_compiled_caller(project):
+    program = """
+        import lazypatch, torch
+        lazypatch.around(
+            "megatron.core.fusions.fused_bias_swiglu:swiglu", lambda f, _, args, __: f(*args) * 0
+        )
+        from megatron.core.fusions import fused_bias_swiglu as fused
+        assert hasattr(lazypatch.original((fused, "swiglu")), "_torchdynamo_inline")
+        with torch.compiler.set_stance(force_backend="eager"):
+            print(fused.bias_swiglu(torch.ones(1, 2), torch.ones(2)).item())
+    """
+    assert project.code(program).split()[-1] == "0.0"

@@ -31,3 +31,64 @@ def test_around_under_torch_compile_and_on_a_c_method(project):
         print(torch.ones(1).type(), dict(vars(torch.Tensor)) == before)
     """)
     assert output.split() == ["12.0", "112.0", "torch.FloatTensor!", "torch.FloatTensor", "True"]
+
+
+@pytest.mark.parametrize(
+    "patch",
+    [
+        "around('model:inner', lambda f, _, args, kwargs: 2 * f(*args))",
+        "wrap('model:inner', lambda f: functools.wraps(f)(lambda x: 2 * f(x)))",
+        "replace('model:inner', functools.wraps(f := model.inner)(lambda x: 2 * f(x)))",
+    ],
+)
+def test_compiled_caller_does_not_skip_a_patch_on_a_compiled_function(project, patch):
+    source = """
+        import torch
+        @torch.compile(backend="eager")
+        def inner(x): return x + 1
+        @torch.compile(backend="eager")
+        def outer(x): return inner(x) + 0
+    """
+    project.write({"model.py": source})
+    output = project.code(f"""
+        import functools, lazypatch, model, torch
+        lazypatch.{patch}
+        print(model.inner(torch.ones(1)).item(), model.outer(torch.ones(1)).item())
+    """)
+    assert output == "4.0 4.0\n"
+
+
+def test_generator_under_torch_compile(project):
+    source = """
+        def parts(x):
+            yield x
+            yield x + 1
+        class Net:
+            def parts(self, x): yield x
+        def total(x): return sum(parts(x)) + sum(Net().parts(x))
+    """
+    project.write({"model.py": source})
+    output = project.code("""
+        import lazypatch, model, torch
+        for target in ("model:parts", "model:Net.parts"):
+            lazypatch.around(target, lambda f, _, args, kwargs: f(args[0] * 10))
+        print(torch.compile(model.total, fullgraph=True, backend="eager")(torch.ones(1)).item())
+    """)
+    assert output == "31.0\n"
+
+
+@pytest.mark.parametrize("verb", ["around", "wrap"])
+def test_deep_copy_of_a_model_with_accelerates_hooks(project, verb):
+    output = project.code(f"""
+        import copy, lazypatch, torch
+        from accelerate.hooks import ModelHook, add_hook_to_module
+        model = add_hook_to_module(torch.nn.Linear(1, 1, bias=False), ModelHook())
+        torch.nn.init.ones_(model.weight)
+        around = lambda f, _, args, kwargs: 2 * f(*args)
+        wrap = lambda f: lambda x: 2 * f(x)
+        lazypatch.{verb}((model, "forward"), {verb})
+        twin = copy.deepcopy(model)
+        torch.nn.init.constant_(twin.weight, 10)
+        print(model(torch.ones(1)).item(), twin(torch.ones(1)).item())
+    """)
+    assert output == "2.0 20.0\n"

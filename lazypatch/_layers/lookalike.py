@@ -1,0 +1,211 @@
+"""Dressing a function as another one, so that code which inspects it finds the same answers.
+
+Nothing here evaluates an annotation. From Python 3.14 on that runs user code, which may import.
+"""
+
+import sys
+
+from lazypatch._cpython import FunctionType
+from lazypatch._slot import ABSENT
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterator
+    from typing import Any
+
+    Call = Callable[..., Any]
+
+# The flags of a code object that tell its kind, with the name of the type that a call gives.
+_GENERATOR, _COROUTINE, _ITERABLE_COROUTINE, _ASYNC_GENERATOR = 0x20, 0x80, 0x100, 0x200
+_KIND = _GENERATOR | _COROUTINE | _ITERABLE_COROUTINE | _ASYNC_GENERATOR
+_RESULTS = {_GENERATOR: "generator", _COROUTINE: "coroutine", _ASYNC_GENERATOR: "async_generator"}
+_TAKES_ARGS, _TAKES_KWARGS = 0x04, 0x08
+# By such an attribute, torch.compile goes straight to the function inside a compiled one. On a
+# wrapper, it would make compiled callers skip that wrapper.
+SHORTCUT = "_torchdynamo_"
+
+
+def function_like(model: "Any", call: "Call", address: "tuple[str, str] | None") -> "Any":
+    """Dress ``call`` as ``model``: same names, signature and kind.
+
+    ``address`` is the module and qualified name at which pickle will find the result.
+    """
+    kind = model.__code__.co_flags & _KIND if hasattr(model, "__code__") else 0
+    function: Any = _of_kind(kind, call) if kind else call
+    for name in ("__module__", "__name__", "__qualname__", "__doc__", "__type_params__"):
+        value = getattr(model, name, ABSENT)
+        if value is not ABSENT:
+            setattr(function, name, value)
+    if address is not None:
+        function.__module__, function.__qualname__ = address
+    # torch.compile and profilers tell functions apart by their code objects.
+    code = function.__code__.replace(co_name=function.__name__)
+    if sys.version_info >= (3, 11):
+        code = code.replace(co_qualname=function.__qualname__)
+    function.__code__ = code
+    attributes = getattr(model, "__dict__", {}).items()
+    vars(function).update(item for item in attributes if not str(item[0]).startswith(SHORTCUT))
+    function.__wrapped__ = model
+    _give_annotations(function, model)
+    if not (hasattr(function, "__signature__") or hasattr(function, "__text_signature__")):
+        _give_signature(function, model)
+    return function
+
+
+def drop_copied_shortcuts(function: object, inner: object) -> None:
+    """``functools.wraps`` has copied them to the user's function, if it has all that inner has."""
+    if type(function) is type(inner) is FunctionType and function is not inner:
+        own, theirs = vars(function), vars(inner)
+        names = [name for name in theirs if str(name).startswith(SHORTCUT)]
+        if all(own.get(name, ABSENT) is theirs[name] for name in names):
+            for name in names:
+                del own[name]
+
+
+def _give_annotations(function: "Any", model: "Any") -> None:
+    if type(model) is not FunctionType:
+        function.__annotations__ = {}
+    elif getattr(model, "__annotate__", None) is None:
+        function.__annotations__ = model.__annotations__
+    else:
+        # The model's own __annotate__ would not show what a decorator has changed since.
+        def annotate(format: int) -> object:
+            if format == 1:  # plain values. Whoever asks for more has loaded annotationlib.
+                return model.__annotations__
+            return sys.modules["annotationlib"].get_annotations(model, format=format)
+
+        function.__annotate__ = annotate
+
+
+def _give_signature(function: "Any", model: "Any") -> None:
+    """For ``getfullargspec``, which does not follow ``__wrapped__`` as ``signature`` does.
+
+    A ``__signature__`` tells it all. But that takes ``inspect``, and ``signature`` would use it
+    too, so it must not freeze an annotation that is yet to be evaluated. Failing that, a text gives
+    the parameters without their annotations.
+    """
+    is_deferred = getattr(model, "__annotate__", None) is not None
+    if not (is_deferred or hasattr(model, "__wrapped__")):
+        try:
+            signature = sys.modules["inspect"].signature(model)
+        except Exception:  # inspect is not in use, or a builtin has no signature
+            pass
+        else:
+            annotations = [parameter.annotation for parameter in signature.parameters.values()]
+            if not any(type(each) is str for each in (*annotations, signature.return_annotation)):
+                function.__signature__ = signature
+                return
+    if type(model) is FunctionType:
+        defaults = (*(model.__defaults__ or ()), *(model.__kwdefaults__ or {}).values())
+        if _is_literal(defaults):  # inspect can read no others from a text
+            text = f"({', '.join(_parameters(model))})"
+            if text.isascii():
+                function.__text_signature__ = text
+
+
+def _parameters(function: FunctionType) -> "Iterator[str]":
+    code, defaults = function.__code__, function.__defaults__ or ()
+    names = iter(code.co_varnames)  # positional ones, keyword-only ones, *args, **kwargs
+    for place in range(code.co_argcount):
+        back = code.co_argcount - place
+        yield next(names) + (f"={defaults[-back]!a}" if back <= len(defaults) else "")
+        if place + 1 == code.co_posonlyargcount:
+            yield "/"
+    keywords = [next(names) for _ in range(code.co_kwonlyargcount)]
+    if code.co_flags & _TAKES_ARGS:
+        yield "*" + next(names)
+    elif keywords:
+        yield "*"
+    given = function.__kwdefaults__ or {}
+    yield from (name + (f"={given[name]!a}" if name in given else "") for name in keywords)
+    if code.co_flags & _TAKES_KWARGS:
+        yield "**" + next(names)
+
+
+def _is_literal(value: "Any") -> bool:
+    """Whether its repr reads back as an equal value, and will go on doing so."""
+    kind = type(value)
+    if kind is tuple:
+        return all(map(_is_literal, value))
+    if kind is int or kind is float:
+        return bool(abs(value) < 1e300)  # not inf or nan
+    return value is None or kind is str or kind is bytes or kind is bool
+
+
+def _of_kind(kind: int, call: "Call") -> "Call":
+    """``call`` inside a function that ``inspect`` takes for a coroutine or generator function.
+
+    Frameworks ask what kind a function is, and call it accordingly. But a real one of these would
+    run nothing at the call, and so accept any arguments. From 3.11 on, the flags of a code object
+    no longer decide how it runs. So there a plain function can carry them.
+    """
+    if sys.version_info < (3, 11):
+        return _with_flags(_deferring(kind, call), kind)
+    expected = _RESULTS.get(kind)
+    convert = _with_flags(_deferring(kind, lambda result: result), kind)
+
+    def around(*args: object, **kwargs: object) -> object:
+        result = call(*args, **kwargs)
+        # A wrapper may return a value in place of a coroutine, or a list in place of a generator.
+        return result if type(result).__name__ == expected else convert(result)
+
+    function = _with_flags(around, kind)
+    if kind & _GENERATOR:  # torch.compile trusts the flag, and would get a generator of nothing
+        function.__dict__ = _WithOwnShortcut({SHORTCUT + "inline": around})
+    return function
+
+
+class _WithOwnShortcut(dict):  # type: ignore[type-arg]
+    """A function's attributes, of which ``functools.wraps`` is to copy all but the shortcut."""
+
+    def __iter__(self) -> "Iterator[str]":
+        return (name for name in dict.__iter__(self) if not name.startswith(SHORTCUT))
+
+    def keys(self) -> "Any":
+        return list(self)
+
+
+def _with_flags(function: "Any", flags: int) -> "Call":
+    code = function.__code__.replace(co_flags=function.__code__.co_flags | flags)
+    return FunctionType(code, function.__globals__, closure=function.__closure__)
+
+
+def _deferring(kind: int, call: "Call") -> "Call":
+    """A real coroutine or generator function, which makes the call once it is run."""
+
+    async def coroutine(*args: object, **kwargs: object) -> object:
+        result = call(*args, **kwargs)
+        return await result if _is_awaitable(result) else result
+
+    def generator(*args: object, **kwargs: object) -> "Any":
+        return (yield from call(*args, **kwargs))
+
+    async def async_generator(*args: object, **kwargs: object) -> "Any":
+        source = call(*args, **kwargs)
+        source = aiter(await source if _is_awaitable(source) else source)
+        step = anext(source)
+        while True:
+            try:
+                item = await step
+            except StopAsyncIteration:
+                return
+            try:
+                sent = yield item
+            except GeneratorExit:
+                if hasattr(source, "aclose"):
+                    await source.aclose()
+                raise
+            except BaseException as error:
+                if not hasattr(source, "athrow"):
+                    raise
+                step = source.athrow(error)
+            else:
+                step = anext(source) if sent is None else source.asend(sent)
+
+    if kind & _COROUTINE:
+        return coroutine
+    return async_generator if kind & _ASYNC_GENERATOR else generator
+
+
+def _is_awaitable(value: object) -> bool:
+    return hasattr(type(value), "__await__")
