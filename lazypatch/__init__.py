@@ -355,14 +355,23 @@ def group(
 
 
 def patches(prefix: str = "") -> "tuple[Patch, ...]":
-    """The patches that are not undone, oldest first. ``prefix`` matches whole dotted parts."""
+    """The patches that are not undone, oldest first. ``prefix`` matches whole dotted parts.
+
+    If it is a whole target, the patches that are in force there under another spelling count too.
+    """
     if not isinstance(prefix, str):
         raise TypeError(f"a prefix is a string, not {type(prefix).__name__}")
-    prefix = prefix.replace(":", ".").removesuffix(".")
+    path = prefix.replace(":", ".").removesuffix(".")
+    in_force = set()
+    if "." in path and "lazypatch._engine" in sys.modules:  # without the engine, none has applied
+        from lazypatch import _engine
+
+        in_force = _engine.patches_on(prefix)
     return tuple(
         record.patch
         for record in list(_registry.records)
-        if record.state != "undone" and (not prefix or is_within(record.target.path, prefix))
+        if record.state != "undone"
+        and (not path or is_within(record.target.path, path) or record in in_force)
     )
 
 

@@ -31,6 +31,7 @@ __all__ = [
     "fingerprint",
     "original",
     "parse_live",
+    "patches_on",
     "undo",
     "undo_everything",
 ]
@@ -55,6 +56,12 @@ def fingerprint(target: "Target") -> str:
     from lazypatch._lookup.original import fingerprint_of
 
     return fingerprint_of(target)
+
+
+def patches_on(text: str) -> "set[Record]":
+    from lazypatch._lookup import spellings
+
+    return spellings.patches_on(text)
 
 
 def find_distributions(context: "DistributionFinder.Context") -> "list[Distribution]":

@@ -128,6 +128,8 @@ class Record:
 
     # Written by _layers.layer.
     arounds: "tuple[Any, ...]" = ()  # each Around that was made for it, to switch off at undo
+    # The code that each function in its values had at first, by a weak reference to the function.
+    first_code: "dict[Callable[[], Any], CodeType] | None" = None
 
     # Written by _dummy.module.
     absence: "Any" = None  # the Absence that all its dummies share

@@ -2,7 +2,7 @@
 
 ``admission`` takes in a new patch. ``events`` hears that a module has executed or a lazy name is
 used, through ``loader`` and ``early``, and keeps importlib's books with ``packages``. Each event
-starts a ``run``, which takes the due patches through their ``guards`` to ``placing``. ``outcome``
-deals with failure and undo, and ``wording`` words the error. ``lifecycle`` alone changes a patch's
-state, and is the place to start reading.
+starts a ``run``, which takes the due patches through their ``guards`` and ``requirements`` to
+``placing``. ``outcome`` deals with failure and undo, and ``wording`` words the error. ``lifecycle``
+alone changes a patch's state, and is the place to start reading.
 """

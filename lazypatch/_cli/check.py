@@ -11,7 +11,7 @@ from lazypatch._errors import PatchError, Refusal, describe, suggest
 from lazypatch._lookup.walk import ImportingWalk
 from lazypatch._registry import Record
 from lazypatch._report import checks, findings, table
-from lazypatch._report.files import write_atomically
+from lazypatch._report.files import write_report
 from lazypatch._start import sets
 from lazypatch._start.plan import Plan
 from lazypatch._start.switch import is_disabled
@@ -32,18 +32,26 @@ def main(command: Command) -> int:
         del sys.argv[1:]  # a target may parse them
         errors += _load(plan)
         _import_targets()
-        document = checks.verify(lists_added=True).to_dict()
+        document = _review().to_dict()
         if errors:
             document.update(ok=False, errors=errors)
         text = findings.to_json(document)
-        if plan.report:
-            write_atomically(plan.report.replace("{pid}", str(os.getpid())), text)
+        is_written = not plan.report or write_report(plan.report, text)
         if not command.json:
             is_coloured = output.isatty() and not os.environ.get("NO_COLOR")
             text = table.render(document, is_coloured, lists_skipped=True) + "\n"
         sys.stdout.flush()
         output.write(text)
-    return 0 if document["ok"] else 1
+    return 0 if document["ok"] and is_written else 1
+
+
+def _review() -> findings.Report:
+    from lazypatch._report import review  # only now: what it imports may be an early patch's target
+
+    for record in list(_registry.records):
+        if problem := review.wrapper_problem(record):
+            events.fail_now(record, Refusal(problem))
+    return checks.verify([("added", review.added), ("signature", review.signature)])
 
 
 def _load(plan: Plan) -> list[str]:

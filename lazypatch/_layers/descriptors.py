@@ -49,6 +49,14 @@ def open_up(raw: "Any", slot: Slot) -> "tuple[Any, Callable[[Any], object], bool
     return raw, _unchanged, True
 
 
+def function_inside(raw: "Any") -> "Any":
+    """What a property, static method or class method calls. Unlike ``open_up``, runs no code."""
+    for kind, name in ((staticmethod, "__func__"), (classmethod, "__func__"), (property, "fget")):
+        if issubclass(type(raw), kind):
+            return vars(kind)[name].__get__(raw)
+    return raw
+
+
 def _unchanged(value: object) -> object:
     return value
 

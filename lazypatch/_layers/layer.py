@@ -1,11 +1,13 @@
 """A layer is one patch on one attribute. Each verb that stores a value has its own class here."""
 
+import _weakref
 import sys
+import time
 
 from lazypatch._cpython import FunctionType, MethodType, namespace
 from lazypatch._errors import Refusal
 from lazypatch._layers.around import Around
-from lazypatch._layers.descriptors import bind, open_up, set_name
+from lazypatch._layers.descriptors import bind, function_inside, open_up, set_name
 from lazypatch._layers.instances import as_method, copyable
 from lazypatch._layers.lookalike import drop_copied_shortcuts
 from lazypatch._registry import AROUND, REPLACE, WRAP, Record, Verb
@@ -19,6 +21,7 @@ if TYPE_CHECKING:
     # Whom a layer is for. "namesakes" are the copies that have the same name as the attribute.
     Reach = Literal["own name", "namesakes", "all copies"]
 
+FIRST_PATCH_TIME = time.time()  # this module is loaded for the first patch that applies
 _NESTED = 0x10  # the flag of code that is defined inside a function
 
 
@@ -61,6 +64,16 @@ class Layer:
     def made(self, value: object) -> bool:
         """Whether this result of ``apply`` is a new object, which nobody held before the patch."""
         raise NotImplementedError
+
+    def remember_code(self, value: object) -> None:
+        """A reloader can give a live function other code, and so remove the patch in it."""
+        parts = members(value).copy().values() if is_class(value) else (value,)
+        functions = [each for each in map(function_inside, parts) if type(each) is FunctionType]
+        if functions:
+            known = self.record.first_code or {}
+            first: dict[Any, Any] = {_weakref.ref(each): each.__code__ for each in functions}
+            first.update(item for item in known.items() if item[0]() is not None)
+            self.record.first_code = first
 
     def repeats(self, other: "Layer") -> bool:
         """Whether both have the same verb and payload. Such layers count once."""
@@ -155,7 +168,7 @@ def switch_off(record: Record) -> None:
     """Make the stand-ins of an ``around`` that someone still holds pass their calls through."""
     for around in record.arounds:
         around.switch_off()
-    record.arounds = ()
+    record.arounds, record.first_code = (), None
 
 
 def defining_module(value: object) -> "str | None":

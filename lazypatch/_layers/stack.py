@@ -186,6 +186,7 @@ class Stack:
                 except Exception as error:
                     raise LayerFailure(layer.record, error) from None
                 products[active[:depth]] = self._hold(product)
+                layer.remember_code(product)
             value = product
         return value
 

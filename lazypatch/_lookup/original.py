@@ -25,10 +25,10 @@ def original_of(target: Target) -> object:
 
 
 def fingerprint_of(target: Target) -> str:
-    from lazypatch._lookup.fingerprint import fingerprint
+    from lazypatch._lookup.fingerprint import fingerprints
 
     try:
-        return fingerprint(_walk(target))
+        return fingerprints(_walk(target))[0]
     except Refusal as refusal:
         raise PatchError(f"{target.text} has no fingerprint: {refusal}") from None
 

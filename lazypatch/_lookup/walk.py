@@ -79,6 +79,11 @@ class Walk:
                 names += members(cls)
         what = "submodule" if self.status == "no module" else "attribute"
         hint = suggest(self.name, names)
+        if is_class(self.owner):
+            from lazypatch._lookup import fields
+
+            advice = fields.advice(self.owner, self.name)
+            hint = hint if advice is None else f": {advice}"
         return f"{describe_owner(self.owner)} has no {what} {self.name!r}{hint}"
 
     def _follow(self, target: Target, parts: "list[str]", ends_at_module: bool) -> "Status":

@@ -1,6 +1,8 @@
 """Finding the patches that are not in force, and saying so.
 
-``checks`` is ``verify()``, with two searches of their own in ``stale`` and ``recursion``. It
-returns ``findings``, which ``table`` prints. ``at_exit`` gives the verdict at the end of a process,
-and writes it with ``files``.
+``checks`` is ``verify()``. ``swapped``, ``ineffective``, ``recursion`` and ``stale`` each look for
+one kind of finding, the last with ``heap``, ``holders``, ``twins`` and ``cures``. ``review`` has
+what only ``lazypatch check`` looks for. The result is ``findings``, which ``table`` prints.
+
+``at_exit`` gives the verdict at the end of a process, and writes it with ``files``.
 """

@@ -79,13 +79,7 @@ def _write(document: object) -> bool:
     file = _Verdict.report_file
     if not file or ("{pid}" not in file and os.getpid() != _Verdict.pid):
         return True
-    from lazypatch._report.files import write_atomically
+    from lazypatch._report.files import write_report
     from lazypatch._report.findings import to_json
 
-    file = file.replace("{pid}", str(os.getpid()))
-    try:
-        write_atomically(file, to_json(document))
-    except OSError as error:
-        sys.stderr.write(f"lazypatch: cannot write the report to {file}: {error.strerror}\n")
-        return False
-    return True
+    return write_report(file, to_json(document))

@@ -6,25 +6,33 @@ import sys
 from lazypatch import _registry, _watching
 from lazypatch._cpython import is_module, namespace
 from lazypatch._layers.layer import defining_module
-from lazypatch._layers.stack import Stack, stack_at
+from lazypatch._layers.stack import Stack
+from lazypatch._lookup.spellings import patches_at
 from lazypatch._lookup.walk import PassiveWalk, Walk
 from lazypatch._registry import Record
-from lazypatch._report import recursion, stale
+from lazypatch._report import ineffective, recursion, stale, swapped
 from lazypatch._report.findings import Finding, Report
 from lazypatch._slot import ABSENT, Slot, is_class
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterable
+
+    Check = Callable[[Record, Stack], str | None]  # the detail of a finding for a patch in force
 
 _PAST_THE_HOOK = (
     "{module} was loaded past the import hook, as spec_from_file_location does, and is unpatched; "
     "import it by name, or patch the loaded module with (module, {name!r})"
 )
-_ADDED = (
-    "the name did not exist, so the patch has added it; "
-    "if it was meant to replace something, upstream has renamed or removed that"
-)
+_CHECKS: "list[tuple[str, Check]]" = [
+    ("displaced", swapped.find),
+    ("ineffective", ineffective.find),
+    ("recursion", recursion.find),
+]
 
 
-def verify(lists_added: bool = False) -> Report:
-    """``lists_added`` is for ``check``. A running program has no use for that finding."""
+def verify(more_checks: "Iterable[tuple[str, Check]]" = ()) -> Report:
+    """``more_checks`` are those of ``lazypatch check``, each with its kind of finding."""
     records = [record for record in list(_registry.records) if record.state != "undone"]
     findings = []
     in_force: dict[Record, Stack] = {}
@@ -36,20 +44,13 @@ def verify(lists_added: bool = False) -> Report:
         if found is not None:
             findings.append(Finding(found[0], record.patch, found[1]))
     for record, stack in in_force.items():
-        if lists_added and _was_added(record, stack):
-            findings.append(Finding("added", record.patch, _ADDED))
-        detail = recursion.find(stack)
-        if detail is not None:
-            findings.append(Finding("recursion", record.patch, detail))
+        for kind, check in (*_CHECKS, *more_checks):
+            detail = check(record, stack)
+            if detail is not None:
+                findings.append(Finding(kind, record.patch, detail))
     for record, detail in stale.find(in_force):
         findings.append(Finding("stale", record.patch, detail))
     return Report(findings, (record.patch for record in records))
-
-
-def _was_added(record: Record, stack: Stack) -> bool:
-    """A name in a dummy does not count: there was no upstream that could have had it."""
-    origin = namespace(namespace(stack.slot.owner()).get("__spec__")).get("origin")
-    return record.verb.replaces and stack.base is ABSENT and origin != "lazypatch dummy"
 
 
 def _examine(record: Record) -> "tuple[str, str] | None":
@@ -115,7 +116,7 @@ def _examine_applied(record: Record) -> "tuple[str, str] | None":
         walk = PassiveWalk(record.target)
         if walk.status in ("waiting", "lazy") and not _is_loaded_module(stack.slot.owner()):
             return None
-        if walk.status not in ("waiting", "lazy") and not _carries(walk, record):
+        if walk.status not in ("waiting", "lazy") and record not in patches_at(walk):
             if _has_applied_there(walk, record):
                 return "displaced", _displacement(walk.slot)
             return "missed", _PAST_THE_HOOK.format(module=walk.module_name, name=walk.name)
@@ -124,17 +125,6 @@ def _examine_applied(record: Record) -> "tuple[str, str] | None":
     if stack.slot.owner() is not None and not (stack.is_in_force or stack.module_ran_again):
         return "displaced", _displacement(stack.slot)
     return None
-
-
-def _carries(walk: Walk, record: Record) -> bool:
-    """Whether the attribute at the end of the walk holds a value with this patch in it."""
-    if walk.status != "found":
-        return False
-    stack = stack_at(walk.slot)
-    if stack is not None:
-        return stack in record.stacks or record in stack.patches_in(stack.layers)
-    value = walk.slot.read()  # a copy that no search has found yet
-    return any(layer.record is record for each in record.stacks for layer in each.layers_in(value))
 
 
 def _has_applied_there(walk: Walk, record: Record) -> bool:

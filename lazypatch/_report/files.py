@@ -4,6 +4,17 @@ import os
 import sys
 
 
+def write_report(path: str, text: str) -> bool:
+    """Write the file of ``--report``. If that fails, say why and return False."""
+    path = path.replace("{pid}", str(os.getpid()))
+    try:
+        write_atomically(path, text)
+    except OSError as error:
+        sys.stderr.write(f"lazypatch: cannot write the report to {path}: {error.strerror}\n")
+        return False
+    return True
+
+
 def write_atomically(path: str, text: str, newer_than: "float | None" = None) -> None:
     """``newer_than`` is a time that the file's modification time must pass by at least a second."""
     if _write_to_stream(path, text):

@@ -8,8 +8,8 @@ if TYPE_CHECKING:
     from typing import Any
 
 FORMAT = 1  # of the JSON report, which users store
-PROBLEMS = ("failed", "missed", "displaced", "recursion")  # these make a report not ok
-KINDS = (*PROBLEMS, "stale", "added", "pending")
+PROBLEMS = ("failed", "missed", "displaced", "ineffective", "recursion")  # a report is not ok
+KINDS = (*PROBLEMS, "stale", "signature", "added", "pending")
 
 
 class Finding:
@@ -37,7 +37,7 @@ class Report:
 
     @property
     def ok(self) -> bool:
-        """Whether no patch has failed, missed, been displaced or set up a recursion."""
+        """Whether no finding is of the kind failed, missed, displaced, ineffective or recursion."""
         return not any(finding.kind in PROBLEMS for finding in self.findings)
 
     def to_dict(self) -> "dict[str, Any]":

@@ -8,6 +8,7 @@ the subclass's method, through ``super()`` and ``Base.method(self)``, as the byt
 
 from lazypatch._cpython import FunctionType
 from lazypatch._layers.stack import Stack
+from lazypatch._registry import Record
 from lazypatch._slot import ABSENT, is_class, members, mro, provider
 from lazypatch._source.bytecode import attribute_uses, closure, functions_in
 
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 
-def find(stack: Stack) -> "str | None":
+def find(record: Record, stack: Stack) -> "str | None":
     old, new = stack.base, stack.installed()
     if not (is_class(old) and is_class(new) and any(base is old for base in mro(new)[1:])):
         return None

@@ -7,9 +7,9 @@ if TYPE_CHECKING:
     from typing import Any
 
 WIDTH = 80
-_INDENT = 11
 _RED, _GREEN, _YELLOW, _FAINT = "31", "32", "33", "2"
-_COLOURS = {"stale": _YELLOW, "added": _YELLOW, "pending": _FAINT, "skipped": _FAINT}
+_COLOURS = dict.fromkeys(("stale", "signature", "added"), _YELLOW)
+_COLOURS |= dict.fromkeys(("pending", "skipped"), _FAINT)
 
 
 def render(report: "dict[str, Any]", is_coloured: bool = False, lists_skipped: bool = False) -> str:
@@ -30,11 +30,12 @@ def render(report: "dict[str, Any]", is_coloured: bool = False, lists_skipped: b
         rows.append(
             (finding["kind"], cells + [f"reason: {patch['reason']}"] * bool(patch["reason"]))
         )
-    lines = [f"{'FINDING':{_INDENT}}PATCH"] if rows else []
+    indent = max([len("displaced"), *(len(kind) for kind, _ in rows)]) + 2
+    lines = [f"{'FINDING':{indent}}PATCH"] if rows else []
     for kind, cells in rows:
-        first, *rest = (line for cell in cells for line in _wrap(cell))
-        lines.append(paint(kind, _COLOURS.get(kind, _RED)) + " " * (_INDENT - len(kind)) + first)
-        lines += [*(" " * _INDENT + line for line in rest), ""]
+        first, *rest = (line for cell in cells for line in _wrap(cell, WIDTH - indent))
+        lines.append(paint(kind, _COLOURS.get(kind, _RED)) + " " * (indent - len(kind)) + first)
+        lines += [*(" " * indent + line for line in rest), ""]
     states = [patch["state"] for patch in report["patches"]]
     order = ("applied", "skipped", "pending", "failed")
     counts = ", ".join(f"{states.count(state)} {state}" for state in order if state in states)
@@ -43,9 +44,9 @@ def render(report: "dict[str, Any]", is_coloured: bool = False, lists_skipped: b
     return "\n".join([*lines, f"{verdict}: {total}" + (f" ({counts})" if counts else "")])
 
 
-def _wrap(text: str) -> "list[str]":
+def _wrap(text: str, room: int) -> "list[str]":
     """A name that is longer than a line is cut after a dot, a colon or a slash."""
-    room, lines = WIDTH - _INDENT, []
+    lines = []
     for line in text.splitlines() or [""]:
         while len(line) > room:
             cut = line.rfind(" ", 0, room + 1)

@@ -114,7 +114,7 @@ def test_added_names_are_listed_and_do_not_fail(project):
     patches = """
         import lazypatch
         for target in ("m:f", "m:removed", "m:C.removed", "m:C.__repr__"):
-            lazypatch.replace(target, len, missing="add")
+            lazypatch.replace(target, lambda *args: 1, missing="add")
         lazypatch.replace("gone:f", len, missing="dummy")
     """
     project.write({"m.py": "def f(): pass\nclass C: pass", "patches.py": patches})

@@ -1,0 +1,70 @@
+"""What to do about a stale original. A cure is offered only where it would work."""
+
+import sys
+
+from lazypatch._cpython import FunctionType, namespace
+from lazypatch._layers.ownership import declared_module
+from lazypatch._layers.stack import Stack
+from lazypatch._report.holders import Holder
+from lazypatch._slot import is_class
+from lazypatch._source import reading, syntax
+from lazypatch._source.bytecode import functions_in
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from lazypatch._report.heap import Trail
+
+HIDER = "patch that object too, with (object, {name!r})"
+TWIN = "import the file by one name only, or patch it under both"
+BYPASSED_SETATTR = (
+    "the object also keeps {name!r} in a table, which its __setattr__ fills and which still has "
+    "the original; assign to the attribute instead, in an on_import() callback if need be"
+)
+_BY_KIND = {
+    "attribute": "patch that attribute too",
+    "item": "store the new value there too, in an on_import() callback",
+    "dispatch": "give the new function to its register() too, in an on_import() callback",
+    "default": "pass that argument from an around() on the function",
+    "closure": "patch the function that holds it",
+    "field": "pass that field from an around() on the class's __init__",
+    "pydantic": "replace the model with a subclass that declares the validator or field anew",
+}
+
+
+def for_holder(stack: Stack, holder: Holder, trail: "Trail") -> str:
+    # An early patch comes after the whole class statement, and so after its body and metaclass.
+    is_in_own_class = stack.slot.kind == "class" and any(stack.slot.owner() is one for one in trail)
+    cure = _BY_KIND[holder.kind]
+    return cure if is_in_own_class else _sooner(stack, cure)
+
+
+def for_class(stack: Stack) -> str:
+    """For a subclass or an object of a class that has been replaced."""
+    return _sooner(stack, "patch the methods of the class instead of replacing it")
+
+
+def _sooner(stack: Stack, otherwise: str) -> str:
+    """Patching sooner is the best cure, if there is a moment at which that would do."""
+    owner = stack.slot.owner()
+    home = stack.module_name or declared_module(owner)
+    records = [layer.record for layer in stack.layers]
+    if any(record.is_early for record in records) or _may_be_decorated(stack, str(home)):
+        return otherwise
+    return f"register before the import with early=True, or {otherwise}"
+
+
+def _may_be_decorated(stack: Stack, home: str) -> bool:
+    """A decorator gets the original before it has a name, and so before any patch."""
+    original, names = stack.base, namespace(sys.modules.get(home))
+    if is_class(original):
+        tree = reading.tree_of(names, asks_loader=False)
+        definitions = syntax.definitions(tree, [stack.slot.name])
+        return any(getattr(node, "decorator_list", ()) for node in definitions)
+    functions: list[FunctionType] = functions_in(original)
+    if not functions:
+        return False
+    # Parsing takes long, and a function's code knows its first line, which is its decorator's.
+    code = functions[0].__code__
+    lines = (reading.file_of(functions[0].__globals__) or b"").splitlines()
+    first = b"".join(lines[code.co_firstlineno - 1 : code.co_firstlineno]).strip()
+    return first.startswith(b"@") or code.co_name not in (stack.slot.name, "<lambda>")

@@ -1,0 +1,208 @@
+"""Naming the holder at the end of a trail as a user would, such as ``m.TABLE['relu']``.
+
+Not every reference is a use. An annotation or a cache that holds the original calls nothing, and
+so its trail names no holder.
+"""
+
+import gc
+import sys
+
+from lazypatch._cpython import FunctionType, is_module, namespace
+from lazypatch._layers.ownership import declared_module
+from lazypatch._layers.stack import by_slot
+from lazypatch._slot import ABSENT, MEMBER_DESCRIPTOR, is_class, is_immutable, members, mro
+from lazypatch._source.bytecode import closure
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, Literal
+
+    from lazypatch._report.heap import Trail
+
+    Kind = Literal["attribute", "item", "dispatch", "default", "closure", "field", "pydantic"]
+
+# Types that hold what they hold for a moment, weakly, or to describe it.
+_CLOSED_MODULES = ("lazypatch", "typing", "inspect", "weakref", "_weakrefset", "_abc")
+_CLOSED_TYPES = (
+    *("frame", "traceback", "generator", "coroutine", "async_generator"),
+    *("GenericAlias", "UnionType", "super"),
+)
+# Attributes that only describe their owner. The last two are those of a field.
+_DESCRIPTIONS = (
+    *("__annotations__", "__annotations_cache__", "__annotate__", "__annotate_func__"),
+    *("__orig_bases__", "__objclass__", "__pydantic_parent_namespace__", "annotation", "type"),
+)
+_FIELD_TABLES = ("__dataclass_fields__", "__attrs_attrs__")
+
+
+class Holder:
+    """``kind`` is the way in which it holds. ``module`` is the one in which its name starts."""
+
+    kind: "Kind" = "attribute"
+    note = ""  # says where the rest of the trail leads, once that cannot be spelt
+
+    def __init__(self, module: str, path: str = "") -> None:
+        self.module = module
+        self.path = path
+
+    def __str__(self) -> str:
+        return self.module + self.path + (f" ({self.note})" if self.note else "")
+
+    def go(self, step: str, kind: "Kind", note: str = "") -> None:
+        if not self.note:
+            self.path, self.kind, self.note = self.path + step, kind, note
+
+
+def can_hold(kind: type) -> bool:
+    """Whether what an object of this type refers to may be in use."""
+    module = str(declared_module(kind)).partition(".")[0]
+    if module in ("builtins", "types"):
+        return not (_qualname(kind) in _CLOSED_TYPES or issubclass(kind, BaseException))
+    return not (module in _CLOSED_MODULES or issubclass(kind, BaseException))
+
+
+def name(trail: "Trail", holder: Holder, owner: object) -> "Holder | None":
+    """``holder`` names the trail's first object. If that is a module's dict, ``owner`` is it.
+
+    None if the trail is no use of its last object.
+    """
+    place = 0
+    while place < len(trail) - 1:
+        parent, child, rest = trail[place], trail[place + 1], trail[place + 2 :]
+        if _is_at_home(parent):  # its own name is clearer than the way that has led to it
+            holder = Holder(str(declared_module(parent)), "." + _qualname(parent))
+        if place == 0 and is_module(owner):
+            is_use = _attribute(holder, owner, _keys_of(child, parent), child)
+        elif rest and _is_dict_of(child, parent):
+            is_use = _attribute(holder, parent, _keys_of(rest[0], child), rest[0])
+            place += 1
+        elif type(parent) is FunctionType:
+            is_use = _inside_function(holder, parent, child, rest)
+            place += 2 if child is parent.__closure__ else 1
+        else:
+            is_use = _inside_object(holder, parent, child)
+        if not is_use or _is_closed(parent):
+            return None
+        place += 1
+    return holder
+
+
+def _attribute(holder: Holder, owner: object, names: "list[Any]", value: object) -> bool:
+    """The owner has the value under these names. One that has a stack is the engine's concern."""
+    names = [name for name in names if type(name) is str and (id(owner), name) not in by_slot]
+    if is_module(owner):
+        names = [name for name in names if not name.startswith("__")]
+    if not names or _is_cache(names[0], value):
+        return False
+    name = names[0]
+    if name in _DESCRIPTIONS and (name.startswith("__") or holder.kind in ("field", "pydantic")):
+        return False
+    if name.startswith("__pydantic_"):
+        holder.go("", "pydantic", "what pydantic has built from that class")
+    elif name in _FIELD_TABLES or (name == "__init__" and _is_generated(value, owner)):
+        holder.go("", "field", "a field's default")
+    elif name == "registry" and "dispatch" in namespace(owner):
+        holder.go("", "dispatch", "as an implementation")
+    else:
+        holder.go("" if name in ("__func__", "__wrapped__") else f".{name}", "attribute")
+    return True
+
+
+def _inside_function(holder: Holder, function: FunctionType, part: "Any", rest: "Trail") -> bool:
+    """``part`` is one of the function's tuples or dicts, and the trail goes on with ``rest``."""
+    code = function.__code__
+    if rest and part is function.__defaults__:
+        parameters = reversed(code.co_varnames[: code.co_argcount])
+        names = _keys_of(rest[0], dict(zip(parameters, reversed(part or ()), strict=False)))
+    elif rest and part is function.__kwdefaults__:
+        names = _keys_of(rest[0], part)
+    elif rest[1:] and part is function.__closure__:
+        # dataclasses gives each __init__ the types of the fields, for its annotations.
+        unused = ("__class__", "_type_", "__dataclass_type_")
+        names = [key for key in _keys_of(rest[1], closure(function)) if not key.startswith(unused)]
+        holder.go("", "closure", f"its closure's variable {names[0]}" if names else "")
+        return bool(names)
+    else:  # attrs gives its functions a copy of all the module's globals
+        holder.go("", "closure", "its own globals")
+        is_global = bool(rest) and part is function.__globals__
+        return is_global and any(key in code.co_names for key in _keys_of(rest[0], part))
+    holder.go("", "default", f"the default of {names[0]}" if names else "")
+    return bool(names)
+
+
+def _inside_object(holder: Holder, parent: "Any", child: object) -> bool:
+    kind = type(parent)
+    if is_class(parent) or child is kind:
+        return False  # a base class, or an object's class: those have findings of their own
+    names = _keys_of(child, namespace(parent)) or _slots_with(child, parent)
+    if names:
+        return _attribute(holder, parent, names, child)
+    if issubclass(kind, dict):
+        keys = [text for text in map(_spell, _keys_of(child, parent)) if text]
+        holder.go(f"[{keys[0]}]" if keys else "", "item", "" if keys else "an entry")
+    elif issubclass(kind, (list, tuple)):
+        items = list((list if issubclass(kind, list) else tuple).__iter__(parent))
+        holder.go(f"[{(_keys_of(child, dict(enumerate(items))) or ['...'])[0]}]", "item")
+    elif kind is not type(type.__dict__):  # a mappingproxy is spelt as its dict is
+        holder.go("", "item", "inside it")
+    return _qualname(kind) != "_lru_cache_wrapper"  # all that is not __wrapped__ is its cache
+
+
+def _keys_of(value: object, table: "Any") -> "list[Any]":
+    return [key for key, held in list(dict.items(table)) if held is value]
+
+
+def _slots_with(value: object, owner: object) -> "list[str]":
+    """The names in ``__slots__`` that hold the value, and their like in a type written in C."""
+    names = []
+    for cls in mro(type(owner)):
+        for name, member in members(cls).copy().items():
+            try:
+                if type(member) is MEMBER_DESCRIPTOR and member.__get__(owner) is value:
+                    names.append(name)
+            except (AttributeError, TypeError):  # the slot is empty, or is another class's
+                pass
+    return names
+
+
+def _spell(key: object) -> "str | None":
+    if is_class(key):
+        return _qualname(key)
+    return repr(key) if type(key) is int or (type(key) is str and len(key) < 60) else None
+
+
+def _qualname(value: "Any") -> str:
+    return str(vars(type)["__qualname__"].__get__(value) if is_class(value) else value.__qualname__)
+
+
+def _is_at_home(value: object) -> bool:
+    """Whether it is a class or function that its module has under its own name."""
+    if not (type(value) is FunctionType or is_class(value)):
+        return False
+    found: object = sys.modules.get(declared_module(value) or "")
+    for part in _qualname(value).split("."):
+        found = members(found).get(part, ABSENT)
+    return found is value
+
+
+def _is_dict_of(table: object, owner: object) -> bool:
+    if is_class(owner):  # only a proxy of that dict can be had
+        return any(table is held for held in gc.get_referents(members(owner)))
+    return table is namespace(owner)
+
+
+def _is_cache(name: str, value: object) -> bool:
+    return issubclass(type(value), dict) and name.strip("_").lower().endswith(("cache", "memo"))
+
+
+def _is_generated(value: object, cls: object) -> bool:
+    """Whether it is a method that dataclasses or attrs has written."""
+    file = value.__code__.co_filename if type(value) is FunctionType else ""
+    return file.startswith("<") and any(table in members(cls) for table in _FIELD_TABLES)
+
+
+def _is_closed(value: object) -> bool:
+    """A stand-in of ours holds the original by right, and a type in C is where one is defined."""
+    if type(value) is FunctionType:
+        return str(value.__globals__.get("__name__")).startswith("lazypatch.")
+    return is_class(value) and is_immutable(value)
