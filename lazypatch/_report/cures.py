@@ -60,11 +60,11 @@ def _may_be_decorated(stack: Stack, home: str) -> bool:
         tree = reading.tree_of(names, asks_loader=False)
         definitions = syntax.definitions(tree, [stack.slot.name])
         return any(getattr(node, "decorator_list", ()) for node in definitions)
-    functions: list[FunctionType] = functions_in(original)
+    functions = [original] if type(original) is FunctionType else functions_in(original)
     if not functions:
         return False
     # Parsing takes long, and a function's code knows its first line, which is its decorator's.
     code = functions[0].__code__
-    lines = (reading.file_of(functions[0].__globals__) or b"").splitlines()
+    lines = (reading.file_of(functions[0].__globals__) or b"").split(b"\n", code.co_firstlineno)
     first = b"".join(lines[code.co_firstlineno - 1 : code.co_firstlineno]).strip()
     return first.startswith(b"@") or code.co_name not in (stack.slot.name, "<lambda>")

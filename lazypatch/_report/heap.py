@@ -7,8 +7,9 @@ object that it seeks. It also finds garbage, and overlooks all that ``gc.freeze(
 we ask forwards, starting at the modules, and note where each object was first seen.
 """
 
-import gc
-from itertools import compress, filterfalse, islice
+from gc import get_referents, is_tracked
+
+from lazypatch._cpython import FunctionType
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -17,15 +18,14 @@ if TYPE_CHECKING:
 
     Trail = list[Any]  # a root, an object to which that refers, and so on
 
-_BATCH = 64  # objects for each call of the collector, so that the loops over them run in C
 _MOST_FOLLOWED = 10_000  # of one object's references; more than that is the program's data
 
 
 class Heap:
     """One search for the ``wanted`` objects, by id. It visits each object once.
 
-    It does not go through the objects in ``closed``, nor those whose type ``is_open`` refuses. It
-    also finds the objects of each type that ``is_wanted_type`` accepts.
+    It does not go through the wanted objects, those in ``closed``, or those whose type ``is_open``
+    refuses. It also finds the objects of each type that ``is_wanted_type`` accepts.
     """
 
     def __init__(
@@ -37,69 +37,54 @@ class Heap:
     ) -> None:
         self._wanted = wanted
         self._is_open, self._is_wanted_type = is_open, is_wanted_type
-        # By the id of each object, the batch that has led to it. The batches keep the ids in use.
-        self._seen_from: dict[int, list[Any]] = {id(value): [] for value in closed}
-        self._referrers: dict[int, dict[int, object]] = {}  # by the id of a batch; see _referrer
-        self._known_types: set[int] = set()  # by id, since hashing a class runs its metaclass
-        self._closed_types: set[int] = set()
-        self._wanted_types: set[int] = set()
-        # What the collector does not track, such as a string, holds nothing that it does track.
-        self._is_all_tracked = all(map(gc.is_tracked, wanted.values()))
+        # By the id of each object that has been seen, the object that has led to it.
+        self._holders: dict[int, object] = dict.fromkeys([*map(id, closed), *wanted])
+        # Types go by id, since hashing a class runs its metaclass.
+        self._ordinary_types: set[int] = set()  # open, and not wanted
+        self._other_types: dict[int, tuple[bool, bool]] = {}  # whether open, and whether wanted
 
     def search(self, roots: "list[Any]") -> "Iterator[Trail]":
-        """A shortest trail to each wanted object, through each object that refers to it."""
-        self._seen_from.update((id(root), []) for root in roots)
-        level = roots
-        while level:
-            following: list[Any] = []
-            for start in range(0, len(level), _BATCH):
-                yield from self._open(level[start : start + _BATCH], following)
-            kinds = self._learn_types(following)
-            for found in compress(following, map(self._wanted_types.__contains__, kinds)):
-                yield self._trail_to(found)
-            is_closed = map(self._closed_types.__contains__, kinds)
-            level = list(compress(following, map(False.__eq__, is_closed)))
+        """A shortest trail to each wanted object, through each object that refers to it.
 
-    def _open(self, batch: "list[Any]", following: "list[Any]") -> "Iterator[Trail]":
-        held = gc.get_referents(*batch)
-        if self._is_all_tracked:
-            held = list(filter(gc.is_tracked, held))
-        if len(held) > _MOST_FOLLOWED and len(batch) > 1:
-            for value in batch:
-                yield from self._open([value], following)
-            return
-        by_id = dict(zip(map(id, held), held, strict=True))
-        if not self._wanted.keys().isdisjoint(by_id.keys()):
-            for holder in batch:
-                for key in self._wanted.keys() & map(id, gc.get_referents(holder)):
-                    yield [*self._trail_to(holder), self._wanted[key]]
-        new = list(islice(filterfalse(self._seen_from.__contains__, by_id), _MOST_FOLLOWED))
-        self._seen_from.update(dict.fromkeys(new, batch))
-        following += map(by_id.__getitem__, new)
+        The inner loop runs a million times once torch is loaded, so it makes few calls.
+        """
+        holders, wanted, ordinary_types = self._holders, self._wanted, self._ordinary_types
+        holders.update(dict.fromkeys(map(id, roots)))
+        # What the collector does not track, such as a string, holds nothing that it does track.
+        skips_untracked = all(map(is_tracked, wanted.values()))
+        queue = list(roots)
+        for holder in queue:  # the list grows
+            if type(holder) is FunctionType:
+                # A third of all objects. Their annotations use nothing, and are left out.
+                held: list[Any] = [holder.__closure__, holder.__defaults__, holder.__kwdefaults__]
+                held += holder.__dict__, holder.__globals__
+            elif len(held := get_referents(holder)) > _MOST_FOLLOWED:
+                held[_MOST_FOLLOWED:] = map(wanted.get, wanted.keys() & map(id, held))
+            for value in filter(is_tracked, held) if skips_untracked else held:
+                key = id(value)
+                if key in holders:
+                    if key in wanted:
+                        yield [*self._trail_to(holder), value]
+                    continue
+                holders[key] = holder
+                if id(type(value)) in ordinary_types:
+                    queue.append(value)
+                    continue
+                is_open, is_wanted = self._other_types.get(id(type(value))) or self._learn(value)
+                if is_open:
+                    queue.append(value)
+                if is_wanted:
+                    yield self._trail_to(value)
 
-    def _learn_types(self, values: "list[Any]") -> "list[int]":
-        """Returns the id of each value's type."""
-        types = list(map(type, values))
-        keys = list(map(id, types))
-        by_id = dict(zip(keys, types, strict=True))
-        for key in filterfalse(self._known_types.__contains__, by_id):
-            self._known_types.add(key)
-            if not self._is_open(by_id[key]):
-                self._closed_types.add(key)
-            if self._is_wanted_type(by_id[key]):
-                self._wanted_types.add(key)
-        return keys
+    def _learn(self, value: object) -> "tuple[bool, bool]":
+        kind = type(value)
+        traits = self._other_types[id(kind)] = self._is_open(kind), self._is_wanted_type(kind)
+        if traits == (True, False):
+            self._ordinary_types.add(id(kind))
+        return traits
 
     def _trail_to(self, value: object) -> "Trail":
         trail = [value]
-        while batch := self._seen_from[id(trail[-1])]:
-            trail.append(self._referrer(trail[-1], batch))
+        while (holder := self._holders[id(trail[-1])]) is not None:
+            trail.append(holder)
         return trail[::-1]
-
-    def _referrer(self, value: object, batch: "list[Any]") -> object:
-        """Which object of the batch holds the value. Another thread may have taken it out since."""
-        if id(batch) not in self._referrers:
-            table = self._referrers[id(batch)] = {}
-            for holder in reversed(batch):
-                table.update(dict.fromkeys(map(id, gc.get_referents(holder)), holder))
-        return self._referrers[id(batch)].get(id(value), batch[0])

@@ -22,10 +22,14 @@ if TYPE_CHECKING:
     Kind = Literal["attribute", "item", "dispatch", "default", "closure", "field", "pydantic"]
 
 # Types that hold what they hold for a moment, weakly, or to describe it.
-_CLOSED_MODULES = ("lazypatch", "typing", "inspect", "weakref", "_weakrefset", "_abc")
+_CLOSED_MODULES = (
+    *("lazypatch", "typing", "inspect", "weakref", "_weakrefset", "_abc"),
+    *("_frozen_importlib", "_frozen_importlib_external"),
+)
 _CLOSED_TYPES = (
     *("frame", "traceback", "generator", "coroutine", "async_generator"),
     *("GenericAlias", "UnionType", "super"),
+    *("builtin_function_or_method", "getset_descriptor", "method_descriptor"),
 )
 # Attributes that only describe their owner. The last two are those of a field.
 _DESCRIPTIONS = (
@@ -69,7 +73,8 @@ def name(trail: "Trail", holder: Holder, owner: object) -> "Holder | None":
     place = 0
     while place < len(trail) - 1:
         parent, child, rest = trail[place], trail[place + 1], trail[place + 2 :]
-        if _is_at_home(parent):  # its own name is clearer than the way that has led to it
+        # Its own name is clearer than the way that has led to it, unless dataclasses wrote it.
+        if holder.kind != "field" and _is_at_home(parent):
             holder = Holder(str(declared_module(parent)), "." + _qualname(parent))
         if place == 0 and is_module(owner):
             is_use = _attribute(holder, owner, _keys_of(child, parent), child)
@@ -80,7 +85,7 @@ def name(trail: "Trail", holder: Holder, owner: object) -> "Holder | None":
             is_use = _inside_function(holder, parent, child, rest)
             place += 2 if child is parent.__closure__ else 1
         else:
-            is_use = _inside_object(holder, parent, child)
+            is_use = _inside_object(holder, parent, child, is_last=not rest)
         if not is_use or _is_closed(parent):
             return None
         place += 1
@@ -130,10 +135,11 @@ def _inside_function(holder: Holder, function: FunctionType, part: "Any", rest: 
     return bool(names)
 
 
-def _inside_object(holder: Holder, parent: "Any", child: object) -> bool:
+def _inside_object(holder: Holder, parent: "Any", child: object, is_last: bool) -> bool:
     kind = type(parent)
     if is_class(parent) or child is kind:
-        return False  # a base class, or an object's class: those have findings of their own
+        # An original that is a base class, or an object's class, has a finding of its own.
+        return is_class(child) and not is_last
     names = _keys_of(child, namespace(parent)) or _slots_with(child, parent)
     if names:
         return _attribute(holder, parent, names, child)

@@ -26,14 +26,16 @@ if TYPE_CHECKING:
 
     from lazypatch._report.heap import Trail
 
+    # By problem and cure, the holders' descriptions by their paths.
+    Users = dict[str, dict[str, dict[str, str]]]
+
 _MOST_NAMED = 5
-_PROBLEMS = {
-    "holder": "the original is still held by",
-    "subclass": "the original is still the base class of",
-    "object": "the original is still the class of",
-    "hider": "the patch is hidden by the object's own attribute in",
-    "twin": "the same file is also loaded, unpatched, as",
-}
+# The problems. A patch gets one finding for each, with a line for each cure.
+_HOLDER = "the original is still held by"
+_SUBCLASS = "the original is still the base class of"
+_OBJECT = "the original is still the class of"
+_HIDER = "the patch is hidden by the object's own attribute in"
+_TWIN = "the same file is also loaded, unpatched, as"
 
 
 def find(in_force: "dict[Record, Stack]") -> "Iterator[tuple[Record, str]]":
@@ -45,12 +47,16 @@ def find(in_force: "dict[Record, Stack]") -> "Iterator[tuple[Record, str]]":
     search = _Search([stack for stack in first if stack.slot.kind != "instance"])
     found = search.run()
     for stack, record in first.items():
-        for (problem, cure), names in found.get(stack, {}).items():
-            listed = ", ".join(list(names)[:_MOST_NAMED])
-            more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
-            yield record, f"{_PROBLEMS[problem]} {listed}{more}; {cure}"
+        for problem, by_cure in found.get(stack, {}).items():
+            lines = (f"{problem} {_listed(names)}; {cure}" for cure, names in by_cure.items())
+            yield record, "\n".join(lines)
         if stack.slot.kind == "instance" and _is_also_an_item(stack):
             yield record, cures.BYPASSED_SETATTR.format(name=stack.slot.name)
+
+
+def _listed(names: "dict[str, str]") -> str:
+    more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
+    return ", ".join(list(names.values())[:_MOST_NAMED]) + more
 
 
 def _is_also_an_item(stack: Stack) -> bool:
@@ -72,7 +78,7 @@ class _Search:
         self._by_original: dict[int, list[Stack]] = {}
         self._by_patched_class: dict[int, list[Stack]] = {}  # the stacks on its methods
         self._roots: dict[int, tuple[str, str, object]] = {}  # module, path in it, and owner
-        self._found: dict[Stack, dict[tuple[str, str], dict[str, None]]] = {}
+        self._found: dict[Stack, Users] = {}
         for stack in stacks:
             value = function_inside(stack.original if stack.slot.kind == "class" else stack.base)
             if not is_shared_by_chance(value):
@@ -81,15 +87,14 @@ class _Search:
             if stack.slot.kind == "class" and (callable(value) or value is ABSENT):
                 self._by_patched_class.setdefault(id(stack.slot.owner()), []).append(stack)
 
-    def run(self) -> "dict[Stack, dict[tuple[str, str], dict[str, None]]]":
-        """For each stack, the names of those who use its original, by problem and cure."""
+    def run(self) -> "dict[Stack, Users]":
         loaded = filter(is_module, sys.modules.copy().values())
         modules: list[Any] = list({id(module): module for module in loaded}.values())
         twins = Twins(modules if self._stacks else [])
         for stack in self._stacks:
             self._find_subclasses(stack)
             for name in twins.unpatched(*_home(stack)):
-                self._add(stack, "twin", name, cures.TWIN)
+                self._add(stack, _TWIN, Holder(name), cures.TWIN)
         if self._originals or self._by_patched_class:
             closed = [sys.modules, *modules, *map(namespace, modules), *self._own_values()]
             heap = Heap(self._originals, closed, holders.can_hold, self._is_of_interest)
@@ -108,7 +113,7 @@ class _Search:
                     yield from (value, function_inside(value))
                 yield from (layer.payload for layer in stack.layers)
 
-    def _starting_points(self, modules: "list[Any]") -> "list[list[object]]":
+    def _starting_points(self, modules: "list[Any]") -> "tuple[list[object], list[object]]":
         """The patches' own modules come last: what they share with others is the others'."""
         layers = [layer for stack in self._stacks for layer in stack.layers]
         spared = {"__main__"}.union(*(layer.spared_modules for layer in layers))
@@ -123,7 +128,7 @@ class _Search:
             if _still_runs(stack):  # so what it holds counts, though no name leads to it
                 self._roots[key] = (*_home(stack), None)
                 first.append(self._originals[key])
-        return [first, last]
+        return first, last
 
     def _is_of_interest(self, kind: type) -> bool:
         has_patched_method = not self._by_patched_class.keys().isdisjoint(map(id, mro(kind)))
@@ -138,15 +143,15 @@ class _Search:
         for stack in self._by_original.get(id(end), ()):
             is_plain_name = len(trail) == 2 and owner is not None
             if trail[0] is not end and _counts_as_holder(stack, holder, is_plain_name):
-                self._note(stack, "holder", holder, cures.for_holder(stack, holder, trail))
+                self._note(stack, _HOLDER, holder, cures.for_holder(stack, holder, trail))
         for stack in self._by_original.get(id(type(end)), ()):
             if trail[0] is not type(end) and is_class(stack.installed()):
-                self._note(stack, "object", holder, cures.for_class(stack))
+                self._note(stack, _OBJECT, holder, cures.for_class(stack))
         for base in mro(type(end)):
             for stack in self._by_patched_class.get(id(base), ()):
                 name = stack.slot.name
                 if name in namespace(end) and (id(end), name) not in by_slot:
-                    self._note(stack, "hider", holder, cures.HIDER.format(name=name))
+                    self._note(stack, _HIDER, holder, cures.HIDER.format(name=name))
 
     def _find_subclasses(self, stack: Stack) -> None:
         old, new = stack.base, stack.installed()
@@ -155,17 +160,21 @@ class _Search:
             if not is_replacement and not any(base is new for base in mro(heir)):
                 name = vars(type)["__qualname__"].__get__(heir)
                 holder = Holder(str(declared_module(heir)), f".{name}")
-                self._note(stack, "subclass", holder, cures.for_class(stack))
+                self._note(stack, _SUBCLASS, holder, cures.for_class(stack))
 
     def _note(self, stack: Stack, problem: str, holder: Holder, cure: str) -> None:
         if stack.slot.kind == "module" and not _is_for_others(stack):
             if holder.module != stack.module_name:
                 return  # the patch is for one module's name, and others rightly have the original
         if holder.module == "__main__" or not _is_spared(stack, holder):
-            self._add(stack, problem, str(holder), cure)
+            self._add(stack, problem, holder, cure)
 
-    def _add(self, stack: Stack, problem: str, name: str, cure: str) -> None:
-        self._found.setdefault(stack, {}).setdefault((problem, cure), {})[name] = None
+    def _add(self, stack: Stack, problem: str, holder: Holder, cure: str) -> None:
+        """A decorator's function holds the original twice: in its closure, and as __wrapped__."""
+        by_cure = self._found.setdefault(stack, {}).setdefault(problem, {})
+        path = holder.module + holder.path
+        if not any(path in names for names in by_cure.values()):
+            by_cure.setdefault(cure, {})[path] = str(holder)
 
 
 def _counts_as_holder(stack: Stack, holder: Holder, is_plain_name: bool) -> bool:

@@ -30,6 +30,58 @@ def test_requires(project, requirement, state):
     assert (importlib.import_module("m").f is two, patch.state) == (state == "applied", state)
 
 
+def install(project, version):
+    project.write({"m.py": M, "up-1.dist-info/METADATA": f"Name: up\nVersion: {version}"})
+    __import__("m")
+
+
+def holds(requirement):
+    with lazypatch.around("m:f", plus(10), requires=requirement) as patch:
+        return patch.state == "applied"
+
+
+@pytest.mark.parametrize(
+    ("version", "is_five"),
+    [
+        ("4.9.9+cu121", False),
+        ("4.99rc1", False),
+        ("5.0.0.dev0", True),
+        ("5.0.0a0+git1a2b3c", True),
+        ("5.0.0a0+6ddf5cf85e.nv24.4", True),
+        ("5.0rc2.post1", True),
+        ("5.0.0+cpu", True),
+        ("5.0.0.post1", True),
+        ("5.1.dev20260101+rocm6.2", True),
+    ],
+)
+def test_one_of_two_complementary_guards_holds(project, version, is_five):
+    install(project, version)
+    assert (holds("up<5"), holds("up>=5")) == (not is_five, is_five)
+    for named in ("5", "5.0.0", "5.0rc1", "5.0.0.post1", "5.0.dev1"):
+        for one, other in ("<", ">="), (">", "<="), ("==", "!="):
+            assert holds(f"up{one}{named}") != holds(f"up{other}{named}"), (one, named)
+
+
+def test_requirement_that_names_a_pre_release_tells_builds_apart(project):
+    install(project, "5.0rc1")
+    assert [holds(f"up{clause}") for clause in (">=5.0rc2", "==5.0rc1", "==5.*", "~=5.0")] == [
+        *(False, True, True, True)
+    ]
+
+
+def test_version_that_cannot_be_compared(project):
+    install(project, "2.1.0-vendor build")
+    assert holds("up")
+    with pytest.raises(PatchError, match=r"has the version '2\.1\.0-vendor build'.*use when="):
+        holds("up>=2")
+
+
+def test_empty_dist_info_is_passed_over(project):
+    (project.root / "wrapt-0.1.dist-info").mkdir()
+    install(project, "1")
+    assert holds("wrapt>=1")
+
+
 def test_malformed_requirement_fails_when_due(project):
     project.write({"m.py": M})
     lazypatch.replace("m:f", two, requires="lib >>= 1")

@@ -57,6 +57,22 @@ def test_stored_fingerprints_hold_on_every_python(project):
     assert found == ["1a72386eebf3", "71a8d307954a", "7846690ed743"]
 
 
+@pytest.mark.parametrize(
+    ("one", "other", "released"),
+    [
+        ("def f(x, *, mask=None): return x", "def f(x, *, mask): return x", "4dd299ba8c33"),
+        ("def f(a): return {None: a}", "def f(a): return {**a}", "fd2ac25b4ce3"),
+    ],
+)
+def test_none_is_no_gap_and_the_fingerprint_of_version_1_passes(project, one, other, released):
+    first = fingerprint(project, one)
+    lazypatch.replace("m:f", two, expect=released).undo()
+    assert fingerprint(project, other) != first
+    lazypatch.replace("m:f", two, expect=released).undo()
+    with pytest.raises(PatchError, match="upstream changed"):
+        lazypatch.replace("m:f", two, expect=first)
+
+
 def test_fingerprint_is_the_originals_through_any_spelling(project):
     project.write({"u.py": "from m import f as g, C\nclass D(C): pass"})
     expected = fingerprint(project, M + "\nclass C:\n  def f(): return 1")

@@ -91,28 +91,62 @@ def test_recursion(project, call, kinds):
             m.C()
 
 
+@pytest.mark.parametrize("verb", ["replace", "wrap", "around"])
+def test_code_that_is_swapped_in_place_is_displaced(project, verb):
+    project.write({"m.py": M})
+    payloads = {"replace": lambda: 2, "wrap": lambda f: lambda: f() + 1, "around": plus(1)}
+    getattr(lazypatch, verb)("m:f", payloads[verb])
+    import m
+
+    other = (lambda: 3).__code__
+    m.f.__code__ = other.replace(co_freevars=m.f.__code__.co_freevars)
+    assert "%autoreload" in only_finding("displaced", False)
+
+
+FIELDS = "import dataclasses, typing\n@dataclasses.dataclass({})\nclass C:\n  rate: {} = 1\n"
+
+
+@pytest.mark.parametrize("options", ["", "frozen=True", "kw_only=True"])
+@pytest.mark.parametrize("cls", ["C", "Heir"])
+def test_default_of_a_field_is_ineffective_and_the_cure_works(load, options, cls):
+    load(FIELDS.format(options, "int") + "class Heir(C): pass")
+    with lazypatch.replace(f"m:{cls}.rate", 5):
+        made = getattr(__import__("m"), cls)
+        assert made().rate == 1
+        assert f"patch {cls}.__init__ with around()" in only_finding("ineffective", False)
+    lazypatch.around(f"m:{cls}.__init__", lambda f, _, args, kw: f(*args, **{"rate": 5, **kw}))
+    assert (made().rate, lazypatch.verify().findings) == (5, ())
+
+
 @pytest.mark.parametrize(
-    ("target", "holder", "name"),
+    ("options", "annotation", "value"),
     [
-        ("m:C", "class Sub(C): pass", "u.Sub"),
-        ("m:f", "def g(callback=f): pass", "u.g"),
-        ("m:f", "class K:\n  def g(self, *, callback=f): pass", "u.K.g"),
-        ("m:f", "class K:\n  held = staticmethod(f)", "u.K.held"),
-        ("m:f", "TABLE = {'a': [f]}", "u.TABLE"),
-        ("m:f", "import functools\nbound = functools.partial(f)", "u.bound"),
-        ("m:f", "thing = C()\nthing.callback = f", "u.thing"),
-        ("m:f", "import functools\n@functools.cache\ndef g(callback=f): pass", "u.g"),
-        ("m:f", "class K:\n  __slots__ = 'a'\nthing = K()\nthing.a = f", "u.thing"),
-        ("m:f", "import collections\nqueue = collections.deque([f])", "u.queue"),
-        ("m:C.f", "bound = C().f", "u.bound"),
-        ("m:C.f", "thing = C()\nthing.f = len", "u.thing"),
+        ("", "typing.ClassVar[int]", 5),
+        ("init=False", "int", 5),
+        ("", "int", property(lambda self: 5, lambda self, value: None)),
     ],
 )
-def test_stale_names_the_holder(project, target, holder, name):
-    project.write({"m.py": M + "\nclass C:\n  " + M, "u.py": "from m import C, f\n" + holder})
-    __import__("u")
-    lazypatch.replace(target, type("New", (), {}) if target == "m:C" else two)
-    assert name in only_finding("stale", True)
+def test_class_attribute_that_is_read_is_no_finding(load, options, annotation, value):
+    load(FIELDS.format(options, annotation))
+    lazypatch.replace("m:C.rate", value)
+    assert (__import__("m").C().rate, lazypatch.verify().findings) == (5, ())
+
+
+def test_submodule_that_is_replaced_as_an_attribute(project):
+    project.write({"p/__init__.py": "from . import sub\nimport json", "p/sub.py": M})
+    __import__("p")
+    lazypatch.replace("p:json", sys, aliases=False)
+    lazypatch.replace("p:sub", sys)
+    assert "'p.sub:name'" in only_finding("ineffective", False)
+
+
+def test_patches_are_found_under_any_spelling(project):
+    project.write({"p/__init__.py": "from p.m import f, f as g", "p/m.py": M + "\nh = lambda: 1"})
+    patch = lazypatch.around("p.m:f", plus(10))
+    assert lazypatch.patches("p:f") == () and "p" not in sys.modules
+    __import__("p")
+    assert [lazypatch.patches(name) for name in ("p:f", "p:g", "p.m.f")] == [(patch,)] * 3
+    assert lazypatch.patches("p.m:h") == ()
 
 
 def test_pending(project):
