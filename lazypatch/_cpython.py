@@ -229,8 +229,12 @@ def after_execution(spec: "ModuleSpec", callback: "Callable[[], None]") -> None:
         spec.__class__ = type(base.__name__, (base,), members)
 
 
-def after_import(name: str, callback: "Callable[[], None]") -> None:
-    """Call back when the import of ``name`` that is under way gives up its module lock."""
+def after_import(name: str, callback: "Callable[[], None]", purpose: str = "patching") -> None:
+    """Call back when the import of ``name`` that is under way gives up its module lock.
+
+    For each purpose, only the first callback counts. A circular import takes the lock for a moment
+    too, so the callback may come while the module is still running.
+    """
     reference = _bootstrap._module_locks.get(name)
     module_lock = reference and reference()
     if module_lock is None:
@@ -239,11 +243,41 @@ def after_import(name: str, callback: "Callable[[], None]") -> None:
     def release() -> None:
         vars(module_lock).pop("release", None)
         try:
-            callback()
+            for each in list(vars(module_lock).pop("_lazypatch_callbacks", {}).values()):
+                each()
         finally:
-            type(module_lock).release(module_lock)  # the callback may have set this hook again
+            type(module_lock).release(module_lock)  # a callback may have set this hook again
 
+    vars(module_lock).setdefault("_lazypatch_callbacks", {}).setdefault(purpose, callback)
     vars(module_lock).setdefault("release", release)
+
+
+def after_whole_import(name: str, callback: "Callable[[], None]") -> None:
+    """Call back when the import that is under way has ended, well or not; if none is, at once."""
+
+    def proceed() -> None:
+        if is_executing(name, sys.modules.get(name)):
+            after_whole_import(name, callback)
+        else:
+            callback()
+
+    if is_being_imported(name):
+        after_import(name, proceed, "starting")
+    else:
+        callback()
+
+
+def take_module_lock(name: str) -> "Callable[[], object]":
+    """Wait for importlib's lock of this name, and return the function that releases it.
+
+    importlib sees when waiting would deadlock. Then we go on without the lock, as an import does.
+    """
+    module_lock = _bootstrap._get_module_lock(name)
+    try:
+        module_lock.acquire()
+    except _bootstrap._DeadlockError:
+        return lambda: None
+    return module_lock.release  # type: ignore[no-any-return]
 
 
 def warning_filters() -> "list[object]":

@@ -81,14 +81,16 @@ def find_spec(
         return None
     is_watched = _watching.is_watched(name) or name in _watching.orphans
     may_be_dummy = _may_be_dummy(name)
-    patch_set = sys.modules.get(_registry.set_files.get(name, ""))
-    if not (is_watched or may_be_dummy or patch_set or lazy.are_imports_banned()):
+    set_names = _registry.set_modules.get(name.rpartition(".")[2], ())
+    if not (is_watched or may_be_dummy or set_names or lazy.are_imports_banned()):
         return None
     spec = _search(name, path, target, may_be_dummy)
     if spec is None:
         return None
-    if patch_set and _cpython.is_same_file(spec.origin, str(patch_set.__file__)):
-        spec.loader = loader.AlreadyLoaded(patch_set)  # type: ignore[assignment]
+    for patch_set in (sys.modules.get(other) for other in set_names if other != name):
+        file = namespace(patch_set).get("__file__")
+        if patch_set and spec.origin and _cpython.is_same_file(file, spec.origin):
+            spec.loader = loader.AlreadyLoaded(patch_set)  # type: ignore[assignment]
     # Some finders import the module themselves. Then this is the spec of a module that has run.
     if is_watched and spec is not namespace(sys.modules.get(name)).get("__spec__"):
         events.watch_spec(name, spec)

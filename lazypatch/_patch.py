@@ -17,10 +17,12 @@ from lazypatch._registry import (
     being_applied,
     dummy_makers,
     import_bans,
+    import_listeners,
     lock,
     records,
     replacements,
     roots,
+    set_modules,
     thread,
     watchers,
 )
@@ -41,7 +43,7 @@ _being_imported = _importlib["_module_locks"]  # has each name that some thread 
 _IMPORTLIB_SEARCH = _importlib["_find_spec"].__code__
 
 has_program_patches = False  # whether any patch on __main__ has been registered
-_last_serial = 0
+last_serial = 0  # so also how many patches there have ever been
 
 
 class Patch:
@@ -139,12 +141,12 @@ def _enter(
     record: Record, modules: "tuple[str, ...]", makes_dummies: bool, needs_engine: bool
 ) -> bool:
     """Put the patch in the tables. False in the common case: it only has to wait for an import."""
-    global _last_serial
+    global last_serial
     if type(sys.meta_path) is not MetaPath:
         put_hook_in()
     acquire_lock()  # the same as `with lock`, without its call of Python code
     try:
-        record.serial = _last_serial = _last_serial + 1
+        record.serial = last_serial = last_serial + 1
         records[record] = None
         if modules:
             roots.add(modules[0])
@@ -223,8 +225,11 @@ class Finder:
     def find_spec(
         self, name: str, path: "Sequence[str] | None" = None, target: "ModuleType | None" = None
     ) -> "ModuleSpec | None":
+        if name in import_listeners:
+            import_listeners[name](name)
         if name.partition(".")[0] not in roots and not import_bans:
-            return None
+            if name.rpartition(".")[2] not in set_modules:
+                return None
         if name.startswith("lazypatch._"):  # or loading the engine would need the engine
             return None
         lock.outside(lambda: __import__("lazypatch._engine"))  # another thread may be loading it

@@ -244,6 +244,7 @@ lock = _ImportLock()
 thread = _ThreadState()
 
 verbose = False  # print each patch as it applies; set by _start
+failure_listeners: "list[Callable[[Record], None]]" = []  # told when a failure comes or goes
 
 # A dict whose values are all None serves as a set that keeps its order.
 records: "dict[Record, None]" = {}  # every patch that is not undone, oldest first
@@ -255,5 +256,6 @@ uninstalled: "set[str | None]" = set()  # the modules whose patches uninstall() 
 
 # What the hook looks at, so that it can leave most imports alone without loading the engine.
 roots: "set[str]" = set()  # top-level names under which it may have work
-set_files: "dict[str, str]" = {}  # the module name of each patch set that is a file, by its stem
+set_modules: "dict[str, tuple[str, ...]]" = {}  # by the last part of any name of a set's file
+import_listeners: "dict[str, Callable[[str], None]]" = {}  # told when that import begins
 import_bans: "list[None]" = []  # one item for each thread that must not import; see _lookup.lazy

@@ -18,7 +18,6 @@ from lazypatch._registry import (
     records,
     replacements,
     roots,
-    set_files,
     watchers,
 )
 
@@ -62,7 +61,7 @@ def unwatch(record: Record, name: str) -> None:
             if not _extra_watches[root]:
                 del _extra_watches[root]
         # A patch watches the top of its own path. So if neither table has that, all is over below.
-        if not (root in watchers or root in _extra_watches or root in set_files or orphans):
+        if not (root in watchers or root in _extra_watches or orphans):
             roots.discard(root)
 
 

@@ -1,9 +1,13 @@
 """The ``lazypatch`` fixture and the ``--lazypatch`` option. Does nothing until one is used."""
 
+# Every pytest in the environment imports this file, and an old one lacks some of the types here.
+from __future__ import annotations
+
 import os
 import sys
 from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import pytest
@@ -11,6 +15,11 @@ import pytest
 import lazypatch
 
 __all__ = ["Patcher"]
+
+_SETTINGS_FILES = (
+    *("pytest.toml", ".pytest.toml", "pytest.ini", ".pytest.ini"),
+    *("pyproject.toml", "tox.ini", "setup.cfg"),
+)
 
 _Verb = TypeVar("_Verb", bound=Callable[..., Any])
 
@@ -95,6 +104,29 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
         finally:
             sys.path.remove(folder)
         early_config.pluginmanager.register(_Verifier(), "lazypatch-verifier")
+        _warn_of_lost_settings(early_config)
+
+
+def _warn_of_lost_settings(config: pytest.Config) -> None:
+    """pytest seeks its settings before it knows our option, and takes SET for a path to tests."""
+    options, arguments = config.known_args_namespace, config.invocation_params.args
+    if "--lazypatch" not in arguments or options.inifilename:
+        return
+    tests = [os.path.abspath(str(each).partition("::")[0]) for each in options.file_or_dir]
+    start = Path(os.path.commonpath(tests or [os.getcwd()]))
+    files = (folder / name for folder in (start, *start.parents) for name in _SETTINGS_FILES)
+    wanted = next((file for file in files if file.is_file() and _has_settings(file)), None)
+    if wanted is not None and (config.inipath is None or config.inipath.parent != wanted.parent):
+        message = (
+            f"pytest has taken the patch set for a path to tests, and so has not read {wanted}; "
+            "write --lazypatch=SET, with the ="
+        )
+        config.issue_config_time_warning(pytest.PytestConfigWarning(message), stacklevel=2)
+
+
+def _has_settings(file: Path) -> bool:
+    heads = (b"[pytest]", b"[tool:pytest]", b"[tool.pytest")
+    return file.name == "pytest.ini" or any(map(file.read_bytes().__contains__, heads))
 
 
 class _Verifier:

@@ -58,3 +58,19 @@ def test_set_that_is_not_there(project):
 def test_under_the_launcher(project):
     project.write({**FILES, "test_it.py": "import m\ndef test(): assert m.f() == 11"})
     assert "1 passed" in project.lazypatch("-p", "patches.py", *PYTEST, "-W", "error").stdout
+
+
+@pytest.mark.parametrize(
+    ("words", "is_warned"),
+    [
+        (["--lazypatch", "../sets/set.py"], True),
+        (["--lazypatch=../sets/set.py"], False),
+        (["--lazypatch", "near/set.py"], False),
+    ],
+)
+def test_warning_where_the_option_has_cost_the_settings(project, words, is_warned):
+    settings = "[pytest]\npython_files = check_*.py"
+    project.write({"proj/pytest.ini": settings, "proj/check_it.py": "def test(): pass"})
+    project.write({"sets/set.py": "", "proj/near/set.py": ""})
+    text = project.python(*PYTEST, *words, cwd="proj", status=None).stdout
+    assert ("--lazypatch=SET" in text, "1 passed" in text) == (is_warned, not is_warned)

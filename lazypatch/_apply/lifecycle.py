@@ -62,6 +62,7 @@ def fail(record: Record, error: "PatchError", problem: str, importing: "str | No
             return False
         record.state, record.error, record.problem = "failed", error, problem
         record.failed_in = importing
+    _tell_of_failure(record)
     return True
 
 
@@ -87,6 +88,8 @@ def undo(
             with lock:
                 _registry.records.pop(record, None)
                 retire(record)
+            if state == "failed":
+                _tell_of_failure(record)
             if record.on_undo is not None:
                 record.on_undo(record)
 
@@ -94,9 +97,12 @@ def undo(
 def reopen(record: Record, state: "State" = "pending") -> None:
     """Put the patch back into an earlier state, and make it due."""
     with lock:
+        had_failed = record.state == "failed"
         if record.state != "undone":
             record.state, record.error = state, None
             start_round(record)
+    if had_failed:
+        _tell_of_failure(record)
 
 
 def start_round(record: Record, asks_guards: bool = True) -> None:
@@ -149,6 +155,11 @@ def announce(record: Record) -> None:
     summary = f"{record.state} {record.verb.name} {record.target.text} (from {record.origin})"
     if sys.stderr is not None:
         sys.stderr.write(f"lazypatch: {summary}{record.problem and ': '}{record.problem}\n")
+
+
+def _tell_of_failure(record: Record) -> None:
+    for listener in _registry.failure_listeners:
+        listener(record)
 
 
 def _stop_waiting(record: Record) -> None:

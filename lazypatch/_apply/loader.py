@@ -72,7 +72,7 @@ class Loader:
 
 
 class AlreadyLoaded:
-    """Importing a patch set's file by its own name gives the set, and does not run it again."""
+    """Importing a patch set's file by any other name gives the set, and does not run it again."""
 
     def __init__(self, module: "ModuleType") -> None:
         self._module = module
@@ -81,6 +81,8 @@ class AlreadyLoaded:
         return None
 
     def exec_module(self, module: "ModuleType") -> None:
+        if "__path__" in vars(module):  # the set is the __init__.py of a package
+            vars(self._module).setdefault("__path__", module.__path__)
         sys.modules[module.__name__] = self._module
 
 

@@ -7,6 +7,7 @@ import lazypatch
 from lazypatch import _cpython, _start
 from lazypatch._cli.options import Command
 from lazypatch._start import sets
+from lazypatch._start.names import absolute, find
 from lazypatch._start.plan import Plan
 from lazypatch._start.switch import is_disabled
 
@@ -25,15 +26,19 @@ def plan_for(command: Command, errors: "list[str] | None" = None) -> Plan:
             names = read_pyproject(named_in)
         for name in names:
             try:
-                plan.sets.append(sets.find(name, command.missing, named_in, folder))
+                plan.sets.append(find(name, command.missing, named_in, folder))
             except lazypatch.PatchError as error:
                 if errors is None:
                     raise
                 errors.append(str(error))
     plan.strict = "1" * command.strict
+    if command.strict and not is_disabled():
+        from lazypatch._report import ledger
+
+        plan.ledgers.append(ledger.owned_name(sets.temporary_name()))
     plan.verbose = "1" * command.verbose
     if command.report:
-        plan.report = os.path.abspath(command.report)
+        plan.report = absolute(command.report)
         if not os.path.isdir(os.path.dirname(plan.report)) or os.path.isdir(plan.report):
             raise lazypatch.PatchError(
                 f"--report needs a file in a folder that exists, not {plan.report}"

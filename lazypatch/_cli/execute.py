@@ -6,8 +6,7 @@ import sys
 
 from lazypatch._cli import config
 from lazypatch._cli.options import Command
-from lazypatch._start.plan import Plan
-from lazypatch._start.switch import is_disabled
+from lazypatch._start.plan import Plan, inherited
 
 _FORWARDED = ("SIGHUP", "SIGINT", "SIGQUIT", "SIGTERM", "SIGUSR1", "SIGUSR2", "SIGALRM", "SIGWINCH")
 _FROM_KEYBOARD = ("SIGINT", "SIGQUIT", "SIGWINCH")
@@ -16,8 +15,10 @@ _FROM_KEYBOARD = ("SIGINT", "SIGQUIT", "SIGWINCH")
 def main(command: Command) -> int:
     plan = config.plan_for(command)
     try:
-        if plan.strict and not is_disabled():
-            return _run_with_receipt(command.operands, plan)
+        if plan.sets:
+            _warn_of_isolation(command.operands[0])
+        if plan.ledgers:
+            return _run_strictly(command.operands, plan)
         if not plan.is_empty:
             plan.export()
         if os.name == "nt":  # there, exec starts a new process and does not wait for it
@@ -31,9 +32,32 @@ def main(command: Command) -> int:
         return 126 if isinstance(error, PermissionError) else 127
 
 
-def _run_with_receipt(arguments: list[str], plan: Plan) -> int:
-    """Run the command, and fail if no Python in it has shown that it loaded the sets."""
+def _warn_of_isolation(command: str) -> None:
+    """pipx writes ``-E`` into the ``#!`` line. If the path is long, the line is the second one."""
+    folders = [""] if os.sep in command else os.get_exec_path()
+    paths = (os.path.join(folder, command) for folder in folders)
+    path = next((path for path in paths if os.path.isfile(path) and os.access(path, os.X_OK)), "")
+    if not os.access(path, os.R_OK):
+        return
+    with open(path, "rb") as stream:
+        first, _, rest = stream.read(4096).partition(b"\n")
+    line = rest.partition(b"\n")[0] if rest.startswith(b"'''exec'") else first
+    _, python, options = line.rpartition(b"python")
+    for word in options.split()[1 - options.startswith(b" ") :] if first[:2] == b"#!" else ():
+        flag = word[1:].lstrip(b"bBdiOPqsuvx")[:1].decode("latin-1")
+        if python and word.startswith(b"-") and flag in ("E", "I", "S"):
+            sys.stderr.write(
+                f"lazypatch: {path} starts Python with -{flag}, so exec cannot patch it; "
+                f"name its Python in front, as in 'lazypatch exec python {path}'\n"
+            )
+            return
+
+
+def _run_strictly(arguments: list[str], plan: Plan) -> int:
+    """Run the command. Fail if a Python in it has had a problem, or if none has loaded the sets."""
     import tempfile
+
+    from lazypatch._report import ledger
 
     descriptor, plan.receipt = tempfile.mkstemp(prefix="lazypatch-")
     os.close(descriptor)
@@ -43,6 +67,9 @@ def _run_with_receipt(arguments: list[str], plan: Plan) -> int:
         was_loaded = os.path.getsize(plan.receipt) > 0
     finally:
         os.unlink(plan.receipt)
+        complaint = ledger.close(plan.ledgers[0], has_patches=bool(inherited().sets))
+    if was_loaded and status <= 0:  # a Python that fails for its own problems has named them
+        sys.stderr.write(complaint)
     if status < 0:  # a signal has ended the command, so end by the same one
         if -status != signal.SIGKILL:
             signal.signal(-status, signal.SIG_DFL)
@@ -53,7 +80,7 @@ def _run_with_receipt(arguments: list[str], plan: Plan) -> int:
             "that has lazypatch, or runs it with -I, -E or -S, or resets PYTHONPATH\n"
         )
         return 1
-    return status
+    return status or int(bool(complaint))
 
 
 def _supervise(arguments: list[str]) -> int:

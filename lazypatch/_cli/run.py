@@ -53,9 +53,9 @@ def execute(program: "Callable[[], object]") -> None:
     try:
         program()
     except SystemExit as request:
-        at_exit = sys.modules.get("lazypatch._report.at_exit")
-        if at_exit is not None:
-            at_exit.note_status(request.code)
+        endings = sys.modules.get("lazypatch._report.endings")
+        if endings is not None:
+            endings.note_status(request.code)
         raise
     except BaseException:
         # The interpreter prints the error and picks the exit status, as it would without us.

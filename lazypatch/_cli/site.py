@@ -2,6 +2,7 @@
 
 import ast
 import os
+import subprocess
 import sys
 import sysconfig
 from pathlib import Path
@@ -12,6 +13,7 @@ from lazypatch._cli.options import Command
 from lazypatch._errors import PatchError
 from lazypatch._report.files import write_atomically
 from lazypatch._start import sets
+from lazypatch._start.names import find
 from lazypatch._start.switch import is_disabled
 
 STEM = "_lazypatch_site"
@@ -44,14 +46,21 @@ def start():
     if following.__module__ != __name__:  # in a venv, start-up files can run twice
         site.execsitecustomize = load_patch_sets
 '''
+_NOT_LOADED = 3
+_PROBE = f"""
+import sys
+sets = sys.modules.get("lazypatch._start.sets")
+sys.exit(0 if {STEM!r} in sys.modules and sets and sets.loaded else {_NOT_LOADED})
+"""
 
 
 def main(command: Command) -> int:
     action, *names = command.operands
     folder = Path(sysconfig.get_path("purelib"))
+    dropped = []
     try:
         if action == "enable":
-            _enable(folder, [*command.patches, *names], command.missing)
+            dropped = _enable(folder, [*command.patches, *names], command.missing)
         elif action == "disable":
             _remove(folder)
     except OSError as error:
@@ -59,16 +68,25 @@ def main(command: Command) -> int:
         raise PatchError(
             f"cannot change {folder}: {problem}; use a virtual environment, or 'lazypatch exec'"
         ) from None
-    sys.stdout.buffer.write(os.fsencode(_status(folder) + "\n"))
+    lines = _status(folder) + [f"no longer enabled: {name}" for name in dropped]
+    sys.stdout.buffer.write(os.fsencode("\n".join(lines) + "\n"))
+    sys.stdout.flush()
+    if _is_enabled(folder) and not is_disabled():
+        _try_a_start(folder)
     return 0
 
 
-def _enable(folder: Path, names: list[str], missing: str | None) -> None:
+def _enable(folder: Path, names: list[str], missing: str | None) -> list[str]:
+    """Returns the sets that were enabled and now are not."""
+    try:
+        before = _stored(folder)[0] if _is_enabled(folder) else []
+    except PatchError:  # enabling is how a damaged file is mended
+        before = []
     here = config.current_folder()
-    stored = [_lasting_name(sets.find(name, missing, "", here)) for name in names]
+    stored = [_lasting_name(find(name, missing, "", here)) for name in names]
     lazypatch.uninstall()  # the sets that are enabled now would conflict with the new ones
     # Try them first: a set that cannot load would stop every start of this Python.
-    sets.load_all([sets.find(name, missing, "", None) for name in stored])
+    sets.load_all([find(name, missing, "", None) for name in stored])
     module = folder / f"{STEM}.py"
     previous = module.stat().st_mtime if module.exists() else None
     try:
@@ -82,6 +100,7 @@ def _enable(folder: Path, names: list[str], missing: str | None) -> None:
         if previous is None:
             _remove(folder)
         raise
+    return [name for name in before if name not in stored]
 
 
 def _lasting_name(patch_set: sets.PatchSet) -> str:
@@ -110,21 +129,48 @@ def _remove(folder: Path) -> None:
         cached[0].parent.rmdir()
 
 
-def _status(folder: Path) -> str:
+def _is_enabled(folder: Path) -> bool:
+    return (folder / f"{STEM}.py").exists() and (folder / f"{STEM}.pth").exists()
+
+
+def _stored(folder: Path) -> tuple[list[str], str | None]:
+    """The sets, and the option --missing."""
     module = folder / f"{STEM}.py"
-    if not (module.exists() and (folder / f"{STEM}.pth").exists()):
-        return f"disabled for {sys.executable}"
     try:
         values = {
             ast.unparse(node.targets[0]): ast.literal_eval(node.value)
             for node in ast.parse(module.read_bytes()).body
             if isinstance(node, ast.Assign)
         }
-        lines = [f"  {name}" for name in values["PATCH_SETS"]]
+        return list(values["PATCH_SETS"]), values.get("MISSING")
     except (KeyError, SyntaxError, TypeError, ValueError):
         raise PatchError(f"{module} is damaged; run 'lazypatch site enable' again") from None
-    if values.get("MISSING"):
-        lines.append(f"with --missing {values['MISSING']}")
+
+
+def _status(folder: Path) -> list[str]:
+    if not _is_enabled(folder):
+        return [f"disabled for {sys.executable}"]
+    names, missing = _stored(folder)
+    lines = [f"enabled for {sys.executable}:", *(f"  {name}" for name in names)]
+    if missing:
+        lines.append(f"with --missing {missing}")
     if is_disabled():
         lines.append("LAZYPATCH_DISABLE is set, so nothing is loaded for now")
-    return "\n".join([f"enabled for {sys.executable}:", *lines])
+    return lines
+
+
+def _try_a_start(folder: Path) -> None:
+    """That the files are there does not show that Python runs them."""
+    env = {name: value for name, value in os.environ.items() if "LAZYPATCH" not in name}
+    command = [sys.executable, "-c", _PROBE]
+    result = subprocess.run(
+        command, cwd=folder, env=env, stdin=subprocess.DEVNULL, capture_output=True, check=False
+    )
+    if result.returncode == _NOT_LOADED:
+        raise PatchError(
+            f"but a new Python does not load the sets: it skips {folder / STEM}.pth, or cannot "
+            "import lazypatch then. Python skips a hidden file; on macOS, run 'chflags nohidden' "
+            "on it"
+        )
+    if result.returncode:
+        raise PatchError(f"but a new Python does not start:\n{os.fsdecode(result.stderr).rstrip()}")

@@ -1,85 +1,98 @@
-"""``--strict`` and ``--report``: the verdict at the end of a process."""
+"""``--strict`` and ``--report``: the verdict at the end of a process.
 
-import atexit
+Under ``--strict`` each process enters its problems in the ``ledger``, so that they count even if
+nobody looks at its exit status. A failure is entered at once, since the process may be killed.
+"""
+
 import os
 import sys
 
-from lazypatch import _cpython
+from lazypatch import _patch, _registry
+from lazypatch._registry import Record
+from lazypatch._report import endings, ledger
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import NoReturn
+    from lazypatch._report.findings import Report
 
 
 class _Verdict:
     """What this process is to do at its end."""
 
     is_arranged = is_strict = False
-    status: object = None  # the exit status that the program last asked for
+    has_sets = False  # whether the command line has led to any
+    ledgers: "tuple[str, ...]" = ()
     report_file = ""
     pid = 0  # of the process that asked for the report; a fork must not overwrite it
 
 
-def arrange(is_strict: bool, report_file: str) -> None:
-    _Verdict.is_strict |= is_strict
+def arrange(is_strict: bool, report_file: str, ledgers: "list[str]", has_sets: bool) -> None:
     _Verdict.report_file = report_file or _Verdict.report_file
+    _Verdict.ledgers = tuple(dict.fromkeys((*_Verdict.ledgers, *ledgers)))
+    _Verdict.has_sets |= has_sets
     _Verdict.pid = os.getpid()
     if not _Verdict.is_arranged:
         _Verdict.is_arranged = True
-        atexit.register(_give_verdict)  # the first to register runs last
-    if is_strict and sys.exit.__module__ == "sys" and _cpython.is_starting():
-        # An exit handler is not told the exit status. The launcher sees the SystemExit go by, but
-        # here Python runs the program itself, so only sys.exit() can tell us.
-        sys.exit = _exit
+        endings.watch_orderly_end(_judge)
+    if is_strict and not _Verdict.is_strict:
+        _Verdict.is_strict = True
+        endings.watch_other_ends()
+        _registry.failure_listeners.append(_enter_failure)
+        for record in [record for record in list(_registry.records) if record.state == "failed"]:
+            _enter_failure(record)
 
 
-def note_status(code: object) -> None:
-    _Verdict.status = code
+def _enter_failure(record: Record) -> None:
+    text = _describe("failed", record, record.problem) if record.state == "failed" else ""
+    ledger.enter(_Verdict.ledgers, str(record.serial), text)
 
 
-def _exit(status: object = None, /) -> "NoReturn":
-    """Exit the interpreter by raising SystemExit(status)."""
-    note_status(status)
-    raise SystemExit if status is None else SystemExit(status)
+def _describe(kind: str, record: Record, detail: str) -> str:
+    return f"{kind} {record.target.text} (from {record.origin}): {detail}".partition("\n")[0]
 
 
-def _give_verdict() -> None:
-    is_passed = False
-    try:
-        from lazypatch._report import checks
-
-        report = checks.verify()
-        if _Verdict.is_strict and not report.ok:
-            sys.stderr.write(f"lazypatch: --strict: not every patch is in force\n{report}\n")
-        is_passed = _write(report.to_dict()) and (report.ok or not _Verdict.is_strict)
-    finally:
-        if not is_passed and not isinstance(getattr(sys, "last_value", None), KeyboardInterrupt):
-            status = _Verdict.status  # a program's own failure is kept
-            _end_with(status % 256 or 1 if isinstance(status, int) else 1)
-
-
-def _end_with(status: int) -> None:
-    """Make the process end with this status, which an exit handler has no plain way to do.
-
-    ``os._exit`` would cut Python's shutdown short, and files would lose their buffers. So the C
-    library is told to call ``_exit(status)`` after that shutdown.
-    """
-    try:
-        import ctypes
-
-        libc = ctypes.CDLL(None)
-        libc["__cxa_atexit"](libc["_exit"], ctypes.c_void_p(status), None)
-    except (AttributeError, ImportError, OSError, TypeError):
-        sys.stdout.flush()
-        sys.stderr.flush()
-        os._exit(status)
+def _judge(is_orderly: bool) -> bool:
+    """A worker that ends abruptly keeps its exit status: its parent may count on that."""
+    own_ledgers = [path for path in _Verdict.ledgers if ledger.is_own(path)]
+    answers_itself = is_orderly or bool(own_ledgers)
+    problems = _enter_problems() if _Verdict.is_strict else []
+    complaint = ""
+    if problems and answers_itself:
+        complaint = f"lazypatch: --strict: not every patch is in force\n{_verify()}\n"
+    for path in own_ledgers:
+        complaint += ledger.close(path, _Verdict.has_sets or _patch.last_serial > 0, problems)
+    if complaint:
+        sys.stderr.write(complaint)
+    return (not is_orderly or _write_report()) and not complaint
 
 
-def _write(document: object) -> bool:
+def _enter_problems() -> "list[str]":
+    others = [path for path in _Verdict.ledgers if not ledger.is_own(path)]
+    if _patch.last_serial and not _Verdict.has_sets:
+        ledger.enter(others, ledger.HAS_PATCHES, "")
+    if not _registry.records:
+        return []
+    from lazypatch._report.findings import PROBLEMS
+
+    problems = []
+    for finding in _verify(seeks_holders=False).findings:
+        if finding.kind in PROBLEMS:
+            problems.append(_describe(finding.kind, finding.patch._record, finding.detail))
+            ledger.enter(others, str(finding.patch._record.serial), problems[-1])
+    return problems
+
+
+def _verify(seeks_holders: bool = True) -> "Report":
+    from lazypatch._report import checks
+
+    return checks.verify(seeks_holders=seeks_holders)
+
+
+def _write_report() -> bool:
     file = _Verdict.report_file
     if not file or ("{pid}" not in file and os.getpid() != _Verdict.pid):
         return True
     from lazypatch._report.files import write_report
     from lazypatch._report.findings import to_json
 
-    return write_report(file, to_json(document))
+    return write_report(file, to_json(_verify().to_dict()))

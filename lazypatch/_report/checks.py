@@ -31,8 +31,11 @@ _CHECKS: "list[tuple[str, Check]]" = [
 ]
 
 
-def verify(more_checks: "Iterable[tuple[str, Check]]" = ()) -> Report:
-    """``more_checks`` are those of ``lazypatch check``, each with its kind of finding."""
+def verify(more_checks: "Iterable[tuple[str, Check]]" = (), seeks_holders: bool = True) -> Report:
+    """``more_checks`` are those of ``lazypatch check``, each with its kind of finding.
+
+    Seeking holders takes most of the time, and has no bearing on whether the report is ok.
+    """
     records = [record for record in list(_registry.records) if record.state != "undone"]
     findings = []
     in_force: dict[Record, Stack] = {}
@@ -48,7 +51,7 @@ def verify(more_checks: "Iterable[tuple[str, Check]]" = ()) -> Report:
             detail = check(record, stack)
             if detail is not None:
                 findings.append(Finding(kind, record.patch, detail))
-    for record, detail in stale.find(in_force):
+    for record, detail in stale.find(in_force) if seeks_holders else ():
         findings.append(Finding("stale", record.patch, detail))
     return Report(findings, (record.patch for record in records))
 

@@ -1,7 +1,8 @@
 """Which patch sets load, in this process and in its children.
 
-Each way of starting works out a ``plan``, and all carry it out here. ``sets`` finds and loads a
-patch set, ``program`` patches the launched program's own names, and ``switch`` turns it all off.
+Each way of starting works out a ``plan``, and all carry it out here. ``names`` finds a patch set,
+and ``sets`` loads it. ``program`` patches the launched program's own names, ``workers`` reaches
+those that the environment does not, and ``switch`` turns it all off.
 """
 
 import os
@@ -9,7 +10,7 @@ import sys
 
 from lazypatch import _cpython, _patch, _registry
 from lazypatch._start import sets
-from lazypatch._start.plan import Plan, inherited, withdraw, withhold
+from lazypatch._start.plan import VARIABLE, WORKER_CANNOT_LOAD, Plan, inherited, withdraw, withhold
 from lazypatch._start.switch import is_disabled
 
 TYPE_CHECKING = False
@@ -35,8 +36,16 @@ def plan_from_environment(missing: "str | None", search: "str | None" = None) ->
     plan.resolved = named_in_environment()
     for item in plan.resolved:
         if item not in known:
-            plan.sets.append(sets.find(item, missing, "LAZYPATCH", search))
+            plan.sets.append(_find(item, missing, "LAZYPATCH", search))
     return plan
+
+
+def _find(
+    given: "str | os.PathLike[str]", missing: "str | None", named_in: str, search: "str | None"
+) -> sets.PatchSet:
+    from lazypatch._start import names
+
+    return names.find(given, missing, named_in, search)
 
 
 def install(
@@ -50,7 +59,7 @@ def install(
         if is_disabled():
             return
         plan = plan_from_environment(missing)
-        plan.sets += [sets.find(item, missing, "", None) for item in given]
+        plan.sets += [_find(item, missing, "", None) for item in given]
         carry_out(plan)
         # Under -I our sitecustomize does not run, but the file of `site enable` calls this. If that
         # has loaded all the parent's sets, follow the rest of its plan too: --strict and --report.
@@ -65,6 +74,7 @@ def install(
     if children:
         plan.sets = list(_installed.values())
         plan.export()
+        _watch_for_workers()
 
 
 def install_in_child() -> None:
@@ -95,7 +105,9 @@ def install_in_child() -> None:
 def carry_out(plan: Plan) -> None:
     _registry.verbose = _registry.verbose or bool(plan.verbose)
     _patch.put_hook_in()
-    sets.load_all(plan.sets)
+    sets.load_all(plan.sets, plan.path)
+    if VARIABLE in os.environ:
+        _watch_for_workers()
     _resolved.extend([item for item in plan.resolved if item not in _resolved])
     for patch_set in plan.sets:
         _installed.setdefault(patch_set.key, patch_set)
@@ -104,10 +116,30 @@ def carry_out(plan: Plan) -> None:
     if plan.strict or plan.report:
         from lazypatch._report import at_exit
 
-        at_exit.arrange(bool(plan.strict), plan.report)
+        at_exit.arrange(bool(plan.strict), plan.report, plan.ledgers, bool(plan.sets))
     if plan.receipt and os.path.exists(plan.receipt):
         with open(plan.receipt, "wb") as stream:
             stream.write(b".")
+
+
+def _watch_for_workers() -> None:
+    names = ["multiprocessing.pool", "concurrent.interpreters"]
+    if sys.flags.ignore_environment or sys.flags.no_site:
+        names.append("multiprocessing.spawn")
+    for name in names:
+        _registry.import_listeners[name] = _adapt_when_imported
+        if name in sys.modules:
+            _adapt_when_imported(name)
+
+
+def _adapt_when_imported(name: str) -> None:
+    def adapt() -> None:
+        if name in sys.modules:
+            from lazypatch._start import workers
+
+            workers.adapt(name, sys.modules[name])
+
+    _cpython.after_whole_import(name, adapt)
 
 
 def patch_program_in_runpy(file: "str | None") -> None:
@@ -122,6 +154,7 @@ def uninstall() -> None:
     sets.forget_all()
     _resolved.clear()
     _installed.clear()
+    _registry.import_listeners.clear()
     withdraw()
 
 
@@ -152,5 +185,9 @@ def stop(error: BaseException) -> "NoReturn":
             sys.stderr.write("lazypatch: with that set, run 'lazypatch site status' or 'disable'\n")
         sys.stderr.flush()
         sys.stdout.flush()
+        if ledgers := inherited().ledgers:
+            from lazypatch._report import ledger
+
+            ledger.enter(ledgers, "start", explain(error).removeprefix("lazypatch: "))
     finally:
-        os._exit(1)
+        os._exit(WORKER_CANNOT_LOAD if "--multiprocessing-fork" in sys.orig_argv else 1)

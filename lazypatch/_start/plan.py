@@ -5,12 +5,15 @@ that each Python below runs our ``sitecustomize``, which reads the variable.
 """
 
 import os
+import sys
 
-from lazypatch._start.sets import PatchSet
+from lazypatch._start.sets import PatchSet, is_installed
 
 VARIABLE = "_LAZYPATCH_PLAN"
 BOOT_FOLDER = os.path.join(os.path.dirname(os.path.dirname(os.path.abspath(__file__))), "_boot")
+WORKER_CANNOT_LOAD = 78  # a worker's exit status, by which its pool knows; EX_CONFIG in sysexits.h
 _OPTIONS = ("main", "receipt", "report", "strict", "verbose")
+_LISTS = ("ledgers", "path", "resolved")
 
 
 class Plan:
@@ -25,6 +28,8 @@ class Plan:
     def __init__(self) -> None:
         self.sets: list[PatchSet] = []
         self.resolved: list[str] = []  # items of LAZYPATCH that are among the sets already
+        self.path: list[str] = []  # the folders from which the sets could import in a parent
+        self.ledgers: list[str] = []  # one for each --strict above; see _report.ledger
 
     @property
     def is_empty(self) -> bool:
@@ -35,7 +40,10 @@ class Plan:
         known = inherited()
         sets = {patch_set.key: patch_set for patch_set in reversed(known.sets + self.sets)}
         rows = [[name, getattr(self, name) or getattr(known, name)] for name in _OPTIONS]
-        rows += [["resolved", item] for item in dict.fromkeys(known.resolved + self.resolved)]
+        known.path += _own_folders() if self.sets else []
+        for name in _LISTS:
+            items = getattr(known, name) + getattr(self, name)
+            rows += [[name, item] for item in dict.fromkeys(items)]
         for key in dict.fromkeys(patch_set.key for patch_set in known.sets + self.sets):
             rows.append(["set", sets[key].name, sets[key].folder or "", sets[key].missing or ""])
         _write([row for row in rows if row[1]])
@@ -48,8 +56,8 @@ def inherited() -> Plan:
     for kind, *values in _read():
         if kind == "set" and len(values) == 3:
             plan.sets.append(PatchSet(values[0], values[1] or None, values[2] or None))
-        elif kind == "resolved":
-            plan.resolved += values
+        elif kind in _LISTS:
+            getattr(plan, kind).extend(values)
         elif kind in _OPTIONS and values:
             setattr(plan, kind, values[0])
     return plan
@@ -69,6 +77,21 @@ def withdraw() -> None:
             os.environ["PYTHONPATH"] = os.pathsep.join(folders)
         else:
             os.environ.pop("PYTHONPATH", None)
+
+
+def _own_folders() -> "list[str]":
+    """The entries of ``sys.path`` that a child may lack, such as the folder of the script."""
+    entries = (entry or "." for entry in sys.path if isinstance(entry, str))
+    folders = (os.path.abspath(entry) for entry in entries if _exists(entry))
+    return [folder for folder in folders if not is_installed(folder)]
+
+
+def _exists(path: str) -> bool:
+    """A folder that has been deleted can still be the current one."""
+    try:
+        return os.path.exists(os.path.abspath(path))
+    except OSError:
+        return False
 
 
 def _put_boot_folder_first() -> None:

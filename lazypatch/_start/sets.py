@@ -1,4 +1,4 @@
-"""Finding patch sets, and loading each once."""
+"""Loading each patch set once: in this process, and not again in a Python that the set starts."""
 
 import os
 import sys
@@ -9,15 +9,14 @@ from lazypatch._registry import SetLoad
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable
-    from importlib.machinery import ModuleSpec
+    from collections.abc import Iterable, Sequence
 
-# Names the sets that an ancestor process is in the middle of loading. A set may start a Python
-# while it loads. If that loaded the set too, it would start another, without end.
-LOADING = "_LAZYPATCH_LOADING"
+LOADING = "_LAZYPATCH_LOADING"  # see _announce
+_MOST_GENERATIONS = 3
 _PREFIX = "lazypatch_set_"
 
 loaded: "dict[str, SetLoad]" = {}  # by real path or module name
+_announced: "list[str]" = []  # the words that this process has added to LOADING
 
 
 class PatchSet:
@@ -34,53 +33,30 @@ class PatchSet:
         self.label = f"patch set {name}" + (f" (named in {named_in})" if named_in else "")
 
 
-def find(
-    given: "str | os.PathLike[str]", missing: "str | None", named_in: str, search: "str | None"
-) -> PatchSet:
-    """``named_in`` is where the name stood, for errors. A module is sought in ``search`` first."""
-    text = os.fspath(given) if isinstance(given, os.PathLike) else given
-    if not isinstance(text, str):
-        raise TypeError(f"a patch set is a path or a module name, not {type(given).__name__}")
-    where = f" (named in {named_in})" if named_in else ""
-    if text is not given or text.endswith(".py") or "/" in text or os.sep in text:
-        path = text if "\0" in text else os.path.abspath(text)
-        if not os.path.isfile(path):
-            problem = "is a folder" if os.path.isdir(path) else "does not exist"
-            raise _error(f"patch set {text!r}{where} {problem}: {path}")
-        return PatchSet(path, os.path.dirname(os.path.realpath(path)), missing, named_in)
-    if not all(part.replace("-", "_").isidentifier() for part in text.split(".")):
-        raise _error(f"patch set {text!r}{where} is neither a .py file nor a module name")
-    top = text.partition(".")[0]
-    local = None if search is None else _cpython.spec_in_folder(top, search)
-    if local is not None and local.loader is not None:
-        return PatchSet(text, search, missing, named_in)
-    # A mere folder of that name counts only if no real module has the name.
-    spec = namespace(sys.modules.get(top)).get("__spec__") or _cpython.find_spec(top, None)
-    if spec is None and top not in sys.modules:
-        if local is not None:
-            return PatchSet(text, search, missing, named_in)
-        raise _error(
-            f"patch set {text!r}{where} is not a module that can be imported; "
-            "a file's name ends in .py"
-        )
-    return PatchSet(text, _unshared_folder(spec), missing, named_in)
+def load_all(patch_sets: "Iterable[PatchSet]", parents_path: "Sequence[str]" = ()) -> None:
+    """Load those that are not loaded yet. If one fails, none of them stays.
 
-
-def load_all(patch_sets: "Iterable[PatchSet]") -> None:
-    """Load those that are not loaded yet. If one fails, none of them stays."""
-    unfinished = set(os.environ.get(LOADING, "").split())
-    loads: list[tuple[PatchSet, SetLoad]] = []
+    In a child, the sets load before Python has put the program's folder on ``sys.path``. So for
+    that time they get the folders from which they could import in the parent.
+    """
+    loads: list[SetLoad] = []
+    releases = []
     before = set(sys.modules)
     try:
         for patch_set in patch_sets:
-            if patch_set.key not in loaded and _token(patch_set) not in unfinished:
-                loads.append((patch_set, SetLoad(patch_set.folder, patch_set.missing)))
-                _load(*loads[-1])
+            # Another thread may be loading it. The name is one that a forked child drops.
+            releases.append(_cpython.take_module_lock(f"lazypatch._set {patch_set.key}"))
+            if patch_set.key not in loaded and not _is_left_to_an_ancestor(patch_set):
+                loads.append(SetLoad(patch_set.folder, patch_set.missing))
+                _load(patch_set, loads[-1], parents_path)
     except BaseException:
-        _patch.undo([record for _, load in loads for record in load.records])
-        for _, load in loads:
+        _patch.undo([record for load in loads for record in load.records])
+        for load in loads:
             _forget(load, before)
         raise
+    finally:
+        for release in releases:
+            release()
 
 
 def forget_all() -> None:
@@ -89,21 +65,37 @@ def forget_all() -> None:
         _forget(load, load.modules_before)
 
 
-def _load(patch_set: PatchSet, load: SetLoad) -> None:
-    thread, folder, unfinished = _registry.thread, patch_set.folder, os.environ.get(LOADING)
+def is_installed(folder: str) -> bool:
+    """Whether a Python has this folder on its path by itself, or else must not get it."""
+    return folder.endswith("-packages") or folder.startswith(os.path.dirname(os.__file__))
+
+
+def temporary_name() -> str:
+    """A new path in the folder for temporary files. ``tempfile`` would load a dozen modules."""
+    folders = (os.environ.get("TMPDIR", ""), os.environ.get("TEMP", ""))
+    usable = (folder for folder in folders if os.path.isabs(folder) and os.access(folder, os.W_OK))
+    return os.path.join(next(usable, "/tmp"), f"lazypatch-{os.urandom(12).hex()}")
+
+
+def _load(patch_set: PatchSet, load: SetLoad, parents_path: "Sequence[str]") -> None:
+    thread = _registry.thread
     if loaded.setdefault(patch_set.key, load) is not load:
         return
     load.modules_before = set(sys.modules)
     outer, thread.loading = thread.loading, load
-    os.environ[LOADING] = f"{unfinished or ''} {_token(patch_set)}"
-    if folder is not None:
-        sys.path.insert(0, folder)
+    folders = [] if patch_set.folder is None else [patch_set.folder]
+    folders += [folder for folder in parents_path if folder not in sys.path]
+    lazy_before = set(getattr(sys, "lazy_modules", ()))
+    word = _announce(patch_set)
+    sys.path[:0] = folders
     try:
         owns_batch = _patch.begin_batch()
         try:
             _execute(patch_set, load)
         finally:
             _patch.end_batch(owns_batch)
+        for name in set(getattr(sys, "lazy_modules", ())) - lazy_before:
+            _keep_importable(name.partition(".")[0], patch_set.folder)
     except (Exception, SystemExit) as error:
         from lazypatch._errors import PatchError, describe, locations, without_machinery
 
@@ -115,33 +107,67 @@ def _load(patch_set: PatchSet, load: SetLoad) -> None:
         raise PatchError(f"{patch_set.label} failed{where}: {describe(error)}") from error
     finally:
         thread.loading = outer
-        if folder is not None and folder in sys.path:
+        _leave_path(folders)
+        _retract(word)
+
+
+def _leave_path(folders: "list[str]") -> None:
+    for folder in folders:
+        if folder in sys.path:
             sys.path.remove(folder)
-        if unfinished is None:
-            os.environ.pop(LOADING, None)
-        else:
-            os.environ[LOADING] = unfinished
+
+
+def _keep_importable(name: str, folder: "str | None") -> None:
+    """A ``lazy import`` of the set's neighbour runs later, and needs the folder then."""
+    if folder is None or name in sys.modules or not _cpython.spec_in_folder(name, folder):
+        return
+
+    def lend_folder(_: str) -> None:
+        _registry.import_listeners.pop(name, None)
+        sys.path.insert(0, folder)
+        _cpython.after_whole_import(name, lambda: _leave_path([folder]))
+
+    _registry.import_listeners[name] = lend_folder
 
 
 def _execute(patch_set: PatchSet, load: SetLoad) -> None:
-    if not patch_set.is_file:
-        _import(patch_set.name, load)
-        file = namespace(sys.modules.get(patch_set.name)).get("__file__")
-        if isinstance(file, str):
-            loaded.setdefault(os.path.realpath(file), load)
-        return
-    stem = os.path.basename(patch_set.key).removesuffix(".py")
-    if _cpython.is_same_file(namespace(sys.modules.get(stem)).get("__file__"), patch_set.key):
-        _import(stem, load)  # the program has imported it by itself
-        return
+    """Run the set, unless its file has run under another name. After this, no name runs it."""
+    stem = _stem(patch_set.key) if patch_set.is_file else patch_set.name.rpartition(".")[2]
+    namesakes = [name for name in list(sys.modules) if f".{name}".endswith(f".{stem}")]
+    others = _registry.set_modules.get(stem, ())
+    if patch_set.is_file:
+        files = ((name, namespace(sys.modules.get(name)).get("__file__")) for name in namesakes)
+        name = next(
+            (name for name, file in files if _cpython.is_same_file(file, patch_set.key)), ""
+        )
+        if not name:
+            load.module_name = name = _name_for_file(patch_set.key)
+            _registry.set_modules[stem] = (*others, name)
+            _cpython.load(_cpython.file_spec(name, patch_set.name))
+            return
+    else:
+        name = patch_set.name
+    if namesakes:  # which file the name stands for is known only once its import has begun
+        _registry.set_modules[stem] = (*others, *set(namesakes) - _registry.uninstalled)
+    try:
+        _import(name, load)
+    finally:
+        _registry.set_modules[stem] = (*others, name)
+    file = namespace(sys.modules.get(name)).get("__file__")
+    if isinstance(file, str):
+        loaded.setdefault(os.path.realpath(file), load)
+
+
+def _stem(file: str) -> str:
+    """The last part of each name by which the file can be imported."""
+    return os.path.basename(file.removesuffix(".py").removesuffix(f"{os.sep}__init__"))
+
+
+def _name_for_file(file: str) -> str:
+    stem = os.path.basename(file).removesuffix(".py")
     name = _PREFIX + "".join(char if char.isalnum() else "_" for char in stem)
-    if name in sys.modules:
-        # Two sets have one stem. A counter could differ between processes, which breaks pickles.
-        name += "_" + _digest(patch_set.key)
-    load.module_name = name
-    _registry.set_files[stem] = name  # so that `import stem` gets this module, and runs nothing
-    _registry.roots.add(stem)
-    _cpython.load(_cpython.file_spec(name, patch_set.name))
+    # Two sets can have one stem. A counter could differ between processes, which breaks pickles.
+    return f"{name}_{_digest(file)}" if name in sys.modules else name
 
 
 def _import(name: str, load: SetLoad) -> None:
@@ -157,33 +183,70 @@ def _forget(load: SetLoad, spared: "set[str]") -> None:
     for other, known in loaded.copy().items():
         if known is load:
             del loaded[other]
-    for stem, name in _registry.set_files.copy().items():
-        if name == load.module_name:
-            del _registry.set_files[stem]
-            if stem in sys.modules and sys.modules[stem] is sys.modules.get(name):
-                del sys.modules[stem]
+    module = sys.modules.get(load.module_name)
+    for stem, names in _registry.set_modules.copy().items():
+        _registry.set_modules[stem] = tuple(name for name in names if name != load.module_name)
+        if not _registry.set_modules[stem]:
+            del _registry.set_modules[stem]
+    other_names = [name for name, other in sys.modules.copy().items() if other is module]
     registrars = {str(record.registrar) for record in load.records} - spared
-    for name in (load.module_name, *registrars):
+    for name in (*(other_names if module else ()), load.module_name, *registrars):
         if name != "__main__" and not _cpython.is_being_imported(name):
             sys.modules.pop(name, None)
             _registry.uninstalled.discard(name)
 
 
-def _error(message: str) -> Exception:
-    from lazypatch._errors import PatchError
+def _announce(patch_set: PatchSet) -> str:
+    """Tell each Python that the set starts while it loads not to load it too, and so on for ever.
 
-    return PatchError(message)
+    A word in LOADING does that. But the set may import code that copies ``os.environ`` to start
+    workers with later, and those have to load the set. So there the word names a marker, and
+    counts only while that exists. A Python that inherits the real environment may be slow to
+    start, and so gets the word without the marker.
+    """
+    word, marker = _token(patch_set), temporary_name()
+    try:
+        os.mkdir(marker)
+        word += f":{os.fsencode(marker).hex()}"
+    except OSError:
+        pass
+    _announced.append(word)
+    _set_words([*os.environ.get(LOADING, "").split(), word])
+    return word
 
 
-def _unshared_folder(spec: "ModuleSpec | None") -> "str | None":
-    """Where the module lies, unless it is installed: a child may not have that on its path."""
-    if spec is None or not spec.has_location or not spec.origin or spec.name == "lazypatch":
-        return None
-    folder = os.path.dirname(os.path.abspath(spec.origin))
-    if spec.submodule_search_locations is not None:
-        folder = os.path.dirname(folder)
-    is_installed = folder.endswith("-packages") or folder == os.path.dirname(os.__file__)
-    return None if is_installed else folder
+def _retract(word: str) -> None:
+    _announced.remove(word)
+    _set_words([other for other in os.environ.get(LOADING, "").split() if other != word])
+    try:
+        os.rmdir(_marker(word))
+    except OSError:  # there is none, or a fork has removed it
+        pass
+
+
+def _set_words(words: "list[str]") -> None:
+    if words:
+        os.environ[LOADING] = " ".join(words)
+        lasting = (word.partition(":")[0] if word in _announced else word for word in words)
+        os.putenv(LOADING, " ".join(lasting))
+    else:
+        os.environ.pop(LOADING, None)
+
+
+def _is_left_to_an_ancestor(patch_set: PatchSet) -> bool:
+    words = os.environ.get(LOADING, "").split()
+    markers = [_marker(word) for word in words if word.partition(":")[0] == _token(patch_set)]
+    if any(not marker or os.path.exists(marker) for marker in markers):
+        return True
+    if len(markers) >= _MOST_GENERATIONS:  # it starts one in the background, with a copy
+        sys.stderr.write(
+            f"lazypatch: {patch_set.label} keeps starting Pythons; this one skips it\n"
+        )
+    return len(markers) >= _MOST_GENERATIONS
+
+
+def _marker(word: str) -> bytes:
+    return bytes.fromhex(word.partition(":")[2])
 
 
 def _token(patch_set: PatchSet) -> str:

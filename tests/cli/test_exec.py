@@ -34,3 +34,23 @@ def test_exec_passes_signals_and_status(project, options):
         job.stdout.readline()
         os.kill(job.pid, signal.SIGTERM)
         assert job.wait(60) == 9
+
+
+@pytest.mark.parametrize(
+    ("head", "flag"),
+    [
+        ("#!{} -E", "-E"),
+        ("#!{} -sI", "-I"),
+        ("#!/usr/bin/env -S {} -u -S", "-S"),
+        ("#!/bin/sh\n'''exec' '{}' -E \"$0\" \"$@\"\n' '''", "-E"),
+        ("#!/usr/bin/env -S {} -u", ""),
+        ("#!{} -Wignore::ImportWarning", ""),
+        ("#!/bin/sh -e\n# python -E", ""),
+    ],
+)
+def test_exec_warns_of_a_command_that_isolates_its_python(project, head, flag):
+    project.write({"bin/tool": head.format(sys.executable) + "\n"})
+    (project.root / "bin/tool").chmod(0o755)
+    env = {"PATH": f"{project.root}/bin{os.pathsep}{os.environ['PATH']}"}
+    said = project.lazypatch("exec", "-p", SET, "tool", env=env).stderr
+    assert f"bin/tool starts Python with {flag}," in said if flag else said == ""

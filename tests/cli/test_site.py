@@ -63,3 +63,22 @@ def test_site_takes_a_successor_and_satisfies_exec_strict(project, env):
     assert result.stdout == "lazypatch_set_v2\n"
     (project.root / "v2.py").unlink()
     assert "lazypatch site" in project.run(*program, status=1).stderr
+
+
+def test_enable_names_the_sets_that_it_drops(project, env):
+    project.write({"a.py": "", "b.py": "", "c.py": ""})
+    command = (env.python, "-m", "lazypatch", "site", "enable")
+    assert "no longer" not in project.run(*command, "a.py", "b.py").stdout
+    lines = project.run(*command, "b.py", "c.py").stdout.splitlines()
+    assert [line for line in lines if "no longer" in line] == [
+        f"no longer enabled: {project.root / 'a.py'}"
+    ]
+
+
+def test_status_sees_that_python_skips_the_files(project, env):
+    command = (env.python, "-m", "lazypatch", "site")
+    project.run(*command, "enable", SET)
+    for file in [*env.packages.glob("*.pth"), *env.packages.glob("*.start")]:
+        file.write_text("")  # has the effect of the hidden flag, which only macOS has
+    result = project.run(*command, "status", status=1)
+    assert result.stdout.startswith("enabled") and "does not load the sets" in result.stderr

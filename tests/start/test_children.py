@@ -44,11 +44,44 @@ def test_relative_names_keep_their_meaning_in_another_folder(project):
     assert result.stdout == "21\n"
 
 
-def test_set_that_starts_python_does_not_recurse(project):
-    starts_python = "import subprocess, sys\nsubprocess.run([sys.executable, '-c', 'print(0)'])"
-    project.write({"starter.py": starts_python})
-    command = ("-p", "starter.py", sys.executable, "-c", "print(1)")
-    assert project.lazypatch("exec", *command, timeout=60).stdout == "0\n1\n"
+@pytest.mark.parametrize(
+    "how", ["run(COMMAND)", "run(COMMAND, env=dict(os.environ))", "Popen(LATE)"]
+)
+def test_set_that_starts_python_does_not_recurse(project, how):
+    starter = f"""
+        import os, subprocess, sys
+        COMMAND = [sys.executable, "-c", ""]
+        LATE = ["sh", "-c", 'sleep 0.3; "$@"', "sh", *COMMAND]
+        print("loading", flush=True)
+        subprocess.{how}
+    """
+    project.write({"starter.py": starter})
+    command = ("-p", "starter.py", sys.executable, "-c", "")
+    assert project.lazypatch("exec", *command, timeout=60).stdout == "loading\n"
+
+
+def test_set_that_starts_python_late_and_with_a_copy_comes_to_an_end(project):
+    starter = """
+        import os, subprocess, sys
+        late = ["sh", "-c", 'sleep 0.2; "$0" -c ""', sys.executable]
+        subprocess.Popen(late, env=dict(os.environ))
+    """
+    project.write({"starter.py": starter})
+    assert "keeps starting" in project.lazypatch("-p", "starter.py", "-c", "", timeout=60).stderr
+
+
+def test_environment_that_is_copied_while_a_set_loads(project):
+    project.write({"config.py": "import os\nENV = dict(os.environ)", "set.py": "import config"})
+    project.write({"set.py": "import config\n" + FILES[SET], "tmp/kept": ""})
+    program = "import config, subprocess, sys; subprocess.run(sys.argv[1:], env=config.ENV)"
+    command = ("-p", "set.py", "-c", program, sys.executable, "app/job.py")
+    assert project.lazypatch(*command, env={"TMPDIR": f"{project.root}/tmp"}).stdout == EVERYWHERE
+    assert [path.name for path in project.root.glob("tmp/*")] == ["kept"]
+
+
+def test_set_that_imports_from_the_folder_of_the_script(project):
+    project.write({"app/settings.py": "", "sets/set.py": "import settings\n" + FILES[SET]})
+    assert project.lazypatch("-p", "sets/set.py", "app/job.py", timeout=60).stdout == EVERYWHERE
 
 
 def test_options_reach_children(project):

@@ -1,5 +1,7 @@
 """Where patch sets come from, and what happens when one is wrong."""
 
+import sys
+
 import pytest
 
 from tests.support import M
@@ -169,3 +171,62 @@ def test_missing_is_the_default_for_the_sets_alone(project):
             print([patch.state for patch in lazypatch.patches()])
     """)
     assert output == "['skipped']\n"
+
+
+@pytest.mark.parametrize("given", ["proj/fixes.py", "proj.fixes", "fixes"])
+@pytest.mark.parametrize("imported", ["proj.fixes", "fixes", "proj.fixes, fixes"])
+@pytest.mark.parametrize("is_imported_first", [False, True])
+def test_a_set_runs_once_under_all_its_names(project, given, imported, is_imported_first):
+    project.write({"proj/__init__.py": "", "proj/fixes.py": PATCHES.format(10), "x/fixes.py": ""})
+    first = imported.split(",")[-1] if is_imported_first else "sys"
+    output = project.code(f"""
+        import sys, lazypatch, m
+        sys.path.append("proj")
+        import {first}
+        for _ in range(2):
+            lazypatch.install({given!r})
+            import {imported}, x.fixes
+            print(m.f(), hasattr(x.fixes, "lazypatch"), end=" ")
+            lazypatch.uninstall()
+    """)
+    assert output == "11 False 11 False "
+
+
+def test_a_package_that_is_given_as_its_file(project):
+    project.write({"proj/__init__.py": PATCHES.format(10), "proj/sub.py": "n = 5"})
+    program = "import proj.sub, m; print(m.f(), proj.sub.n)"
+    assert project.lazypatch("-p", "proj/__init__.py", "-c", program).stdout == "11 5\n"
+
+
+@pytest.mark.parametrize(("ending", "result"), [("", "11"), ("raise KeyError", "PatchError")])
+def test_a_second_thread_waits_for_the_set(project, ending, result):
+    slow = "import __main__, time\n__main__.inside.set()\ntime.sleep(0.3)\n"
+    project.write({"slow.py": slow + PATCHES.format(10) + ending})
+    output = project.code("""
+        import threading, lazypatch, m
+        inside = threading.Event()
+        threading.Thread(target=lazypatch.install, args=["slow.py"]).start()
+        inside.wait()
+        try:
+            lazypatch.install("slow.py")
+            print(m.f())
+        except lazypatch.PatchError:
+            print("PatchError")
+    """)
+    assert output == result + "\n"
+
+
+@pytest.mark.skipif(sys.version_info < (3, 15), reason="needs lazy import")
+def test_lazy_import_of_a_neighbour(project):
+    source = "import lazypatch\nlazy from near import two\nlazypatch.replace('m:f', lambda: two())"
+    project.write({"sets/set.py": source, "sets/near.py": "from nearer import two"})
+    project.write({"sets/nearer.py": "def two(): return 2"})
+    program = "import m, sys; print(m.f(), any(entry.endswith('sets') for entry in sys.path))"
+    assert project.lazypatch("-p", "sets/set.py", "-c", program).stdout == "2 False\n"
+
+
+@pytest.mark.parametrize("option", ["-pten.py", "--report=r.json"])
+def test_relative_name_in_a_deleted_folder(project, option):
+    script = 'mkdir gone; cd gone; rmdir ../gone; "$0" -m lazypatch "$1" -c ""'
+    result = project.run("sh", "-c", script, sys.executable, option, status=1)
+    assert result.stderr.endswith("the current folder has been deleted\n")

@@ -1,0 +1,150 @@
+"""Having the last word, however a process ends.
+
+An exit handler is enough only for an orderly end. A forked worker ends with ``os._exit``. A pool
+ends its workers with SIGTERM, and uvicorn's workers send that to themselves once they have shut
+down. Those two ends are heard only under ``--strict``, and the signal only in a worker that has no
+handler of its own: a handler in Python cannot run while the process is inside a long call to C.
+"""
+
+import _imp
+import _io
+import atexit
+import os
+import sys
+
+from lazypatch import _cpython
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    import signal as _signal
+    from collections.abc import Callable
+    from typing import NoReturn
+else:  # a bare interpreter has only this part
+    import _signal
+
+_exit_at_once = os._exit
+
+
+class _End:
+    # Is told whether the end is orderly. Returns whether the exit status may stay as it is.
+    judge: "Callable[[bool], bool]"
+    status: object = None  # the exit status that the program last asked for
+    judged_in = 0  # the process in which the judge has been called; a fork has an end of its own
+    is_passed: "bool | None" = None  # None while the judge is at work
+    is_terminated = False  # SIGTERM has come meanwhile
+
+
+def watch_orderly_end(judge: "Callable[[bool], bool]") -> None:
+    _End.judge = judge
+    atexit.register(_end_in_order)  # the first to register runs last
+
+
+def watch_other_ends() -> None:
+    os._exit = _exit_without_handlers
+    if _cpython.is_starting():
+        # An exit handler is not told the exit status. The launcher sees the SystemExit go by, but
+        # here Python runs the program itself, so only sys.exit() can tell us.
+        sys.exit = _exit if sys.exit.__module__ == "sys" else sys.exit
+    if "--multiprocessing-fork" in sys.orig_argv:
+        _catch_sigterm()
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=_catch_sigterm)
+
+
+def note_status(code: object) -> None:
+    _End.status = code
+
+
+def _exit(status: object = None, /) -> "NoReturn":
+    """Exit the interpreter by raising SystemExit(status)."""
+    note_status(status)
+    raise SystemExit if status is None else SystemExit(status)
+
+
+def _exit_without_handlers(status: int) -> "NoReturn":
+    """Exit to the system with specified status, without normal exit processing."""
+    is_passed = status.__index__() != 0  # a program's own failure is kept
+    try:
+        is_passed = _judge_once(is_orderly=False) or is_passed
+    finally:
+        _exit_at_once(status if is_passed else 1)
+
+
+def _catch_sigterm() -> None:
+    try:
+        if _signal.getsignal(_signal.SIGTERM) == _signal.SIG_DFL:
+            _signal.signal(_signal.SIGTERM, _end_by_signal)
+    except ValueError:  # this is a subinterpreter
+        pass
+
+
+def _end_by_signal(number: int, _: object) -> None:
+    _signal.signal(number, _signal.SIG_DFL)
+    if _imp.lock_held() and _End.judged_in != os.getpid():
+        os.kill(os.getpid(), number)  # a patch may be half stored, and would look displaced
+    _End.is_terminated = True
+    _judge_once(is_orderly=False)
+
+
+def _judge_once(is_orderly: bool) -> bool:
+    """A pool asks its workers to end and then sends SIGTERM, which must wait for the judge."""
+    if _End.judged_in != os.getpid():
+        _End.is_passed, _End.judged_in = None, os.getpid()
+        try:
+            _End.is_passed = _End.judge(is_orderly)
+        finally:
+            _End.is_passed = bool(_End.is_passed)
+            _die_if_terminated()
+    elif _End.is_passed is not None:
+        _die_if_terminated()
+    return _End.is_passed is not False
+
+
+def _die_if_terminated() -> None:
+    if _End.is_terminated:
+        os.kill(os.getpid(), _signal.SIGTERM)
+
+
+def _end_in_order() -> None:
+    is_passed = False
+    try:
+        is_passed = _judge_once(is_orderly=True)
+    finally:
+        if not is_passed and not isinstance(getattr(sys, "last_value", None), KeyboardInterrupt):
+            status = _End.status  # a program's own failure is kept
+            _end_with(status % 256 or 1 if isinstance(status, int) else 1)
+
+
+def _end_with(status: int) -> None:
+    """Make the process end with this status, which an exit handler has no plain way to do.
+
+    ``os._exit`` would cut Python's shutdown short, and files would lose their buffers. So the C
+    library is told to call ``_exit(status)`` after that shutdown.
+    """
+    try:
+        import ctypes
+
+        libc = ctypes.CDLL(None)
+        libc["__cxa_atexit"](libc["_exit"], ctypes.c_void_p(status), None)
+    except (AttributeError, ImportError, OSError, TypeError):
+        vars(sys)["_lazypatch_last"] = _LastObject(status)
+
+
+class _LastObject:
+    """Ends the process when ``sys`` is cleared, which comes after all other modules."""
+
+    def __init__(self, status: int) -> None:
+        import gc
+
+        # Our globals will be gone by then.
+        self._status, self._exit = status, _exit_at_once
+        self._objects, self._is_file_type = gc.get_objects, _io._IOBase.__subclasscheck__
+
+    def __del__(self, kind_of: "Callable[[object], type]" = type) -> None:
+        for value in self._objects():
+            try:
+                if self._is_file_type(kind_of(value)):
+                    value.flush()
+            except:  # noqa: E722 (it is closed, say; the built-in names are gone too)
+                pass
+        self._exit(self._status)
