@@ -1,9 +1,12 @@
 """Having the last word, however a process ends.
 
-An exit handler is enough only for an orderly end. A forked worker ends with ``os._exit``. A pool
-ends its workers with SIGTERM, and uvicorn's workers send that to themselves once they have shut
-down. Those two ends are heard only under ``--strict``, and the signal only in a worker that has no
-handler of its own: a handler in Python cannot run while the process is inside a long call to C.
+An exit handler is enough only for an orderly end. Under ``--strict`` we hear of three more. A
+forked worker ends with ``os._exit``. uvicorn's workers raise SIGTERM once they have shut down. And
+a pool sends that signal to its workers.
+
+Only a pool's workers get a handler for it, because a handler in Python makes the signal unreliable:
+it does not run during a call to C, nor during a wait that began just after the signal. The pool
+makes up for that; see ``_start/workers.py``.
 """
 
 import _imp
@@ -22,12 +25,13 @@ if TYPE_CHECKING:
 else:  # a bare interpreter has only this part
     import _signal
 
-_exit_at_once = os._exit
+_exit_at_once, _raise_at_once = os._exit, _signal.raise_signal
 
 
 class _End:
     # Is told whether the end is orderly. Returns whether the exit status may stay as it is.
     judge: "Callable[[bool], bool]"
+    is_watched = False  # whether we hear of more than the orderly end
     status: object = None  # the exit status that the program last asked for
     judged_in = 0  # the process in which the judge has been called; a fork has an end of its own
     is_passed: "bool | None" = None  # None while the judge is at work
@@ -40,15 +44,22 @@ def watch_orderly_end(judge: "Callable[[bool], bool]") -> None:
 
 
 def watch_other_ends() -> None:
+    _End.is_watched = True
     os._exit = _exit_without_handlers
     if _cpython.is_starting():
         # An exit handler is not told the exit status. The launcher sees the SystemExit go by, but
         # here Python runs the program itself, so only sys.exit() can tell us.
         sys.exit = _exit if sys.exit.__module__ == "sys" else sys.exit
-    if "--multiprocessing-fork" in sys.orig_argv:
-        _catch_sigterm()
-    if hasattr(os, "register_at_fork"):
-        os.register_at_fork(after_in_child=_catch_sigterm)
+    for module in filter(None, map(sys.modules.get, ("_signal", "signal"))):
+        vars(module)["raise_signal"] = _raise_signal
+
+
+def watch_for_sigterm() -> None:
+    try:
+        if _End.is_watched and _signal.getsignal(_signal.SIGTERM) == _signal.SIG_DFL:
+            _signal.signal(_signal.SIGTERM, _end_by_signal)
+    except ValueError:  # this worker is a thread
+        pass
 
 
 def note_status(code: object) -> None:
@@ -70,12 +81,13 @@ def _exit_without_handlers(status: int) -> "NoReturn":
         _exit_at_once(status if is_passed else 1)
 
 
-def _catch_sigterm() -> None:
+def _raise_signal(signalnum: int, /) -> None:
+    """Send a signal to the executing process."""
     try:
-        if _signal.getsignal(_signal.SIGTERM) == _signal.SIG_DFL:
-            _signal.signal(_signal.SIGTERM, _end_by_signal)
-    except ValueError:  # this is a subinterpreter
-        pass
+        if signalnum == _signal.SIGTERM and _signal.getsignal(signalnum) == _signal.SIG_DFL:
+            _judge_once(is_orderly=False)
+    finally:
+        _raise_at_once(signalnum)
 
 
 def _end_by_signal(number: int, _: object) -> None:

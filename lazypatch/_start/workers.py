@@ -1,8 +1,9 @@
 """The standard library's workers, where the plan in the environment is not enough.
 
 A worker that has inherited ``-E``, ``-I`` or ``-S`` does not run our ``sitecustomize``, and nor
-does a subinterpreter of the launcher. Each is handed a few lines that do the same. And a pool must
-not start new workers for ever when none of them can load the sets.
+does a subinterpreter of the launcher. Each is handed a few lines that do the same. A pool must not
+start new workers for ever when none of them can load the sets. And under ``--strict`` its workers
+have to give their verdicts when it terminates them.
 
 Each change is made once its module is imported, and does nothing after ``uninstall()``.
 """
@@ -10,7 +11,7 @@ Each change is made once its module is imported, and does nothing after ``uninst
 import os
 import sys
 
-from lazypatch._start.plan import BOOT_FOLDER, VARIABLE, WORKER_CANNOT_LOAD
+from lazypatch._start.plan import BOOT_FOLDER, VARIABLE, WORKER_CANNOT_LOAD, inherited
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -24,6 +25,7 @@ from lazypatch import _start
 sys.path.pop()
 _start.install_in_child()
 """
+_PATIENCE = 5  # seconds for a terminated worker to end
 _NO_WORKER = "a worker of this pool could not load the patch sets, and has said why on stderr"
 
 
@@ -57,6 +59,9 @@ def _adapt_interpreters(interpreters: "Any") -> None:
         interpreter = create_bare(*args, **kwargs)
         if VARIABLE in os.environ:
             interpreter.exec(f"exec({_START!a}, {{}})")
+            # Python gives it the launcher's own folder, where the program expects the script's.
+            add_folder = f"import sys; sys.path[:0] = set({sys.path[:1]!a}) - set(sys.path)"
+            interpreter.exec(f"exec({add_folder!a}, {{}})")
         return interpreter
 
     create.__doc__ = create_bare.__doc__
@@ -64,6 +69,41 @@ def _adapt_interpreters(interpreters: "Any") -> None:
 
 
 def _adapt_pool(module: "Any") -> None:
+    _stop_hopeless_restarts(module)
+    if inherited().strict:
+        _hear_last_verdicts(module)
+
+
+def _hear_last_verdicts(module: "Any") -> None:
+    """A worker's handler for SIGTERM may never get to run, so the pool kills one that stays."""
+    from functools import wraps
+    from threading import Timer
+
+    from lazypatch._report import endings
+
+    work, terminate = module.worker, module.Pool._terminate_pool.__func__
+
+    @wraps(work)  # it is pickled by name
+    def worker(*args: object) -> None:
+        endings.watch_for_sigterm()
+        work(*args)
+
+    def terminate_pool(cls: type, *args: "Any") -> None:
+        workers = args[3]
+        killer = Timer(_PATIENCE, lambda: [one.kill() for one in workers if hasattr(one, "kill")])
+        try:
+            killer.start()
+        except RuntimeError:  # Python is shutting down
+            pass
+        try:
+            terminate(cls, *args)
+        finally:
+            killer.cancel()
+
+    module.worker, module.Pool._terminate_pool = worker, classmethod(terminate_pool)
+
+
+def _stop_hopeless_restarts(module: "Any") -> None:
     """A worker that cannot load is replaced by a fork, which answers each task with an error.
 
     So the caller gets a ``PatchError`` from ``map()`` or ``get()``, and the pool closes as usual.

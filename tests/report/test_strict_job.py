@@ -20,6 +20,7 @@ JOB = """
     def fail_and_die(): fail(); os.kill(os.getpid(), signal.SIGKILL)
     def fail_and_undo(): fail().undo()
     def displace_and_leave(): displace(); os._exit(0)
+    def displace_and_raise(): displace(); signal.raise_signal(signal.SIGTERM)
     def refused_call():
         import n
         try: lazypatch.replace("n:gone", 1)
@@ -91,17 +92,24 @@ def test_child_whose_status_is_ignored(strict, way):
     assert "failed n:gone" in strict("-ppatches", *way, "-c", program, *child, status=1)
 
 
-def test_terminated_worker_still_ends_by_the_signal(strict):
+@WAYS
+def test_worker_that_raises_sigterm_when_it_is_done(strict, way):
+    said = strict("-ppatches", *way, "job.py", "process", "spawn", "displace_and_raise", status=1)
+    assert "displaced m:f" in said
+
+
+def test_pool_ends_a_worker_that_is_stuck_in_c(strict):
     program = """if True:
-        import os, signal, time
-        reading, writing = os.pipe()
-        if not (pid := os.fork()):
-            os.write(writing, b".")
-            time.sleep(50)
-        os.read(reading, 1)
-        os.kill(pid, signal.SIGTERM)
-        assert os.waitstatus_to_exitcode(os.wait()[1]) == -signal.SIGTERM
-        assert signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
+        import itertools, multiprocessing, time
+        context = multiprocessing.get_context("fork")
+        started = context.Event()
+        def spin():
+            started.set()
+            sum(itertools.repeat(0))
+        with context.Pool(1) as pool:
+            pool.apply_async(spin)
+            started.wait()
+            time.sleep(0.2)
     """
     assert strict("-ppatches", "-c", program, status=0) == ""
 

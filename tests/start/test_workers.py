@@ -65,6 +65,7 @@ def test_pool_whose_workers_cannot_load_a_set_fails_its_tasks(project, use, opti
                     print(error)
     """
     project.write({"set.py": FILES[SET], "pooled.py": job})
-    result = project.lazypatch(*options, "-p", "set.py", "pooled.py", status=status, timeout=60)
+    command, env = (*options, "-p", "set.py", "pooled.py"), {"TMPDIR": str(project.root)}
+    result = project.lazypatch(*command, env=env, status=status, timeout=60)
     assert "could not load the patch sets" in result.stdout
     assert "set.py failed: FileNotFoundError" in result.stderr
