@@ -10,11 +10,34 @@ nox.options.error_on_missing_interpreters = True
 ROOT = Path(__file__).parent.resolve()
 
 
-@nox.session(python=["3.10", "3.11", "3.13", "3.14t", "3.15"])
+@nox.session(python=["3.10", "3.11", "3.12", "3.13", "3.14t", "3.15"])
 def tests(session):
     """The suite, less the tests on heavy libraries."""
     session.install("-e", ".[test]")
     session.run("pytest", "-n", "auto", *session.posargs)
+
+
+@nox.session(python="3.10")
+def oldest(session):
+    """The suite, with the lowest release of each dependency that pyproject.toml allows."""
+    required = nox.project.load_toml(ROOT / "pyproject.toml")["project"]["dependencies"]
+    session.install("-e", ".[test]", *(text.replace(">=", "==", 1) for text in required))
+    session.run("pytest", "-n", "auto", *session.posargs)
+
+
+@nox.session(python="3.10")
+@nox.parametrize("pytest", ["6.2.5", "7.0.0", "8.0.0"])
+def plugin(session, pytest):
+    """The plugin's tests under old releases of pytest, each of which imports the plugin."""
+    session.install("-e", ".", f"pytest=={pytest}", "pytest-forked", "pytest-xdist")
+    session.run("pytest", "tests/test_pytest_plugin.py", *session.posargs)
+
+
+@nox.session(python=["3.11", "3.15"])
+def apps(session):
+    """The tests on FastAPI, uvicorn, pydantic, attrs, IPython and Django."""
+    session.install("-e", ".[test,apps]")
+    session.run("pytest", "-n", "auto", "-m", "apps", *session.posargs)
 
 
 @nox.session(python="3.11")

@@ -17,7 +17,7 @@ commands:
 options:
   -p, --patches SET  a patch set: a .py file or a module; repeatable
   --missing MODE     if a target is not there: error (default), skip or dummy
-  --strict           exit 1 at the end if a patch is not in force
+  --strict           exit 1 at the end if any process has a patch not in force
   --report FILE      write the report as JSON at the end; {pid} is filled in
   --json             check: print the report as JSON
   -v                 print each patch as it applies

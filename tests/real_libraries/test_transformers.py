@@ -56,3 +56,11 @@ def test_misspelt_model_fails_the_import_of_transformers(project):
     project.write({"patches.py": "import lazypatch as l\nl.replace('transformers:LamaModel', 1)"})
     result = project.lazypatch("-p", "patches.py", "-c", "import transformers", status=1)
     assert "did you mean 'LlamaModel'" in result.stderr
+
+
+def test_default_of_training_arguments_is_ineffective(project):
+    patches = "import lazypatch as l\nl.replace('transformers:TrainingArguments.learning_rate', 1)"
+    project.write({"patches.py": patches})
+    program = "import transformers as t; print(t.TrainingArguments().learning_rate)"
+    result = project.lazypatch("--strict", "-p", "patches.py", "-c", program, status=1)
+    assert result.stdout == "5e-05\n" and "ineffective" in result.stderr

@@ -156,3 +156,13 @@ def test_tracing_imports_no_heavy_library(project, library):
         print(trace.types("json:loads")["s"], loaded)
     """)
     assert output == "str set()\n"
+
+
+@pytest.mark.skipif(sys.version_info < (3, 14), reason="annotations are not deferred")
+def test_annotation_that_names_nothing(project):
+    project.write({"typed.py": "def f(x: OnlyForTypeCheckers): pass"})
+    import typed
+
+    with trace_types("typed:f") as trace:
+        typed.f(1)
+    assert trace.types("typed:f") == {"x": "int"}

@@ -1,0 +1,92 @@
+"""Fields and validators of pydantic and attrs, which build their own code with each class."""
+
+import pytest
+
+import lazypatch
+from tests.support import through
+
+pytestmark = [pytest.mark.apps, pytest.mark.forked]
+
+PYDANTIC = """
+    import pydantic, typing
+    def make(): return 1
+    class C(pydantic.BaseModel):
+        rate: int = 1
+        made: int = pydantic.Field(default_factory=make)
+        LIMIT: typing.ClassVar[int] = 1
+        @pydantic.field_validator("rate")
+        @classmethod
+        def check(cls, value): return value
+        def method(self): return 1
+"""
+ATTRS = """
+    import attrs, typing
+    def make(): return 1
+    @attrs.{}
+    class C:
+        rate: int = 1
+        made: int = attrs.Factory(make)
+        LIMIT: typing.ClassVar[int] = 1
+        def method(self): return 1
+"""
+SOURCES = pytest.mark.parametrize(
+    "source",
+    [PYDANTIC, *map(ATTRS.format, ["define", "frozen", "define(slots=False)"])],
+    ids=["pydantic", "slots", "frozen", "no slots"],
+)
+
+
+def findings():
+    return [f"{finding.kind}: {finding.detail}" for finding in lazypatch.verify().findings]
+
+
+@SOURCES
+def test_default_is_refused_or_reported_and_the_cure_works(project, source):
+    project.write({"m.py": source})
+    import m
+
+    try:
+        with lazypatch.replace("m:C.rate", 5):
+            [said] = findings()
+            assert said.startswith("ineffective") and m.C().rate == 1
+    except lazypatch.PatchError as error:
+        said = str(error)
+    assert "patch C.__init__ with around()" in said
+    lazypatch.around("m:C.__init__", lambda f, _, args, kwargs: f(**{"rate": 5, **kwargs}))
+    assert (m.C().rate, m.C(rate=2).rate, findings()) == (5, 2, [])
+
+
+@SOURCES
+def test_factory_is_a_holder_and_early_cures_it(project, source):
+    project.write({"m.py": source, "n.py": source})
+    lazypatch.replace("m:make", lambda: 5)
+    lazypatch.replace("n:make", lambda: 5, early=True)
+    assert (__import__("m").C().made, __import__("n").C().made) == (1, 5)
+    [said] = findings()
+    assert said.startswith("stale: the original is still held by m.C (") and "early=True" in said
+
+
+@SOURCES
+def test_what_works_is_no_finding(load, source):
+    load(source)
+    lazypatch.replace("m:C.LIMIT", 5)
+    lazypatch.around("m:C.method", through)
+    assert (__import__("m").C().LIMIT, findings()) == (5, [])
+
+
+def test_validator_is_reported_and_the_cure_works(load):
+    load(PYDANTIC)
+    with lazypatch.replace("m:C.check", lambda cls, value: value * 2):
+        import m
+
+        [said] = findings()
+        assert m.C(rate=2).rate == 2 and "replace the model with a subclass" in said
+
+    class Doubling(m.C):
+        @m.pydantic.field_validator("rate")
+        @classmethod
+        def check(cls, value):
+            return value * 2
+
+    lazypatch.replace("m:C", Doubling)
+    assert (m.C(rate=2).rate, findings()) == (4, [])
