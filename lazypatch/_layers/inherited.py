@@ -9,7 +9,7 @@ A method or property is told its object at each use, so the patch can wrap a for
 method is not. There the patch is built once for each member that it turns out to lie over.
 """
 
-from lazypatch._cpython import BuiltinFunctionType, FunctionType
+from lazypatch._cpython import BuiltinFunctionType, FunctionType, MethodType
 from lazypatch._layers.around import C_METHOD_TYPES
 from lazypatch._layers.descriptors import CLASS_METHOD_IN_C, is_cached_property, open_up
 from lazypatch._layers.lookalike import function_like
@@ -30,6 +30,8 @@ def apply_over_base(
 
     def build(member: object) -> object:
         value = _forwarder(member, slot)
+        if layers[0].shows_what_is_below and type(member) is type(str.join):
+            value = _MethodInC(member, value, slot.owner())
         for layer in layers:
             value = layer.apply(value, slot)
         return value
@@ -74,6 +76,30 @@ def _forwarder(inherited: "Any", slot: Slot) -> object:
             lambda self, value: _next_member(type(self), cls, name).__set__(self, value)
         ).deleter(lambda self: _next_member(type(self), cls, name).__delete__(self))
     return member
+
+
+class _MethodInC:
+    """The forwarder that a decorator gets for a method written in C, such as ``Tensor.view``.
+
+    It passes for that method. And since such methods are hot, it takes a short way for an object
+    of the patched class itself.
+    """
+
+    __slots__ = ("__dict__", "__wrapped__", "_cls", "_forward")  # functools.wraps copies the dict
+
+    def __init__(self, method: "Any", forward: "Any", cls: object) -> None:
+        self.__wrapped__, self._forward, self._cls = method, forward, cls
+        vars(self).update(__doc__=method.__doc__, __module__=members(cls).get("__module__"))
+
+    def __call__(self, /, *args: object, **kwargs: object) -> object:
+        is_own = args and type(args[0]) is self._cls
+        return (self.__wrapped__ if is_own else self._forward)(*args, **kwargs)
+
+    def __get__(self, instance: object, heir: object = None) -> object:
+        return self if instance is None else MethodType(self, instance)
+
+    def __getattr__(self, name: str) -> object:
+        return getattr(object.__getattribute__(self, "__wrapped__"), name)
 
 
 def _for_every_heir(

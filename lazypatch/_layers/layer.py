@@ -37,6 +37,7 @@ class Layer:
         "record",
         "spared_modules",
     )
+    shows_what_is_below = False  # whether user code gets the value under the layer, unbound
 
     def __init__(self, record: Record, payload: "Any", reach: "Reach") -> None:
         self.record = record
@@ -104,6 +105,7 @@ class ReplaceLayer(Layer):
 
 class WrapLayer(Layer):
     __slots__ = ()
+    shows_what_is_below = True
 
     def apply(self, below: object, slot: Slot) -> object:
         inner, enclose, takes_self = open_up(below, slot)

@@ -1,5 +1,7 @@
 """A wrapper on an inherited member goes on through the MRO of the object that it is used on."""
 
+import functools
+import inspect
 import socketserver
 
 import pytest
@@ -117,6 +119,23 @@ def test_classes_whose_arguments_are_for_new(load, name):
     import m
 
     assert (m.Point(1, y=2), m.Count("3"), len(calls)) == ((1, 2), 3, 2)
+
+
+def test_decorator_of_a_method_in_c_gets_one_that_goes_on_in_the_mro(load):
+    load("class A(dict): pass\nclass Mixin(dict):\n  def get(self, key): return 'mixin'")
+
+    def decorator(method):
+        assert inspect.ismethoddescriptor(method) and method.__objclass__ is dict
+        return functools.wraps(method)(tag("t")(method))
+
+    lazypatch.wrap("m:A.get", decorator)
+    import m
+
+    class C(m.A, m.Mixin):
+        pass
+
+    assert (m.A(a=1).get("a"), C().get("a")) == ("t(1)", "t(mixin)")
+    assert (m.A.get.__name__, m.A.get.__doc__) == ("get", dict.get.__doc__)
 
 
 def test_threading_tcp_server(project):
