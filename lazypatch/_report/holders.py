@@ -74,7 +74,7 @@ def name(trail: "Trail", holder: Holder, owner: object) -> "Holder | None":
     while place < len(trail) - 1:
         parent, child, rest = trail[place], trail[place + 1], trail[place + 2 :]
         # Its own name is clearer than the way that has led to it, unless dataclasses wrote it.
-        if holder.kind != "field" and _is_at_home(parent):
+        if holder.kind != "field" and is_at_home(parent):
             holder = Holder(str(declared_module(parent)), "." + _qualname(parent))
         if place == 0 and is_module(owner):
             is_use = _attribute(holder, owner, _keys_of(child, parent), child)
@@ -181,7 +181,7 @@ def _qualname(value: "Any") -> str:
     return str(vars(type)["__qualname__"].__get__(value) if is_class(value) else value.__qualname__)
 
 
-def _is_at_home(value: object) -> bool:
+def is_at_home(value: object) -> bool:
     """Whether it is a class or function that its module has under its own name."""
     if not (type(value) is FunctionType or is_class(value)):
         return False

@@ -9,6 +9,7 @@ import sys
 
 from lazypatch._cpython import is_module, namespace
 from lazypatch._layers.descriptors import function_inside
+from lazypatch._layers.layer import own_name
 from lazypatch._layers.ownership import declared_module
 from lazypatch._layers.stack import Stack, by_slot, effective
 from lazypatch._layers.versions import is_shared_by_chance
@@ -184,7 +185,9 @@ def _counts_as_holder(stack: Stack, holder: Holder, is_plain_name: bool) -> bool
 
 
 def _is_for_others(stack: Stack) -> bool:
-    return stack.reaches_copies or stack.reaches_namesakes
+    """A patch on ``Norm`` after ``Norm = LayerNorm`` is not for the users of ``LayerNorm``."""
+    is_second_name = holders.is_at_home(stack.base) and own_name(stack.base) != stack.slot.name
+    return (stack.reaches_copies or stack.reaches_namesakes) and not is_second_name
 
 
 def _is_spared(stack: Stack, holder: Holder) -> bool:

@@ -81,6 +81,14 @@ def test_what_only_describes_or_remembers_is_no_holder(project, target, user):
     assert details() == []
 
 
+@pytest.mark.parametrize("aliases", [None, "name"])
+def test_patch_on_a_second_name_leaves_the_first_to_its_users(project, aliases):
+    project.write({"m.py": LIBRARY + "\nAlias = C", "u.py": "from m import C\nclass Sub(C): pass"})
+    __import__("u")
+    lazypatch.replace("m:Alias", dict, aliases=aliases)
+    assert details() == []
+
+
 def test_frozen_heap(project):
     patch_under(project, "TABLE = [f]")
     gc.freeze()
