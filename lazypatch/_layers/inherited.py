@@ -162,7 +162,8 @@ def _has(value: object, method: str) -> bool:
 
 
 def _inherits(heir: "Any", cls: type) -> bool:
-    return isinstance(heir, type) and type.__subclasscheck__(cls, heir)
+    """issubclass() would count the virtual heirs of an ABC. torch.compile can trace this."""
+    return isinstance(heir, type) and cls in heir.__mro__
 
 
 def _next_member(heir: type, cls: object, name: str) -> "Any":

@@ -10,7 +10,9 @@ from typing import Any
 
 from wrapt import BoundFunctionWrapper, FunctionWrapper
 
-from lazypatch._slot import is_class
+from lazypatch._slot import ABSENT, class_attribute, is_class
+
+_OF_THE_PROXY = ("__class__", "__copy__", "__deepcopy__", "__reduce_ex__", "__wrapped__")
 
 
 class _BoundProxy(BoundFunctionWrapper):  # type: ignore[type-arg]
@@ -62,6 +64,17 @@ class Proxy(FunctionWrapper):  # type: ignore[type-arg]
 
 
 class _ClassProxy(Proxy):
+    def __getattribute__(self, name: str) -> Any:
+        """``Base.__init__(self)`` means the method of the class, and not that of the proxy."""
+        if name.startswith("__") and name not in _OF_THE_PROXY:
+            wrapped = super().__getattribute__("__wrapped__")
+            if class_attribute(wrapped, name) is not ABSENT:
+                return getattr(wrapped, name)
+        return super().__getattribute__(name)
+
+    def __repr__(self) -> str:
+        return repr(self.__wrapped__)
+
     @property
     def __signature__(self) -> inspect.Signature:
         """inspect would look into the proxy's ``__dict__`` as into a class's, and fail."""

@@ -16,9 +16,14 @@ _PYDANTIC_TABLES = ("__pydantic_fields__", "model_fields", "__fields__")  # newe
 
 def advice(cls: "Any", name: str) -> "str | None":
     """What to tell someone who patches this attribute. None if it is no such field."""
-    if not (_is_pydantic_field(cls, name) or _is_set_by_init(cls, name)):
-        return None
     owner = vars(type)["__qualname__"].__get__(cls)
+    if _is_pydantic_field(cls, name):  # model_validate() and an outer model do not call __init__
+        return (
+            f"{name} is a field, and pydantic has built its default into the validator; replace "
+            f"{owner} with a subclass that declares the field anew, with early=True"
+        )
+    if not _is_set_by_init(cls, name):
+        return None
     return (
         f"{name} is a field, and its default was built into {owner}.__init__ when the class was "
         f"made; patch {owner}.__init__ with around(), and pass {name} from there"

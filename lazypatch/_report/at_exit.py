@@ -13,6 +13,8 @@ from lazypatch._report import endings, ledger
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Collection
+
     from lazypatch._report.findings import Report
 
 
@@ -24,6 +26,8 @@ class _Verdict:
     ledgers: "tuple[str, ...]" = ()
     report_file = ""
     pid = 0  # of the process that asked for the report; a fork must not overwrite it
+    entered: "Collection[Record]" = ()  # those whose problems it has last entered
+    inherited: "Collection[Record]" = ()  # those that were not in force when it was forked
 
 
 def arrange(is_strict: bool, report_file: str, ledgers: "list[str]", has_sets: bool) -> None:
@@ -37,9 +41,21 @@ def arrange(is_strict: bool, report_file: str, ledgers: "list[str]", has_sets: b
     if is_strict and not _Verdict.is_strict:
         _Verdict.is_strict = True
         endings.watch_other_ends()
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=_note_inheritance)
         _registry.failure_listeners.append(_enter_failure)
         for record in [record for record in list(_registry.records) if record.state == "failed"]:
             _enter_failure(record)
+
+
+def _note_inheritance() -> None:
+    """The parent answers for those. It may be inside ``mock.patch``, and put the patch back."""
+    _Verdict.entered = ()
+    _Verdict.inherited = {
+        record
+        for record in list(_registry.records)
+        if record.state == "failed" or not all(stack.is_in_force for stack in record.stacks[-2:])
+    }
 
 
 def _enter_failure(record: Record) -> None:
@@ -55,7 +71,7 @@ def _judge(is_orderly: bool) -> bool:
     """A worker that ends abruptly keeps its exit status: its parent may count on that."""
     own_ledgers = [path for path in _Verdict.ledgers if ledger.is_own(path)]
     answers_itself = is_orderly or bool(own_ledgers)
-    problems = _enter_problems() if _Verdict.is_strict else []
+    problems = enter_problems()
     complaint = ""
     if problems and answers_itself:
         complaint = f"lazypatch: --strict: not every patch is in force\n{_verify()}\n"
@@ -66,20 +82,25 @@ def _judge(is_orderly: bool) -> bool:
     return (not is_orderly or _write_report()) and not complaint
 
 
-def _enter_problems() -> "list[str]":
-    others = [path for path in _Verdict.ledgers if not ledger.is_own(path)]
-    if _patch.last_serial and not _Verdict.has_sets:
-        ledger.enter(others, ledger.HAS_PATCHES, "")
-    if not _registry.records:
+def enter_problems() -> "list[str]":
+    """Under ``--strict``, bring the ledger up to date with this process. Returns its problems."""
+    if not (_Verdict.is_strict and _patch.last_serial):
         return []
     from lazypatch._report.findings import PROBLEMS
 
-    problems = []
-    for finding in _verify(seeks_holders=False).findings:
-        if finding.kind in PROBLEMS:
-            problems.append(_describe(finding.kind, finding.patch._record, finding.detail))
-            ledger.enter(others, str(finding.patch._record.serial), problems[-1])
-    return problems
+    problems = {
+        finding.patch._record: _describe(finding.kind, finding.patch._record, finding.detail)
+        for finding in _verify(seeks_holders=False).findings
+        if finding.kind in PROBLEMS and finding.patch._record not in _Verdict.inherited
+    }
+    others = [path for path in _Verdict.ledgers if not ledger.is_own(path)]
+    if not _Verdict.has_sets:
+        _Verdict.has_sets = True  # saying it once is enough
+        ledger.enter(others, ledger.HAS_PATCHES, "")
+    for record in problems.keys() ^ _Verdict.entered:
+        ledger.enter(others, str(record.serial), problems.get(record, ""))
+    _Verdict.entered = set(problems)
+    return list(problems.values())
 
 
 def _verify(seeks_holders: bool = True) -> "Report":

@@ -4,7 +4,8 @@ import os
 import sys
 
 from lazypatch import _registry, _watching
-from lazypatch._cpython import is_module, namespace
+from lazypatch._cpython import FunctionType, is_module, namespace
+from lazypatch._layers.descriptors import function_inside
 from lazypatch._layers.layer import defining_module
 from lazypatch._layers.stack import Stack
 from lazypatch._lookup.spellings import patches_at
@@ -13,6 +14,7 @@ from lazypatch._registry import Record
 from lazypatch._report import ineffective, recursion, stale, swapped
 from lazypatch._report.findings import Finding, Report
 from lazypatch._slot import ABSENT, Slot, is_class
+from lazypatch._source.bytecode import closure
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -121,12 +123,12 @@ def _examine_applied(record: Record) -> "tuple[str, str] | None":
             return None
         if walk.status not in ("waiting", "lazy") and record not in patches_at(walk):
             if _has_applied_there(walk, record):
-                return "displaced", _displacement(walk.slot)
+                return _displacement(walk.slot, record)
             return "missed", _PAST_THE_HOOK.format(module=walk.module_name, name=walk.name)
         if not _is_loaded_module(stack.slot.owner()):
             return None
     if stack.slot.owner() is not None and not (stack.is_in_force or stack.module_ran_again):
-        return "displaced", _displacement(stack.slot)
+        return _displacement(stack.slot, record)
     return None
 
 
@@ -141,8 +143,12 @@ def _is_loaded_module(owner: object) -> bool:
     return is_module(owner) and sys.modules.get(namespace(owner).get("__name__", "")) is owner
 
 
-def _displacement(slot: Slot) -> str:
+def _displacement(slot: Slot, record: Record) -> "tuple[str, str] | None":
+    """None if other code has only wrapped the patch, as torch does with an optimizer's step."""
     value = slot.read()
+    ours = [function_inside(stack.installed()) for stack in record.stacks]
+    if any(inner is own for inner in _called_by(value)[1:] for own in ours):
+        return None
     if value is ABSENT:
         deed = f"deleted or replaced what holds {slot.name}"
     else:
@@ -150,4 +156,15 @@ def _displacement(slot: Slot) -> str:
         kind = "class" if is_class(value) else type(value).__name__
         is_known = module is not None and module != "builtins"
         deed = f"overwritten {slot.name} with a {kind}" + (f" from {module}" if is_known else "")
-    return f"other code has {deed}; make that change through lazypatch, or patch after it"
+    advice = "make that change through lazypatch, or patch after it"
+    return "displaced", f"other code has {deed}; {advice}"
+
+
+def _called_by(value: object) -> "list[object]":
+    """The value, and what it wraps. ``__wrapped__`` on a function is a mere label."""
+    found = [function_inside(value)]
+    for each in found:  # the list grows
+        is_function = type(each) is FunctionType
+        held = closure(each).values() if is_function else [namespace(each).get("__wrapped__")]
+        found += [one for one in held if callable(one) and not any(one is it for it in found)]
+    return found

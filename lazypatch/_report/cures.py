@@ -35,6 +35,8 @@ def for_holder(stack: Stack, holder: Holder, trail: "Trail") -> str:
     # An early patch comes after the whole class statement, and so after its body and metaclass.
     is_in_own_class = stack.slot.kind == "class" and any(stack.slot.owner() is one for one in trail)
     cure = _BY_KIND[holder.kind]
+    if holder.kind == "attribute" and "[" in holder.path:  # no target can spell that path
+        cure += f", with (object, {holder.path.rpartition('.')[2]!r})"
     return cure if is_in_own_class else _sooner(stack, cure)
 
 
@@ -62,7 +64,7 @@ def _may_be_decorated(stack: Stack, home: str) -> bool:
         return any(getattr(node, "decorator_list", ()) for node in definitions)
     functions = [original] if type(original) is FunctionType else functions_in(original)
     if not functions:
-        return False
+        return callable(original)  # written in C, so it was there before this module
     # Parsing takes long, and a function's code knows its first line, which is its decorator's.
     code = functions[0].__code__
     lines = (reading.file_of(functions[0].__globals__) or b"").split(b"\n", code.co_firstlineno)

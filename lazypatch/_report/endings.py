@@ -1,15 +1,9 @@
 """Having the last word, however a process ends.
 
-An exit handler is enough only for an orderly end. Under ``--strict`` we hear of three more. A
-forked worker ends with ``os._exit``. uvicorn's workers raise SIGTERM once they have shut down. And
-a pool sends that signal to its workers.
-
-Only a pool's workers get a handler for it, because a handler in Python makes the signal unreliable:
-it does not run during a call to C, nor during a wait that began just after the signal. The pool
-makes up for that; see ``_start/workers.py``.
+An exit handler is enough only for an orderly end. Under ``--strict`` we hear of two more: a forked
+worker ends with ``os._exit``, and uvicorn's workers raise SIGTERM once they have shut down.
 """
 
-import _imp
 import _io
 import atexit
 import os
@@ -31,11 +25,9 @@ _exit_at_once, _raise_at_once = os._exit, _signal.raise_signal
 class _End:
     # Is told whether the end is orderly. Returns whether the exit status may stay as it is.
     judge: "Callable[[bool], bool]"
-    is_watched = False  # whether we hear of more than the orderly end
     status: object = None  # the exit status that the program last asked for
     judged_in = 0  # the process in which the judge has been called; a fork has an end of its own
-    is_passed: "bool | None" = None  # None while the judge is at work
-    is_terminated = False  # SIGTERM has come meanwhile
+    is_passed = False
 
 
 def watch_orderly_end(judge: "Callable[[bool], bool]") -> None:
@@ -44,7 +36,6 @@ def watch_orderly_end(judge: "Callable[[bool], bool]") -> None:
 
 
 def watch_other_ends() -> None:
-    _End.is_watched = True
     os._exit = _exit_without_handlers
     if _cpython.is_starting():
         # An exit handler is not told the exit status. The launcher sees the SystemExit go by, but
@@ -52,14 +43,6 @@ def watch_other_ends() -> None:
         sys.exit = _exit if sys.exit.__module__ == "sys" else sys.exit
     for module in filter(None, map(sys.modules.get, ("_signal", "signal"))):
         vars(module)["raise_signal"] = _raise_signal
-
-
-def watch_for_sigterm() -> None:
-    try:
-        if _End.is_watched and _signal.getsignal(_signal.SIGTERM) == _signal.SIG_DFL:
-            _signal.signal(_signal.SIGTERM, _end_by_signal)
-    except ValueError:  # this worker is a thread
-        pass
 
 
 def note_status(code: object) -> None:
@@ -90,31 +73,11 @@ def _raise_signal(signalnum: int, /) -> None:
         _raise_at_once(signalnum)
 
 
-def _end_by_signal(number: int, _: object) -> None:
-    _signal.signal(number, _signal.SIG_DFL)
-    if _imp.lock_held() and _End.judged_in != os.getpid():
-        os.kill(os.getpid(), number)  # a patch may be half stored, and would look displaced
-    _End.is_terminated = True
-    _judge_once(is_orderly=False)
-
-
 def _judge_once(is_orderly: bool) -> bool:
-    """A pool asks its workers to end and then sends SIGTERM, which must wait for the judge."""
     if _End.judged_in != os.getpid():
-        _End.is_passed, _End.judged_in = None, os.getpid()
-        try:
-            _End.is_passed = _End.judge(is_orderly)
-        finally:
-            _End.is_passed = bool(_End.is_passed)
-            _die_if_terminated()
-    elif _End.is_passed is not None:
-        _die_if_terminated()
-    return _End.is_passed is not False
-
-
-def _die_if_terminated() -> None:
-    if _End.is_terminated:
-        os.kill(os.getpid(), _signal.SIGTERM)
+        _End.is_passed, _End.judged_in = False, os.getpid()
+        _End.is_passed = _End.judge(is_orderly)
+    return _End.is_passed
 
 
 def _end_in_order() -> None:

@@ -34,7 +34,8 @@ _CLOSED_TYPES = (
 # Attributes that only describe their owner. The last two are those of a field.
 _DESCRIPTIONS = (
     *("__annotations__", "__annotations_cache__", "__annotate__", "__annotate_func__"),
-    *("__orig_bases__", "__objclass__", "__pydantic_parent_namespace__", "annotation", "type"),
+    *("__orig_bases__", "__objclass__", "__pydantic_parent_namespace__", "__pydantic_decorators__"),
+    *("__pydantic_computed_fields__", "annotation", "type"),
 )
 _FIELD_TABLES = ("__dataclass_fields__", "__attrs_attrs__")
 
@@ -79,7 +80,10 @@ def name(trail: "Trail", holder: Holder, owner: object) -> "Holder | None":
         if place == 0 and is_module(owner):
             is_use = _attribute(holder, owner, _keys_of(child, parent), child)
         elif rest and _is_dict_of(child, parent):
-            is_use = _attribute(holder, parent, _keys_of(rest[0], child), rest[0])
+            names = _keys_of(rest[0], child)
+            # functools.wraps leaves that behind. A function that calls it has it in its closure.
+            is_label = names == ["__wrapped__"] and type(parent) is FunctionType and not rest[1:]
+            is_use = not is_label and _attribute(holder, parent, names, rest[0])
             place += 1
         elif type(parent) is FunctionType:
             is_use = _inside_function(holder, parent, child, rest)
@@ -109,7 +113,7 @@ def _attribute(holder: Holder, owner: object, names: "list[Any]", value: object)
     elif name == "registry" and "dispatch" in namespace(owner):
         holder.go("", "dispatch", "as an implementation")
     else:
-        holder.go("" if name in ("__func__", "__wrapped__") else f".{name}", "attribute")
+        holder.go("" if name in ("__func__", "__wrapped__", "fget") else f".{name}", "attribute")
     return True
 
 

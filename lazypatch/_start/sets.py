@@ -133,7 +133,8 @@ def _keep_importable(name: str, folder: "str | None") -> None:
 def _execute(patch_set: PatchSet, load: SetLoad) -> None:
     """Run the set, unless its file has run under another name. After this, no name runs it."""
     stem = _stem(patch_set.key) if patch_set.is_file else patch_set.name.rpartition(".")[2]
-    namesakes = [name for name in list(sys.modules) if f".{name}".endswith(f".{stem}")]
+    endings = f".{stem}", f".{_stem(patch_set.name)}"
+    namesakes = [name for name in list(sys.modules) if f".{name}".endswith(endings)]
     others = _registry.set_modules.get(stem, ())
     if patch_set.is_file:
         files = ((name, namespace(sys.modules.get(name)).get("__file__")) for name in namesakes)
@@ -142,7 +143,8 @@ def _execute(patch_set: PatchSet, load: SetLoad) -> None:
         )
         if not name:
             load.module_name = name = _name_for_file(patch_set.key)
-            _registry.set_modules[stem] = (*others, name)
+            for each in {stem, _stem(patch_set.name)}:  # a link may have another name
+                _registry.set_modules[each] = (*_registry.set_modules.get(each, ()), name)
             _cpython.load(_cpython.file_spec(name, patch_set.name))
             return
     else:

@@ -3,7 +3,7 @@
 A worker that has inherited ``-E``, ``-I`` or ``-S`` does not run our ``sitecustomize``, and nor
 does a subinterpreter of the launcher. Each is handed a few lines that do the same. A pool must not
 start new workers for ever when none of them can load the sets. And under ``--strict`` its workers
-have to give their verdicts when it terminates them.
+have to give their verdicts before it terminates them.
 
 Each change is made once its module is imported, and does nothing after ``uninstall()``.
 """
@@ -25,7 +25,6 @@ from lazypatch import _start
 sys.path.pop()
 _start.install_in_child()
 """
-_PATIENCE = 5  # seconds for a terminated worker to end
 _NO_WORKER = "a worker of this pool could not load the patch sets, and has said why on stderr"
 
 
@@ -71,36 +70,39 @@ def _adapt_interpreters(interpreters: "Any") -> None:
 def _adapt_pool(module: "Any") -> None:
     _stop_hopeless_restarts(module)
     if inherited().strict:
-        _hear_last_verdicts(module)
+        _hear_verdicts_between_tasks(module)
 
 
-def _hear_last_verdicts(module: "Any") -> None:
-    """A worker's handler for SIGTERM may never get to run, so the pool kills one that stays."""
+def _hear_verdicts_between_tasks(module: "Any") -> None:
+    """A pool ends its workers with SIGTERM, so each gives its verdict before it sends a result.
+
+    A handler for that signal would not do. In Python one does not run during a call to C, nor in a
+    wait that begins just after the signal, and then the pool would wait for ever.
+    """
     from functools import wraps
-    from threading import Timer
+    from time import monotonic
 
-    from lazypatch._report import endings
+    from lazypatch._report import at_exit
 
-    work, terminate = module.worker, module.Pool._terminate_pool.__func__
+    work = module.worker
 
     @wraps(work)  # it is pickled by name
-    def worker(*args: object) -> None:
-        endings.watch_for_sigterm()
-        work(*args)
+    def worker(tasks: "Any", results: "Any", *args: object) -> None:
+        send, next_time = results.put, 0.0
 
-    def terminate_pool(cls: type, *args: "Any") -> None:
-        workers = args[3]
-        killer = Timer(_PATIENCE, lambda: [one.kill() for one in workers if hasattr(one, "kill")])
-        try:
-            killer.start()
-        except RuntimeError:  # Python is shutting down
-            pass
-        try:
-            terminate(cls, *args)
-        finally:
-            killer.cancel()
+        def put(result: object) -> None:
+            nonlocal next_time
+            start = monotonic()
+            if start >= next_time or tasks.empty():  # while tasks wait, spend a tenth of the time
+                at_exit.enter_problems()
+                next_time = start + 10 * (monotonic() - start)
+            send(result)
 
-    module.worker, module.Pool._terminate_pool = worker, classmethod(terminate_pool)
+        if hasattr(results, "_writer"):  # or else the worker is a thread
+            results.put = put
+        work(tasks, results, *args)
+
+    module.worker = worker
 
 
 def _stop_hopeless_restarts(module: "Any") -> None:

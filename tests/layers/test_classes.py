@@ -119,3 +119,27 @@ def test_bound_proxy_copies_and_pickles(m):
     for bound in (m.Plain(0).get, m.Plain.get):
         for again in (copy.copy(bound), copy.deepcopy(bound), pickle.loads(pickle.dumps(bound))):
             assert (again(m.Plain(0)) if bound._self_instance is None else again()) == 2
+
+
+def test_special_methods_that_are_called_through_a_proxied_class(load):
+    load("""
+        class Base:
+            def __init__(self, size): self.size = size
+            def __call__(self): return self.size
+            def __repr__(self): return "base"
+        class Heir(Base):
+            def __new__(cls): return Base.__new__(cls)
+            def __init__(self): Base.__init__(self, 1)
+            def __call__(self): return Base.__call__(self) + 10
+            def __repr__(self): return Base.__repr__(self) + "!"
+            def __setattr__(self, name, value): Base.__setattr__(self, name, value + 1)
+    """)
+    lazypatch.around("m:Base", through)
+    import m
+
+    assert (m.Heir()(), repr(m.Heir()), m.Base(5)(), "Base" in repr(m.Base)) == (
+        12,
+        "base!",
+        5,
+        True,
+    )

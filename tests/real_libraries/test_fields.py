@@ -40,8 +40,28 @@ def findings():
     return [f"{finding.kind}: {finding.detail}" for finding in lazypatch.verify().findings]
 
 
-@SOURCES
-def test_default_is_refused_or_reported_and_the_cure_works(project, source):
+def test_default_of_a_model_is_refused_and_the_cure_works(project):
+    outer = "    class Outer(pydantic.BaseModel):\n        inner: C\n"
+    fixed = "import m\nclass C(m.C):\n    rate: int = 5"
+    project.write({"m.py": PYDANTIC + outer, "n.py": PYDANTIC, "fixed.py": fixed})
+    __import__("n")
+    with pytest.raises(lazypatch.PatchError, match="a subclass that declares the field anew"):
+        lazypatch.replace("n:C.rate", 5)
+    lazypatch.replace("m:C", lazypatch.ref("fixed:C"), early=True)
+    import m
+
+    assert (m.C().rate, m.Outer.model_validate({"inner": {}}).inner.rate, findings()) == (5, 5, [])
+
+
+def test_computed_field_is_no_finding(load):
+    load(PYDANTIC + "        @pydantic.computed_field\n        def size(self) -> int: return 1")
+    lazypatch.replace("m:C.size", lambda self: 5)
+    assert (__import__("m").C().model_dump()["size"], findings()) == (5, [])
+
+
+@pytest.mark.parametrize("decorator", ["define", "frozen", "define(slots=False)"])
+def test_default_of_attrs_is_refused_or_reported_and_the_cure_works(project, decorator):
+    source = ATTRS.format(decorator)
     project.write({"m.py": source})
     import m
 

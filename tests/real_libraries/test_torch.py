@@ -92,3 +92,28 @@ def test_deep_copy_of_a_model_with_accelerates_hooks(project, verb):
         print(model(torch.ones(1)).item(), twin(torch.ones(1)).item())
     """)
     assert output == "2.0 20.0\n"
+
+
+@pytest.mark.parametrize("patch", ["around(T, lambda f, _, a, k: f(*a) * 0)", "wrap(T, zeroed)"])
+def test_inherited_forward_under_torch_compile(project, patch):
+    output = project.code(f"""
+        import lazypatch, torch
+        class Net(torch.nn.Linear): pass
+        T, zeroed = (Net, "forward"), lambda f: lambda self, x: f(self, x) * 0 + 0
+        lazypatch.{patch}
+        print(abs(torch.compile(Net(1, 1), fullgraph=True, backend="eager")(torch.ones(1)).item()))
+    """)
+    assert output == "0.0\n"
+
+
+def test_patches_that_torch_wraps_in_its_turn_are_in_force(project):
+    output = project.code("""
+        import lazypatch
+        for target in ("torch.optim:AdamW.step", "torch:manual_seed"):
+            lazypatch.around(target, lambda f, _, args, kwargs: print("ran") or f(*args, **kwargs))
+        import torch
+        torch.optim.AdamW(torch.nn.Linear(1, 1).parameters()).step()
+        torch.manual_seed(0)
+        print(lazypatch.verify().ok)
+    """)
+    assert output.split() == ["ran", "ran", "True"]

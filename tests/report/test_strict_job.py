@@ -98,18 +98,25 @@ def test_worker_that_raises_sigterm_when_it_is_done(strict, way):
     assert "displaced m:f" in said
 
 
-def test_pool_ends_a_worker_that_is_stuck_in_c(strict):
+def test_pools_worker_is_left_to_end_by_the_signal(strict):
     program = """if True:
-        import itertools, multiprocessing, time
-        context = multiprocessing.get_context("fork")
-        started = context.Event()
-        def spin():
-            started.set()
-            sum(itertools.repeat(0))
+        import multiprocessing, signal
+        with multiprocessing.get_context("fork").Pool(1) as pool:
+            assert pool.apply(signal.getsignal, [signal.SIGTERM]) == signal.SIG_DFL
+    """
+    assert strict("-ppatches", "-c", program, status=0) == ""
+
+
+def test_what_a_worker_mends_or_inherits_does_not_count(strict):
+    program = """if True:
+        import m, multiprocessing, unittest.mock
+        context, patched = multiprocessing.get_context("fork"), m.f
+        with unittest.mock.patch("m.f"), context.Pool(1) as pool:
+            pool.apply(int)
+        def assign(value): m.f = value
         with context.Pool(1) as pool:
-            pool.apply_async(spin)
-            started.wait()
-            time.sleep(0.2)
+            pool.apply(assign, [len])
+            pool.apply(assign, [patched])
     """
     assert strict("-ppatches", "-c", program, status=0) == ""
 

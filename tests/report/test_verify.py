@@ -132,6 +132,27 @@ def test_class_attribute_that_is_read_is_no_finding(load, options, annotation, v
     assert (__import__("m").C().rate, lazypatch.verify().findings) == (5, ())
 
 
+def test_post_init_that_no_init_calls(load):
+    load(FIELDS.format("", "int"))
+    lazypatch.replace("m:C.__post_init__", lambda self: 1 / 0, missing="add")
+    assert __import__("m").C().rate == 1 and "calls none" in only_finding("ineffective", False)
+
+
+@pytest.mark.parametrize(
+    ("other", "runs"),
+    [
+        ("(lambda inner: lambda: inner())(m.f)", True),
+        ("functools.cache(m.f)", True),
+        ("functools.wraps(m.f)(lambda: 1)", False),
+    ],
+)
+def test_patch_that_other_code_has_wrapped_is_not_displaced(project, other, runs):
+    project.write({"m.py": M})
+    lazypatch.around("m:f", plus(10))
+    exec(f"import functools, m\nm.f = {other}", {})
+    assert (sys.modules["m"].f() == 11, lazypatch.verify().ok) == (runs, runs)
+
+
 def test_submodule_that_is_replaced_as_an_attribute(project):
     project.write({"p/__init__.py": "from . import sub\nimport json", "p/sub.py": M})
     __import__("p")
