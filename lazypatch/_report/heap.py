@@ -8,6 +8,7 @@ we ask forwards, starting at the modules, and note where each object was first s
 """
 
 from gc import get_referents, is_tracked
+from sys import getrefcount
 
 from lazypatch._cpython import FunctionType
 
@@ -37,8 +38,8 @@ class Heap:
     ) -> None:
         self._wanted = wanted
         self._is_open, self._is_wanted_type = is_open, is_wanted_type
-        # By the id of each object that has been seen, the object that has led to it.
-        self._holders: dict[int, object] = dict.fromkeys([*map(id, closed), *wanted])
+        self._closed = list(closed)  # so that none of them has a single holder
+        self._seen = {*map(id, self._closed), *wanted}
         # Types go by id, since hashing a class runs its metaclass.
         self._ordinary_types: set[int] = set()  # open, and not wanted
         self._other_types: dict[int, tuple[bool, bool]] = {}  # whether open, and whether wanted
@@ -46,35 +47,47 @@ class Heap:
     def search(self, roots: "list[Any]") -> "Iterator[Trail]":
         """A shortest trail to each wanted object, through each object that refers to it.
 
-        The inner loop runs a million times once torch is loaded, so it makes few calls.
+        The inner loop runs a million times once torch is loaded, so it makes few calls. Most
+        objects have a single holder, and cannot be met twice. Those need no entry in ``seen``.
         """
-        holders, wanted, ordinary_types = self._holders, self._wanted, self._ordinary_types
-        holders.update(dict.fromkeys(map(id, roots)))
+        seen, wanted, ordinary_types = self._seen, self._wanted, self._ordinary_types
+        seen.update(map(id, roots))
         # What the collector does not track, such as a string, holds nothing that it does track.
         skips_untracked = all(map(is_tracked, wanted.values()))
-        queue = list(roots)
-        for holder in queue:  # the list grows
+        single = _count_with_one_holder()
+        queue, sources = list(roots), [-1] * len(roots)  # for each, the place of its holder
+        self._closed.append(queue)
+
+        def trail_to(place: int, end: object) -> "Trail":
+            trail = [end]
+            while place >= 0:
+                trail.append(queue[place])
+                place = sources[place]
+            return trail[::-1]
+
+        for place, holder in enumerate(queue):  # the list grows
             if type(holder) is FunctionType:
-                # A third of all objects. Their annotations use nothing, and are left out.
-                held: list[Any] = [holder.__closure__, holder.__defaults__, holder.__kwdefaults__]
-                held += holder.__dict__, holder.__globals__
+                held = _held_by_function(holder)
             elif len(held := get_referents(holder)) > _MOST_FOLLOWED:
                 held[_MOST_FOLLOWED:] = map(wanted.get, wanted.keys() & map(id, held))
             for value in filter(is_tracked, held) if skips_untracked else held:
-                key = id(value)
-                if key in holders:
-                    if key in wanted:
-                        yield [*self._trail_to(holder), value]
-                    continue
-                holders[key] = holder
-                if id(type(value)) in ordinary_types:
-                    queue.append(value)
-                    continue
-                is_open, is_wanted = self._other_types.get(id(type(value))) or self._learn(value)
-                if is_open:
-                    queue.append(value)
-                if is_wanted:
-                    yield self._trail_to(value)
+                if getrefcount(value) > single:
+                    key = id(value)
+                    if key in seen:
+                        if key in wanted:
+                            yield trail_to(place, value)
+                        continue
+                    seen.add(key)
+                if id(type(value)) not in ordinary_types:
+                    is_open, is_wanted = self._other_types.get(id(type(value))) or self._learn(
+                        value
+                    )
+                    if is_wanted:
+                        yield trail_to(place, value)
+                    if not is_open:
+                        continue
+                queue.append(value)
+                sources.append(place)
 
     def _learn(self, value: object) -> "tuple[bool, bool]":
         kind = type(value)
@@ -83,8 +96,21 @@ class Heap:
             self._ordinary_types.add(id(kind))
         return traits
 
-    def _trail_to(self, value: object) -> "Trail":
-        trail = [value]
-        while (holder := self._holders[id(trail[-1])]) is not None:
-            trail.append(holder)
-        return trail[::-1]
+
+def _count_with_one_holder() -> int:
+    """What the loop above sees for such an object. Versions of Python differ in that."""
+    holder: list[list[None]] = [[]]
+    held = get_referents(holder)
+    for value in held:
+        count = getrefcount(value)
+    return min(count, 4)  # a debugger may hold it too
+
+
+def _held_by_function(function: FunctionType) -> "list[Any]":
+    """Functions and their parts are most of a heap. So we skip the parts, and the annotations."""
+    held = get_referents(function.__defaults__, function.__kwdefaults__, function.__dict__)
+    if function.__closure__:
+        held += get_referents(*function.__closure__)
+    if function.__code__.co_filename.startswith("<"):
+        held.append(function.__globals__)
+    return held

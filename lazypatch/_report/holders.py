@@ -37,6 +37,7 @@ _DESCRIPTIONS = (
     *("__orig_bases__", "__objclass__", "__pydantic_parent_namespace__", "__pydantic_decorators__"),
     *("__pydantic_computed_fields__", "annotation", "type"),
 )
+_OF_SINGLEDISPATCH = {"dispatch", "register", "registry"}
 _FIELD_TABLES = ("__dataclass_fields__", "__attrs_attrs__")
 
 
@@ -79,15 +80,11 @@ def name(trail: "Trail", holder: Holder, owner: object) -> "Holder | None":
             holder = Holder(str(declared_module(parent)), "." + _qualname(parent))
         if place == 0 and is_module(owner):
             is_use = _attribute(holder, owner, _keys_of(child, parent), child)
-        elif rest and _is_dict_of(child, parent):
-            names = _keys_of(rest[0], child)
-            # functools.wraps leaves that behind. A function that calls it has it in its closure.
-            is_label = names == ["__wrapped__"] and type(parent) is FunctionType and not rest[1:]
-            is_use = not is_label and _attribute(holder, parent, names, rest[0])
-            place += 1
         elif type(parent) is FunctionType:
             is_use = _inside_function(holder, parent, child, rest)
-            place += 2 if child is parent.__closure__ else 1
+        elif rest and _is_dict_of(child, parent):
+            is_use = _attribute(holder, parent, _keys_of(rest[0], child), rest[0])
+            place += 1
         else:
             is_use = _inside_object(holder, parent, child, is_last=not rest)
         if not is_use or _is_closed(parent):
@@ -110,32 +107,32 @@ def _attribute(holder: Holder, owner: object, names: "list[Any]", value: object)
         holder.go("", "pydantic", "what pydantic has built from that class")
     elif name in _FIELD_TABLES or (name == "__init__" and _is_generated(value, owner)):
         holder.go("", "field", "a field's default")
-    elif name == "registry" and "dispatch" in namespace(owner):
+    elif name in _OF_SINGLEDISPATCH and namespace(owner).keys() >= _OF_SINGLEDISPATCH:
         holder.go("", "dispatch", "as an implementation")
     else:
         holder.go("" if name in ("__func__", "__wrapped__", "fget") else f".{name}", "attribute")
     return True
 
 
-def _inside_function(holder: Holder, function: FunctionType, part: "Any", rest: "Trail") -> bool:
-    """``part`` is one of the function's tuples or dicts, and the trail goes on with ``rest``."""
+def _inside_function(holder: Holder, function: FunctionType, child: "Any", rest: "Trail") -> bool:
     code = function.__code__
-    if rest and part is function.__defaults__:
-        parameters = reversed(code.co_varnames[: code.co_argcount])
-        names = _keys_of(rest[0], dict(zip(parameters, reversed(part or ()), strict=False)))
-    elif rest and part is function.__kwdefaults__:
-        names = _keys_of(rest[0], part)
-    elif rest[1:] and part is function.__closure__:
-        # dataclasses gives each __init__ the types of the fields, for its annotations.
-        unused = ("__class__", "_type_", "__dataclass_type_")
-        names = [key for key in _keys_of(rest[1], closure(function)) if not key.startswith(unused)]
-        holder.go("", "closure", f"its closure's variable {names[0]}" if names else "")
-        return bool(names)
-    else:  # attrs gives its functions a copy of all the module's globals
+    if child is function.__globals__:  # attrs gives its functions a copy of the module's
         holder.go("", "closure", "its own globals")
-        is_global = bool(rest) and part is function.__globals__
-        return is_global and any(key in code.co_names for key in _keys_of(rest[0], part))
-    holder.go("", "default", f"the default of {names[0]}" if names else "")
+        return bool(rest) and any(key in code.co_names for key in _keys_of(rest[0], child))
+    parameters = reversed(code.co_varnames[: code.co_argcount])
+    defaults = dict(zip(parameters, reversed(function.__defaults__ or ()), strict=False))
+    # dataclasses gives each __init__ the types of the fields, for its annotations.
+    unused = ("__class__", "_type_", "__dataclass_type_")
+    variables = [key for key in _keys_of(child, closure(function)) if not key.startswith(unused)]
+    attributes = _keys_of(child, function.__dict__)
+    # functools.wraps leaves that behind. A function that calls it has it in its closure too.
+    is_label = attributes == ["__wrapped__"]
+    if names := _keys_of(child, defaults | (function.__kwdefaults__ or {})):
+        holder.go("", "default", f"the default of {names[0]}")
+    elif attributes and not (is_label and (variables or not rest)):
+        return _attribute(holder, function, attributes, child)
+    elif names := variables:
+        holder.go("", "closure", f"its closure's variable {names[0]}")
     return bool(names)
 
 

@@ -208,7 +208,7 @@ def _announce(patch_set: PatchSet) -> str:
     """
     word, marker = _token(patch_set), temporary_name()
     try:
-        os.mkdir(marker)
+        os.close(os.open(marker, os.O_CREAT | os.O_EXCL, 0o600))
         word += f":{os.fsencode(marker).hex()}"
     except OSError:
         pass
@@ -221,7 +221,7 @@ def _retract(word: str) -> None:
     _announced.remove(word)
     _set_words([other for other in os.environ.get(LOADING, "").split() if other != word])
     try:
-        os.rmdir(_marker(word))
+        os.unlink(_marker(word))
     except OSError:  # there is none, or a fork has removed it
         pass
 

@@ -92,6 +92,12 @@ def test_patch_on_a_second_name_leaves_the_first_to_its_users(project, aliases):
     assert details() == []
 
 
+def test_objects_in_a_circle_are_visited_once(project):
+    patch_under(project, "RING = [[[f]]]\nRING[0][0].append(RING[0])\nTWICE = [[f]] * 2")
+    [detail] = details()
+    assert "held by u.TWICE[0][0], u.RING[0][0][0];" in detail
+
+
 def test_frozen_heap(project):
     patch_under(project, "TABLE = [f]")
     gc.freeze()
@@ -101,7 +107,7 @@ def test_frozen_heap(project):
 def test_one_finding_has_a_line_for_each_cure(project):
     patch_under(project, "def g(a=f): pass\n" + "".join(f"T{n} = [f]\n" for n in range(7)))
     [detail] = details()
-    items, default = detail.splitlines()
+    items, default = sorted(detail.splitlines())
     assert "u.T4[0] and 2 more;" in items and "around()" in default
 
 
