@@ -4,6 +4,7 @@ import importlib
 import subprocess
 import sys
 import sysconfig
+import tempfile
 import textwrap
 import venv
 from pathlib import Path
@@ -62,6 +63,13 @@ def project(tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
     yield Project(tmp_path)
     lazypatch.uninstall()
+
+
+@pytest.fixture
+def short_tmp():
+    """A folder for TMPDIR. A forkserver puts a socket there, whose path must be short."""
+    with tempfile.TemporaryDirectory() as folder:
+        yield Path(folder)
 
 
 @pytest.fixture(params=["before the import", "after the import"])

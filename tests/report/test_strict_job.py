@@ -40,15 +40,14 @@ JOB = """
 
 
 @pytest.fixture
-def strict(project):
+def strict(project, short_tmp):
     patches = "import lazypatch\nlazypatch.replace('m:f', int)"
     project.write({"m.py": M, "n.py": "", "patches.py": patches, "job.py": JOB})
-    (project.root / "tmp").mkdir()
 
     def strict(*arguments, status, **env):
-        env["TMPDIR"] = str(project.root / "tmp")
+        env["TMPDIR"] = str(short_tmp)
         result = project.lazypatch("--strict", *arguments, status=status, env=env, timeout=60)
-        assert list(project.root.glob("tmp/lazypatch*")) == []
+        assert list(short_tmp.glob("lazypatch*")) == []
         return result.stderr
 
     return strict

@@ -70,13 +70,13 @@ def test_set_that_starts_python_late_and_with_a_copy_comes_to_an_end(project):
     assert "keeps starting" in project.lazypatch("-p", "starter.py", "-c", "", timeout=60).stderr
 
 
-def test_environment_that_is_copied_while_a_set_loads(project):
-    project.write({"config.py": "import os\nENV = dict(os.environ)", "set.py": "import config"})
-    project.write({"set.py": "import config\n" + FILES[SET], "tmp/kept": ""})
+def test_environment_that_is_copied_while_a_set_loads(project, short_tmp):
+    project.write({"config.py": "import os\nENV = dict(os.environ)"})
+    project.write({"set.py": "import config\n" + FILES[SET]})
     program = "import config, subprocess, sys; subprocess.run(sys.argv[1:], env=config.ENV)"
     command = ("-p", "set.py", "-c", program, sys.executable, "app/job.py")
-    assert project.lazypatch(*command, env={"TMPDIR": f"{project.root}/tmp"}).stdout == EVERYWHERE
-    assert [path.name for path in project.root.glob("tmp/*")] == ["kept"]
+    assert project.lazypatch(*command, env={"TMPDIR": str(short_tmp)}).stdout == EVERYWHERE
+    assert list(short_tmp.iterdir()) == []
 
 
 def test_set_that_imports_from_the_folder_of_the_script(project):
