@@ -35,7 +35,7 @@ def plugin(session, pytest):
 
 @nox.session(python=["3.11", "3.15"])
 def apps(session):
-    """The tests on FastAPI, uvicorn, pydantic, attrs, IPython and Django."""
+    """The tests on FastAPI, uvicorn, pydantic, attrs, IPython, Django and requests."""
     session.install("-e", ".[test,apps]")
     session.run("pytest", "-n", "auto", "-m", "apps", *session.posargs)
 

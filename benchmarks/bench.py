@@ -35,6 +35,7 @@ class Bench:
             if "LAZYPATCH" not in name and not name.startswith(("PYTHON", "COVERAGE"))
         }
         self.environment |= {"PYTHONHASHSEED": "0", "HF_HUB_OFFLINE": "1"}
+        self.environment["LAZYPATCH_CACHE"] = str(folder / "cache")
         # No pip and no setuptools in it: their .pth files would slow the bare start down.
         venv.create(folder / "venv", symlinks=True)
         self.python = str(folder / "venv" / "bin" / "python")
@@ -42,7 +43,7 @@ class Bench:
         self.run([*pip, str(ROOT), *PEERS])
         self._shared = folder / "shared"
         (packages,) = (folder / "venv" / "lib").glob("*/site-packages")
-        for name in ("lazypatch", "importhook"):  # wrapt is compiled for one interpreter
+        for name in ("lazypatch", "unidiff", "importhook"):  # wrapt is compiled for one interpreter
             shutil.copytree(packages / name, self._shared / name)
 
     def on(self, python: str) -> "Bench":

@@ -59,6 +59,18 @@ def package(bench: Bench) -> Iterator[Figure]:
     yield _growth(bench, "package", "patched modules of one package, imported", files)
 
 
+def hunks(bench: Bench) -> Iterator[Figure]:
+    """Upstream has gained a first line, so that each hunk has to be sought."""
+
+    def files(count: int) -> dict[str, str]:
+        hunk = "@@ -{line},2 +{line},2 @@\n def f{n}():\n-    return 'original'\n+    return {n}\n"
+        diff = "".join(hunk.format(n=n, line=2 * n + 1) for n in range(count))
+        target = "import os\n" + _lines("def f{n}():\n    return 'original'\n", count)
+        return {"target.py": target, "fix.patch": "--- a/target.py\n+++ b/target.py\n" + diff}
+
+    yield _growth(bench, "hunks", "hunks that have moved, read and applied", files)
+
+
 def _lines(template: str, count: int) -> str:
     return "".join(template.format(n=n) for n in range(count))
 

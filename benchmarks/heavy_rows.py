@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Iterator
+from functools import partial
 
 from bench import PEERS, Bench, Failure
 from figure import BASE, OURS, Figure
 from programs import LIBRARY_TARGETS, patch_set
+from workloads.turns import take_turns
 
 IMPORTS = """
 import torch, transformers, os
@@ -39,6 +41,19 @@ def verify(bench: Bench) -> Iterator[Figure]:
     samples = {BASE: [run["import"] for run in rounds], OURS: [run["verify"] for run in rounds]}
     work = "`verify()`, 500 patches on torch, transformers, megatron"
     yield Figure(work, "importing them", 0.1, samples)
+
+
+def diff(bench: Bench) -> Iterator[Figure]:
+    folder = bench.work / "copies"
+    bench.workload("diffed.py", "prepare", folder)
+    copies = {BASE: "disk", OURS: "diff"}
+    runs = {
+        name: partial(bench.workload, "diffed.py", copy, folder) for name, copy in copies.items()
+    }
+    for run in runs.values():
+        run()  # fills the caches
+    work = "import `megatron.core` after torch, with a diff of its 20 largest files"
+    yield Figure(work, "the diff applied on disk", 1.1, take_turns(runs, bench.rounds(15)))
 
 
 def single(bench: Bench) -> Iterator[Figure]:

@@ -38,6 +38,8 @@ ROWS = {
     "growth-late-copies": (growth_rows.late_copies, None),
     "growth-subclasses": (growth_rows.subclasses, None),
     "growth-package": (growth_rows.package, None),
+    "growth-hunks": (growth_rows.hunks, None),
+    "diff": (heavy_rows.diff, "heavy"),
     "memory": (light_rows.memory, None),
     "verify": (heavy_rows.verify, "heavy"),
     "megatron-help": (megatron_rows.to_help, "megatron"),

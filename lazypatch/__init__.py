@@ -1,7 +1,7 @@
 """Change code you do not own, the moment it is imported.
 
-The five verbs register patches: replace, wrap, around, on_import and dummy. A patch imports
-nothing. It waits for its module, or applies at once if that is loaded. verify() tells which
+The verbs register patches: replace, wrap, around, edit, apply_diff, on_import and dummy. A patch
+imports nothing. It waits for its module, or applies at once if that is loaded. verify() tells which
 patches are not in force. help() on each function has the details.
 
 PYTEST_DONT_REWRITE (without this word, pytest warns when lazypatch has started before it).
@@ -15,7 +15,7 @@ import sys
 
 from lazypatch import _patch, _registry
 from lazypatch._patch import Patch
-from lazypatch._target import Ref, Target, is_within, parse_module, parse_path
+from lazypatch._target import Ref, Target, is_within, parse_file, parse_module, parse_path
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -33,6 +33,7 @@ if TYPE_CHECKING:
         AnyTarget,
         D,
         Decorator,
+        EditOptions,
         Guards,
         Missing,
         ModuleOptions,
@@ -50,8 +51,10 @@ __all__ = [
     "PatchConflict",
     "PatchError",
     "Report",
+    "apply_diff",
     "around",
     "dummy",
+    "edit",
     "fingerprint",
     "group",
     "install",
@@ -81,9 +84,9 @@ def install(
 ) -> None:
     """Load the patch sets that the variable ``LAZYPATCH`` names, and then those given.
 
-    A patch set is a .py file or a module that registers patches. Each is loaded once per process.
-    ``missing`` is the default of that option for the patches in these sets. With
-    ``children=True``, Python child processes load the same sets.
+    A patch set is a .py file or a module that registers patches, or a diff, or a folder of diffs.
+    Each is loaded once per process. ``missing`` is the default of that option for the patches in
+    these sets. With ``children=True``, Python child processes load the same sets.
 
     Raises PatchError if a set cannot be loaded, and then none of them stays.
     """
@@ -261,6 +264,84 @@ def around(
     return _register(_registry.AROUND, target, wrapper, options)
 
 
+def edit(
+    target: str, old: str, new: str, *, count: int = 1, **options: "Unpack[EditOptions]"
+) -> "Patch":
+    """Change a few lines of the target's source, before its module is compiled.
+
+        lazypatch.edit("colorsys:rgb_to_yiq", "0.30*r + 0.59*g + 0.11*b", "(r + g + b) / 3")
+        import colorsys; assert colorsys.rgb_to_yiq(1, 2, 6)[0] == 3
+
+    The target is "pkg.mod:name" or "pkg.mod:Class.name", or "pkg.mod:" for the whole file. ``old``
+    and ``new`` are dedented. One line of ``old`` is a part of a line, and several are whole lines
+    at any indentation. ``old`` must stand ``count`` times. No installed file is written.
+
+    Options:
+        missing="error"  If the target is not there: "error" or "skip".
+        requires=None    Skip the patch unless this is installed, as in "torch>=2.4".
+        when=None        Skip the patch unless this callable returns true.
+        expect=None      Fail unless the original has this fingerprint(), or one of these.
+        reason=None      Text for reports and errors.
+        origin           The "file:line" to report in place of the caller's.
+
+    Returns the Patch.
+
+    Raises TypeError or ValueError for a malformed argument. If the edit does not fit, raises
+    PatchError from the module's import. In a loaded module only the bodies of functions can
+    change, and any failure is raised now.
+    """
+    from lazypatch._changes import Edit
+
+    if not isinstance(target, str):
+        raise TypeError(
+            f"edit() takes a string such as 'pkg.mod:name', not {type(target).__name__}"
+        )
+    parsed, payload = _parse_text_target(target), Edit(old, new, count)
+    verb = _registry.EDIT_FILE if parsed.is_file else _registry.EDIT
+    checked = _checked(verb, dict(options))
+    _registry.has_edits = True
+    return _patch.register(verb, parsed, payload, checked, sys._getframe(1))
+
+
+def apply_diff(
+    path: "str | os.PathLike[str]",
+    *,
+    strip: "int | None" = None,
+    package: "str | None" = None,
+    exclude: "str | Iterable[str]" = (),
+    **options: "Unpack[ModuleOptions]",
+) -> "Group":
+    """Apply a diff to each module that it changes, before that module is compiled.
+
+        lazypatch.apply_diff("fix.patch", reason="until the next release")
+        import colorsys
+
+    ``path`` is what git, quilt or ``diff -ruN`` has written, or a folder of such files. A relative
+    path starts at the calling file. A file's module is its path less a/ or b/, and less src/, lib/,
+    Lib/ or python/. ``strip`` removes that many folders instead, and ``package`` goes in front.
+    Files that match a glob in ``exclude`` are left out, as are tests and docs.
+
+    Options:
+        missing="error"  If a module is not there: "error", or "skip" that file.
+        requires=None    Skip the diff unless this is installed, as in "torch>=2.4".
+        when=None        Skip the diff unless this callable returns true.
+        reason=None      Text for reports and errors.
+        origin           The "file:line" to report in place of the diff's own.
+
+    Returns a Group, with a Patch for each module.
+
+    Raises TypeError or ValueError for a malformed argument, and PatchError for a malformed diff. If
+    a hunk does not fit, raises PatchError before any of the diff's modules in that package runs.
+    """
+    from lazypatch import _diff
+
+    file = os.fspath(path) if isinstance(path, os.PathLike) else path
+    if not isinstance(file, str):
+        raise TypeError(f"apply_diff() takes a path, not {type(path).__name__}")
+    layout, checked = _diff.Layout(strip, package, exclude), _checked(_registry.DIFF, dict(options))
+    return _diff.register(file, layout, checked, sys._getframe(1))
+
+
 if TYPE_CHECKING:
 
     @overload
@@ -385,7 +466,7 @@ def original(target: "AnyTarget") -> "Any":
 
 def fingerprint(target: "AnyTarget") -> str:
     """A short hash of the original's source, for ``expect=``. Imports the target if need be."""
-    parsed = _parse(target)
+    parsed = _parse_text_target(target)
     from lazypatch import _engine
 
     return _engine.fingerprint(parsed)
@@ -429,6 +510,12 @@ def _parse(target: object) -> Target:
     from lazypatch import _engine
 
     return _engine.parse_live(target)
+
+
+def _parse_text_target(target: object) -> Target:
+    return (
+        parse_file(target) if isinstance(target, str) and target.endswith(":") else _parse(target)
+    )
 
 
 def _checked(verb: "Verb", options: "dict[str, Any]") -> "dict[str, Any]":

@@ -3,11 +3,12 @@
 When a new Python breaks something, look here first. A few private parts are used elsewhere: those
 that every start needs in ``_registry`` and ``_patch``, runpy's in ``_start/program.py`` and
 ``_cli/run.py``, ``spec._initializing`` in ``_apply/events.py``, and the source loader in
-``_source/instrument.py``.
+``_source/loading.py``.
 """
 
 import _frozen_importlib
 import _frozen_importlib_external
+import _imp
 import _warnings
 import os
 import sys
@@ -320,6 +321,15 @@ def _set_handled_exception(error: BaseException) -> None:
     for item in handled:
         ctypes.pythonapi.Py_IncRef(item)  # the call below steals its references
     ctypes.pythonapi["PyErr_SetExcInfo"](*handled)
+
+
+def rename_file(code: "CodeType", file: str) -> None:
+    """Make this code, and all that is nested in it, name another file."""
+    vars(_imp)["_fix_co_filename"](code, file)
+
+
+def decode_source(data: bytes) -> str:
+    return _frozen_importlib_external.decode_source(data)
 
 
 def script_loader(file: str, data: bytes) -> object:

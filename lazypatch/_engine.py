@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "admit",
+    "advance",
     "find_copies",
     "find_distributions",
     "find_spec",
@@ -44,6 +45,11 @@ def admit(record: Record) -> None:
 
         hook.add(record)
     admission.admit(record)
+
+
+def advance(records: "list[Record]") -> None:
+    """Give patches that have been admitted another turn."""
+    events.new_run(batch=events.current_batch()).complete(records)
 
 
 def original(target: "Target") -> object:
@@ -105,6 +111,8 @@ def _search(
     _watching.thread.searching = (*searching, name)
     try:
         spec = _cpython.find_spec(name, path, target)
+        if _registry.has_edits and name in _registry.watchers:
+            spec = lock.outside(lambda: _spec_with_diffs(name, path, spec))
         if spec is not None and lazy.are_imports_banned() and not name.startswith("lazypatch."):
             raise lazy.ImportBanned(spec.origin)
         if spec is None and may_be_dummy:
@@ -112,6 +120,14 @@ def _search(
         return spec
     finally:
         _watching.thread.searching = searching
+
+
+def _spec_with_diffs(
+    name: str, path: "Sequence[str] | None", spec: "ModuleSpec | None"
+) -> "ModuleSpec | None":
+    from lazypatch._apply import new_modules
+
+    return new_modules.spec_for(name, path, spec)
 
 
 def _dummy_spec(name: str) -> "ModuleSpec | None":

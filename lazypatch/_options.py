@@ -27,6 +27,8 @@ _TYPES: "dict[str, tuple[tuple[type, ...], str]]" = {
 
 def check_verb_options(verb: "Verb", options: "dict[str, Any]") -> "dict[str, Any]":
     checked = check_options(verb.name, verb.options, options)
+    if verb.edits_text and checked.get("missing") in ("add", "dummy"):
+        raise ValueError(f"{verb.name}() needs a text to change, so missing= is 'error' or 'skip'")
     if verb.targets_module and checked.get("missing") == "add":
         raise ValueError(f"{verb.name}() has no attribute to add; missing='dummy' makes a module")
     return checked

@@ -97,7 +97,7 @@ def register(
     global has_program_patches
     modules = target.modules  # none for a live object
     needs_engine = not modules
-    if modules and modules[0] == "__main__" and not verb.targets_module:
+    if modules and modules[0] == "__main__" and (verb.edits_text or not verb.targets_module):
         record: Record = ProgramRecord()
         has_program_patches, modules = True, ()  # there is no import to wait for
     else:
@@ -105,7 +105,7 @@ def register(
     record.verb, record.target, record.payload = verb, target, payload
     registrar = caller.f_globals.get("__name__")
     if type(registrar) is str and registrar[:10] in ("lazypatch", "lazypatch."):
-        caller, registrar = _user_behind(caller)
+        caller, registrar = user_behind(caller)
     record.registrar, record.caller, record.offset = registrar, caller.f_code, caller.f_lasti
     record.patch = patch = Patch()
     patch._record = record
@@ -124,7 +124,7 @@ def register(
     if options:
         for name, value in options.items():
             setattr(record, "stated_origin" if name == "origin" else name, value)
-        makes_dummies = makes_dummies or record.missing == "dummy"
+        makes_dummies = makes_dummies or (record.missing == "dummy" and not verb.edits_text)
         needs_engine = needs_engine or record.visible_to is not None
 
     if _enter(record, modules, makes_dummies, needs_engine):
@@ -175,7 +175,7 @@ def _enter(
     return needs_engine
 
 
-def _user_behind(frame: "FrameType") -> "tuple[FrameType, str | None]":
+def user_behind(frame: "FrameType") -> "tuple[FrameType, str | None]":
     """The frame to name as origin, and the registrar, when lazypatch's own code calls a verb.
 
     That is the user's frame that called into lazypatch. If an import comes first, the call is

@@ -24,8 +24,8 @@ if TYPE_CHECKING:
 class Verb:
     """A kind of patch. The engine asks for a trait, and never for the name.
 
-    A verb that neither calls back nor makes a dummy stores a value. It needs a class in
-    ``_layers/layer.py``, which says how that value is built.
+    A verb that neither calls back, makes a dummy nor edits a text stores a value. It needs a class
+    in ``_layers/layer.py``, which says how that value is built.
     """
 
     def __init__(
@@ -36,6 +36,8 @@ class Verb:
         replaces: bool = False,
         calls_back: bool = False,
         makes_dummy: bool = False,
+        edits_text: bool = False,
+        targets_module: bool = False,
     ) -> None:
         self.name = name  # for messages and reports
         self.options = options
@@ -44,7 +46,8 @@ class Verb:
         self.replaces = replaces
         self.calls_back = calls_back  # its payload is called with the module
         self.makes_dummy = makes_dummy
-        self.targets_module = calls_back or makes_dummy  # and not an attribute
+        self.edits_text = edits_text  # its payload is from _changes, and applies before the body
+        self.targets_module = targets_module or calls_back or makes_dummy  # and not an attribute
 
 
 _ANY_VERB = ("requires", "when", "reason", "origin")
@@ -55,6 +58,9 @@ WRAP = Verb("wrap", (*SHARED_OPTIONS, "order"))
 AROUND = Verb("around", (*SHARED_OPTIONS, "order"))
 ON_IMPORT = Verb("on_import", (*_ANY_VERB, "missing"), calls_back=True)
 DUMMY = Verb("dummy", (*_ANY_VERB, "visible_to", "version"), makes_dummy=True)
+EDIT = Verb("edit", (*_ANY_VERB, "missing", "expect"), edits_text=True)
+EDIT_FILE = Verb("edit", EDIT.options, edits_text=True, targets_module=True)
+DIFF = Verb("apply_diff", (*_ANY_VERB, "missing"), edits_text=True, targets_module=True)
 
 
 class Record:
@@ -244,6 +250,7 @@ lock = _ImportLock()
 thread = _ThreadState()
 
 verbose = False  # print each patch as it applies; set by _start
+has_edits = False  # whether there has been an edit or a diff
 failure_listeners: "list[Callable[[Record], None]]" = []  # told when a failure comes or goes
 
 # A dict whose values are all None serves as a set that keeps its order.

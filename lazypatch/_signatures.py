@@ -23,8 +23,11 @@ class ModuleOptions(Guards, total=False):
     missing: Missing
 
 
-class Options(ModuleOptions, total=False):
+class EditOptions(ModuleOptions, total=False):
+    expect: str | tuple[str, ...] | list[str] | set[str] | frozenset[str] | None
+
+
+class Options(EditOptions, total=False):
     aliases: bool | Literal["name"] | None
     follow: bool
     early: bool
-    expect: str | tuple[str, ...] | list[str] | set[str] | frozenset[str] | None

@@ -42,6 +42,11 @@ class Target:
         self.owner = owner
 
     @property
+    def is_file(self) -> bool:
+        """Whether it is the whole text of a module, as ``"a.b:"`` is."""
+        return self.text.endswith(":")
+
+    @property
     def parts(self) -> "list[str]":
         return self.path.split(".")
 
@@ -86,6 +91,12 @@ def parse_module(name: object) -> Target:
     if not modules:
         raise ValueError(f"malformed module name {name!r}: write 'pkg.mod'")
     return Target(name, modules, len(modules))
+
+
+def parse_file(text: str) -> Target:
+    target = parse_module(text.removesuffix(":"))
+    target.text = text
+    return target
 
 
 def _check_size(text: str, what: str) -> None:

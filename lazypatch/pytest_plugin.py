@@ -27,8 +27,8 @@ _Verb = TypeVar("_Verb", bound=Callable[..., Any])
 class Patcher:
     """The type of the ``lazypatch`` fixture.
 
-    ``replace``, ``wrap``, ``around``, ``on_import``, ``dummy`` and ``group`` work like lazypatch's
-    own, but their patches are undone when the test ends.
+    Its verbs, such as ``replace``, and ``group`` work like lazypatch's own, but their patches are
+    undone when the test ends.
     """
 
     ref = staticmethod(lazypatch.ref)
@@ -44,6 +44,8 @@ class Patcher:
         self.replace = self._with_cleanup(lazypatch.replace)
         self.wrap = self._with_cleanup(lazypatch.wrap)
         self.around = self._with_cleanup(lazypatch.around)
+        self.edit = self._with_cleanup(lazypatch.edit)
+        self.apply_diff = self._with_cleanup(lazypatch.apply_diff)
         self.on_import = self._with_cleanup(lazypatch.on_import)
         self.dummy = self._with_cleanup(lazypatch.dummy)
 
@@ -58,7 +60,7 @@ class Patcher:
 
         def register(*args: Any, **options: Any) -> Any:
             result = verb(*args, **options)
-            if isinstance(result, lazypatch.Patch):
+            if isinstance(result, (lazypatch.Patch, lazypatch.Group)):
                 return self._cleanup.enter_context(result)
 
             # The verb was used as a decorator. lazypatch's decorator returns the function, not the

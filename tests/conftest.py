@@ -61,6 +61,8 @@ class Project:
 def project(tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "path", [str(tmp_path), *sys.path])
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / ".cache"))
+    monkeypatch.delenv("LAZYPATCH_CACHE", raising=False)
     yield Project(tmp_path)
     lazypatch.uninstall()
 

@@ -9,7 +9,9 @@ import pytest
 
 import lazypatch
 
-pytestmark = pytest.mark.parametrize("name", ["replace", "wrap", "around", "on_import", "dummy"])
+pytestmark = pytest.mark.parametrize(
+    "name", ["replace", "wrap", "around", "edit", "on_import", "dummy"]
+)
 
 
 def paragraphs(name):
@@ -18,7 +20,7 @@ def paragraphs(name):
 
 def test_lists_exactly_the_options_that_the_verb_takes(name):
     with pytest.raises(TypeError, match="has no option 'colour'") as refusal:
-        getattr(lazypatch, name)("a.b", colour="red")
+        getattr(lazypatch, name)("a.b", *["old", "new"] * (name == "edit"), colour="red")
     taken = str(refusal.value).split("it takes ")[1].split(", ")
     (options,) = [text for text in paragraphs(name) if text.startswith("Options:")]
     assert sorted(re.findall(r"^    (\w+)", options, re.MULTILINE)) == sorted(taken)

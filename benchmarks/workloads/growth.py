@@ -70,6 +70,18 @@ def package(new: Replacements) -> float:
     return cost
 
 
+def hunks(new: Replacements) -> float:
+    def work() -> None:
+        lazypatch.apply_diff(f"{sys.argv[3]}/fix.patch")
+        import_module("target")
+
+    for name in ("_diff", "_apply.edits", "_apply.new_modules"):  # as in warm_up()
+        import_module(f"lazypatch.{name}")
+    cost = seconds(work)
+    assert [function() for function in values("target:f{n}", len(new))] == list(range(len(new)))
+    return cost
+
+
 def replace(target: str, new: Replacements, **options: object) -> None:
     for n, function in enumerate(new):
         lazypatch.replace(target.format(n=n), function, **options)
@@ -107,7 +119,8 @@ def main(case: str, count: int, folder: str) -> None:
     sys.path.insert(0, folder)
     import_module("replacements")
     warm_up()
-    cases = {run.__name__: run for run in (early, uninstall, late_copies, subclasses, package)}
+    runs = (early, uninstall, late_copies, subclasses, package, hunks)
+    cases = {run.__name__: run for run in runs}
     print(json.dumps({"seconds": cases[case](values("replacements:new{n}", count))}))
 
 

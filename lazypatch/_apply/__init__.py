@@ -5,4 +5,7 @@ used, through ``loader`` and ``early``, and keeps importlib's books with ``packa
 starts a ``run``, which takes the due patches through their ``guards`` and ``requirements`` to
 ``placing``. ``outcome`` deals with failure and undo, and ``wording`` words the error. ``lifecycle``
 alone changes a patch's state, and is the place to start reading.
+
+``edits`` gives edits and diffs their turn before a module runs, and ``late_edits`` after that.
+``new_modules`` has the modules that a diff adds or deletes.
 """

@@ -7,7 +7,6 @@ binds a patched name. A patch whose call never comes gets its turn at the end, l
 from lazypatch import _cpython
 from lazypatch._apply import lifecycle
 from lazypatch._cpython import namespace
-from lazypatch._errors import Refusal
 from lazypatch._registry import Record
 from lazypatch._slot import ABSENT
 from lazypatch._source import instrument
@@ -15,6 +14,7 @@ from lazypatch._source import instrument
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
+    from types import CodeType
 
 
 class EarlyPatches:
@@ -31,28 +31,23 @@ class EarlyPatches:
         self._apply = apply
         self._tried: set[Record] = set()
         self._seen: dict[str, object] = {}  # what each name held when we last looked
-        self.restore_loader: Callable[[], None] = lambda: None
         self.by_name: dict[str, list[Record]] = {}  # by the top-level name that each waits for
         for record in filter(self._ends_here, records):
             record.early_obstacle = None
             self.by_name.setdefault(record.target.parts[name.count(".") + 1], []).append(record)
 
-    def prepare(self, loader: object) -> None:
-        """Make the loader run the module with the calls to ``on_bound`` in it."""
-        if not self.by_name:
-            return
+    def compile(self, text: bytes, file: str) -> "CodeType | None":
+        """The module's code, with the calls to ``on_bound`` in it."""
         try:
-            self.restore_loader, unbound = instrument.substitute_code(
-                loader, self._name, self.by_name, self.on_bound
-            )
-        except Refusal as refusal:
-            self.refuse(str(refusal))
-            return
+            code, unbound = instrument.instrument(text, file, self.by_name, self.on_bound)
+        except SyntaxError:
+            return None  # the loader is about to say so itself
         # A name that a patch adds, and that the body never binds, is there before the body starts.
         waiting = [record for name in unbound for record in self.by_name[name]]
         adding = [record for record in waiting if record.missing == "add"]
         if adding:
             self.apply(adding)
+        return code
 
     def refuse(self, obstacle: str) -> None:
         """The code cannot be changed. Each patch fails in its turn, unless a guard skips it."""

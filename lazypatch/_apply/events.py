@@ -26,11 +26,12 @@ from lazypatch._watching import executing
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Collection, Iterable
+    from collections.abc import Callable, Collection, Iterable
     from importlib.machinery import ModuleSpec
     from typing import Any
 
     from lazypatch._apply.early import EarlyPatches
+    from lazypatch._apply.edits import Edited, Reader
     from lazypatch._layers.stack import Stack
 
 
@@ -81,26 +82,28 @@ class Execution:
         self._is_in_sys_modules = sys.modules.get(name) is module
         self._is_reload = self._is_in_sys_modules and _cpython.is_reloading(name)
         self._early: EarlyPatches | None = None
+        self._edited: Edited | None = None
+        self._restore_loader: Callable[[], None] = lambda: None
         self._runs: list[Run] = []
 
     def __enter__(self) -> None:
         records = _watching.watching(self.name)
         for record in records:
-            if record.state == "failed" and self.name in (record.found_in, record.failed_in):
-                raise repeated_failure(record)
+            if record.state == "failed":
+                own = record.target.modules[-1] if record.verb.edits_text else record.found_in
+                if self.name in (own, record.failed_in):
+                    raise repeated_failure(record)
         stacks = [stack for record in records if self._renews(record) for stack in record.stacks]
         Change().retire(stacks, self.name if self._is_in_sys_modules else None)
         packages.adopt_orphans(self.name, self.module)
-        early = [record for record in records if record.is_early]
-        if early:
-            self.expect_early(early).prepare(self._loader)
+        if any(record.is_early or record.verb.edits_text for record in records):
+            self._change_code(records)
         if self._is_in_sys_modules:
             executing[self.name] = True
 
     def __exit__(self, error_type: object, error: "BaseException | None", _: object) -> None:
         try:
-            if self._early is not None:
-                self._early.restore_loader()
+            self._restore_loader()
             if error is None:
                 self.finish()
             else:
@@ -144,12 +147,48 @@ class Execution:
         if not self._is_reload:  # after a failed reload the module stays in use
             for run in reversed(self._runs):
                 run.roll_back()
+            for record in self._edited.records if self._edited else ():
+                if record.state in ("applied", "skipped"):
+                    lifecycle.reopen(record)
         for record in _watching.watching(self.name):
             if record.ref_waits_for == self.name and self.name not in record.target.modules:
                 # Inside a run this import was a ref's attempt, and the next attempt may work.
                 if not retry_in_this_run(record) and record.is_due:
                     cause = Refusal(f"its ref needs {self.name}, whose import failed")
                     fail_now(record, cause, is_raised=False)
+
+    def edit(self, name: str, read: "Reader", more: "list[Record]") -> "Edited | None":
+        """Apply the edits of the module ``name``, which for a program is not its own name."""
+        from lazypatch._apply import edits
+
+        def fail(record: Record, cause: Exception) -> None:
+            run = self._new_run(self.module)
+            run.fail(record, cause)
+            run.complete()
+
+        self._edited = edits.before_execution(name, self.module, read, fail, more)
+        return self._edited
+
+    def _change_code(self, records: "list[Record]") -> None:
+        """Have the loader run the edited text, with the calls for early patches in it."""
+        from lazypatch._source import loading
+
+        code = text = None
+        if any(record.verb.edits_text for record in records):
+            from lazypatch._apply.edits import reader
+
+            if edited := self.edit(self.name, reader(self.name, self._loader), []):
+                code, text = edited.code, edited.text
+        early = [record for record in records if record.is_early]
+        if early and (patches := self.expect_early(early)).by_name:
+            try:
+                if code is None or text is None:
+                    file, text = loading.read(self._loader, self.name)
+                code = patches.compile(text, file if code is None else code.co_filename)
+            except Refusal as refusal:
+                patches.refuse(str(refusal))
+        if code is not None:
+            self._restore_loader = loading.substitute_code(self._loader, self.name, code)
 
     def expect_early(self, records: "list[Record]") -> "EarlyPatches":
         from lazypatch._apply.early import EarlyPatches
@@ -160,7 +199,12 @@ class Execution:
         return self._early
 
     def _renews(self, record: Record) -> bool:
-        """Whether this execution gives the patch a new target, and so starts a new round for it."""
+        """Whether this execution gives the patch a new target, and so starts a new round for it.
+
+        The round of an edit has begun before the body.
+        """
+        if record.verb.edits_text:
+            return False
         return record.found_in == self.name or self._redefines(record)
 
     def _redefines(self, record: Record) -> bool:

@@ -6,7 +6,7 @@ from lazypatch._watching import UsingLibraries
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from lazypatch._lookup.walk import Walk
+    from typing import Any
 
 
 def objection(record: Record) -> "str | None":
@@ -21,12 +21,13 @@ def objection(record: Record) -> "str | None":
     return None if record.when is None or record.when() else "when= is false"
 
 
-def check_expectation(record: Record, walk: "Walk") -> None:
+def check_expectation(record: Record, statements: "list[Any]") -> None:
+    """``statements`` are those of upstream that define the target."""
     assert record.expect is not None
     from lazypatch._lookup.fingerprint import fingerprints
 
     with UsingLibraries():
-        found, of_version_1 = fingerprints(walk)
+        found, of_version_1 = fingerprints(statements)
     if found not in record.expect and of_version_1 not in record.expect:
         raise Refusal(
             f"upstream changed: its fingerprint is now {found!r}, and the patch expects "

@@ -25,6 +25,7 @@ class Outcome:
     def __init__(self, importing: "str | None", batch: "dict[Stack, None] | None") -> None:
         self.change = Change(batch)
         self.failed: list[Record] = []
+        self.warnings: list[str] = []  # about edits whose undo was not whole
         self._importing = importing
         self._errors: list[PatchError] = []  # those that no group has a callback for
         self._notices: list[tuple[GroupState, PatchError]] = []  # for the groups that have one

@@ -1,6 +1,7 @@
 """Moving due patches on: find the target, ask the guards, import the ref, add the layer."""
 
 import _thread
+import sys
 
 from lazypatch import _cpython, _watching
 from lazypatch._apply import guards, lifecycle, placing
@@ -76,6 +77,10 @@ class Run(Outcome):
         finally:
             self._follow_up()
         self._report()
+        while self.warnings:
+            from lazypatch._apply import late_edits
+
+            late_edits.warn(self.warnings.pop(0))
 
     def roll_back(self) -> None:
         """Take back what this run has applied, because nobody is going to get the module."""
@@ -87,6 +92,14 @@ class Run(Outcome):
                 if record.state in ("applied", "skipped"):
                     lifecycle.reopen(record, state)
         self.change.find_copies()
+
+    def _take_off(self, records: "Collection[Record]") -> None:
+        super()._take_off(records)
+        if any(record.verb.edits_text for record in records):
+            if "lazypatch._apply.edits" in sys.modules:  # or else none has applied
+                from lazypatch._apply import late_edits
+
+                late_edits.take_off(records, self)
 
     def _advance(self, records: "Iterable[Record]") -> None:
         """A callback must see the patches that were registered before it, and no later ones.
@@ -168,6 +181,11 @@ class Run(Outcome):
             return True
         if walk.status != "found" and record.missing != "add" and self._is_half_run(record, walk):
             return True
+        if record.verb.edits_text:
+            from lazypatch._apply import late_edits
+
+            if late_edits.apply(record, walk, self):
+                return True
         if record.guards_passed_round != in_round:
             if objection := guards.objection(record):
                 for stack in record.stacks:  # a reload may have left the patched value in place
@@ -185,6 +203,8 @@ class Run(Outcome):
             if record.missing != "skip":
                 raise Refusal(walk.problem())
             lifecycle.settle(record, in_round, skipped_because=walk.problem())
+        elif record.verb.edits_text:
+            raise late_edits.elsewhere(record, walk)
         elif record.verb.calls_back:
             self._call_back(record, walk, in_round)
         else:
@@ -253,8 +273,11 @@ class Run(Outcome):
             if record.is_early and record.early_obstacle is not None:
                 raise _not_early(record.early_obstacle)
             if record.expect is not None:
+                from lazypatch._lookup.fingerprint import statements_at
+
                 upstream = self._walk(record, unpatched=True)
-                guards.check_expectation(record, upstream if upstream.status == "found" else walk)
+                upstream = upstream if upstream.status == "found" else walk
+                guards.check_expectation(record, statements_at(upstream))
             has_imported = refs.needs_import(record)
             payload = self._resolve(record)
             if record.round != in_round or (has_imported and self._has_moved(record, walk)):
@@ -302,9 +325,12 @@ class _TargetChanged(Exception):
 def _precedence(record: Record) -> "tuple[object, ...]":
     """The order within a stretch.
 
-    Patches that need no import come first, so that a ref's module sees them. A class is replaced
-    before its methods are patched, and a replacement is stored before the wrappers over it.
+    Edits come first, and keep their order. Patches that need no import come next, so that a ref's
+    module sees them. A class is replaced before its methods are patched, and a replacement is
+    stored before the wrappers over it.
     """
+    if record.verb.edits_text:
+        return -1, record.serial
     depth = record.target.path.count(".")
     return refs.needs_import(record), depth, not record.verb.replaces, record.order, record.serial
 

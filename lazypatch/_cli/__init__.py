@@ -1,7 +1,7 @@
 """The ``lazypatch`` command. Each subcommand loads only what it needs.
 
 ``options`` reads the command line, and ``config`` makes a plan of it. The commands are ``run``,
-which is the launcher, ``execute``, ``check`` and ``site``.
+which is the launcher, ``execute``, ``check``, ``edit`` and ``site``.
 """
 
 import sys
@@ -40,6 +40,10 @@ def _subcommand(command: options.Command) -> int:
         from lazypatch._cli import check
 
         return check.main(command)
+    if command.name == "edit":
+        from lazypatch._cli import edit
+
+        return edit.main(command)
     if command.name == "site":
         from lazypatch._cli import site
 

@@ -17,6 +17,10 @@ from lazypatch._start.plan import Plan
 from lazypatch._start.switch import is_disabled
 from lazypatch._target import is_within
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
 
 def main(command: Command) -> int:
     errors: list[str] = []
@@ -32,7 +36,7 @@ def main(command: Command) -> int:
         del sys.argv[1:]  # a target may parse them
         errors += _load(plan)
         _import_targets()
-        document = _review().to_dict()
+        document = _review()
         if errors:
             document.update(ok=False, errors=errors)
         text = findings.to_json(document)
@@ -45,13 +49,21 @@ def main(command: Command) -> int:
     return 0 if document["ok"] and is_written else 1
 
 
-def _review() -> findings.Report:
+def _review() -> "dict[str, Any]":
     from lazypatch._report import review  # only now: what it imports may be an early patch's target
 
     for record in list(_registry.records):
         if problem := review.wrapper_problem(record):
             events.fail_now(record, Refusal(problem))
-    return checks.verify([("added", review.added), ("signature", review.signature)])
+    report = checks.verify([("added", review.added), ("signature", review.signature)])
+    records, found = list(_registry.records), list(report.findings)
+    for record in records:
+        if detail := review.obsolete(record):
+            found.append(findings.Finding("obsolete", record.patch, detail))
+    document = findings.Report(found, (record.patch for record in records)).to_dict()
+    if skipped := review.skipped_files(records):
+        document["skipped_files"] = skipped
+    return document
 
 
 def _load(plan: Plan) -> list[str]:
@@ -113,6 +125,8 @@ def _import_target(record: Record, broken: dict[str, BaseException]) -> None:
     try:
         if is_absent:
             problem = _absence(str(getattr(error, "name", "")))
+            if record.verb is _registry.DIFF:
+                problem += "\napply_diff() has strip=, package= and exclude= for other layouts"
         else:
             problem = f"its module cannot be imported: {describe(error)}"
         objection = guards.objection(record)

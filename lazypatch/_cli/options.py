@@ -1,9 +1,12 @@
 """Reading the command line. argparse would double the cost of a start."""
 
+import os
+
 HELP = """\
 usage: lazypatch [options] (script | -m module | -c code | -) [args]
        lazypatch exec [options] command [args]
        lazypatch check [options] [--json]
+       lazypatch edit MODULE... -o FILE
        lazypatch site (enable SET... | disable | status)
 
 Run Python code with patches in force, in child processes too.
@@ -12,10 +15,11 @@ commands:
   (none)   run a Python program, as python would
   exec     run any program that starts Python: torchrun, pytest, gunicorn
   check    import every target and report; exit 1 on a problem
+  edit     change copies of modules in $EDITOR, and write the diff to FILE
   site     load patch sets at every start of this environment's Python
 
 options:
-  -p, --patches SET  a patch set: a .py file or a module; repeatable
+  -p, --patches SET  a patch set: a .py file, a module or a diff; repeatable
   --missing MODE     if a target is not there: error (default), skip or dummy
   --strict           exit 1 at the end if any process has a patch not in force
   --report FILE      write the report as JSON at the end; {pid} is filled in
@@ -32,10 +36,12 @@ _WITH_VALUE = {
     "--patches": "patches",
     "--missing": "missing",
     "--report": "report",
+    "-o": "output",
+    "--output": "output",
 }
 _FLAGS = {"--strict": "strict", "-v": "verbose", "--json": "json"}
 _REQUESTS = {"-h": "help", "--help": "help", "--version": "version"}
-_SUBCOMMANDS = ("exec", "check", "site")
+_SUBCOMMANDS = ("exec", "check", "edit", "site")
 
 
 class UsageError(Exception):
@@ -45,7 +51,7 @@ class UsageError(Exception):
 class Command:
     name = "run"
     missing: "str | None" = None
-    report = ""
+    report = output = ""
     strict = verbose = json = False
 
     def __init__(self) -> None:
@@ -60,20 +66,25 @@ def parse(arguments: "list[str]") -> Command:
         if word in _REQUESTS:
             command.name = _REQUESTS[word]
             return command
-        if word in _SUBCOMMANDS and command.name == "run":
+        if word in _SUBCOMMANDS and command.name == "run" and not _is_script(word):
             command.name = word
         elif word == "--" or (command.name == "run" and word.startswith(("-m", "-c"))):
             command.operands += [word, *rest] if command.name == "run" else rest
             break
         elif word.startswith("-") and word != "-":
             _take_option(command, word, rest)
-        elif command.name == "site":
+        elif command.name in ("edit", "site"):
             command.operands.append(word)
         else:
             command.operands = [word, *rest]
             break
     _check(command)
     return command
+
+
+def _is_script(word: str) -> bool:
+    """A script named ``edit`` could be run before there was such a command."""
+    return word == "edit" and (os.path.isfile(word) or os.path.isfile("edit/__main__.py"))
 
 
 def _take_option(command: Command, word: str, rest: "list[str]") -> None:
@@ -120,6 +131,11 @@ def _check(command: Command) -> None:
         raise UsageError("exec needs a command to run")
     if name == "check" and operands:
         raise UsageError(f"check takes no arguments; for a patch set write -p {operands[0]}")
+    if bool(command.output) != (name == "edit") or (name == "edit" and not operands):
+        raise UsageError("-o FILE and modules go together, as in 'lazypatch edit pkg.mod -o FILE'")
+    is_running = command.strict or command.report or command.verbose or command.missing
+    if name == "edit" and (is_running or command.patches):
+        raise UsageError("edit takes no option but -o")
     if name == "site":
         _check_site(command)
 

@@ -4,7 +4,7 @@ import builtins
 import os
 import sys
 
-from lazypatch import _cpython, _patch, _start
+from lazypatch import _cpython, _start
 from lazypatch._cli import config
 from lazypatch._cli.options import Command
 
@@ -79,7 +79,7 @@ def _module(name: str, main: object) -> "Callable[[], object]":
 def _through_runpy(name: str, alter_argv: bool) -> None:
     import runpy
 
-    _start.patch_program_in_runpy(None)
+    _start.patch_program_in_runpy(name, None)
     vars(runpy)["_run_module_as_main"](name, alter_argv)
 
 
@@ -166,7 +166,7 @@ def _compile(source: "str | bytes", file: str, main: object) -> "CodeType":
 
 
 def _with_main_patches(code: "CodeType", source: "str | bytes | None", main: object) -> "CodeType":
-    if not _patch.has_program_patches:
+    if not _start.may_patch_program(code.co_filename):
         return code
     from lazypatch._start import program
 

@@ -28,16 +28,16 @@ _MARK = "\0"  # ascii() escapes that character, so a description has it nowhere 
 _LENGTH = 12
 
 
-def fingerprints(walk: Walk) -> "tuple[str, str]":
+def fingerprints(statements: "list[Any]") -> "tuple[str, str]":
     """Today's fingerprint, and that of version 1."""
     from hashlib import sha256
 
-    text = "".join(map(_describe, _statements(walk)))
+    text = "".join(_describe(node) for node in statements if not _says_nothing(node))
     today, first = (sha256(form.encode("ascii")) for form in (text, text.replace(_MARK, "")))
     return today.hexdigest()[:_LENGTH], first.hexdigest()[:_LENGTH]
 
 
-def _statements(walk: Walk) -> "list[Any]":
+def statements_at(walk: Walk) -> "list[Any]":
     """The statements to hash, which are the first of these that exist.
 
     1. The ``def`` or ``class`` of the target's name, in its owner.
@@ -69,6 +69,13 @@ def _statements(walk: Walk) -> "list[Any]":
     if is_imported or not assignments:
         raise Refusal("its Python source cannot be found")
     return assignments
+
+
+def statements_of_file(module: object) -> "list[Any]":
+    tree = reading.tree_of(namespace(module), is_upstream=True)
+    if tree is None:
+        raise Refusal("its Python source cannot be found")
+    return list(tree.body)
 
 
 def _holder(slot: Slot) -> "Any":
@@ -109,7 +116,7 @@ def _globals_of(value: "Any") -> "dict[str, Any]":
 
 
 def _find(names: "dict[str, Any]", path: "list[str]") -> "list[Any]":
-    return syntax.definitions(reading.tree_of(names), path)
+    return syntax.definitions(reading.tree_of(names, is_upstream=True), path)
 
 
 def _describe(node: "Any", may_be_gap: bool = False) -> str:

@@ -25,17 +25,21 @@ def original_of(target: Target) -> object:
 
 
 def fingerprint_of(target: Target) -> str:
-    from lazypatch._lookup.fingerprint import fingerprints
+    from lazypatch._lookup.fingerprint import fingerprints, statements_at, statements_of_file
 
     try:
-        return fingerprints(_walk(target))[0]
+        if target.is_file:
+            return fingerprints(statements_of_file(_walk(target).module))[0]
+        return fingerprints(statements_at(_walk(target)))[0]
     except Refusal as refusal:
         raise PatchError(f"{target.text} has no fingerprint: {refusal}") from None
 
 
 def _walk(target: Target) -> ImportingWalk:
-    walk = ImportingWalk(target, as_of=0)
-    if walk.status != "found":  # a class on the path is replaced, and only the new one has it
+    walk = ImportingWalk(target, ends_at_module=target.is_file, as_of=0)
+    if (
+        walk.status != "found" and not target.is_file
+    ):  # a class on the path is replaced, and only the new has it
         walk = ImportingWalk(target)
     if walk.status == "waiting":
         raise PatchError(f"cannot find {target.text}: there is no module {walk.module_name}")

@@ -187,7 +187,10 @@ class Walk:
         if sys.modules.get(self.module_name) is not self.module:
             # Finders cannot be asked, since they expect the package to be in sys.modules.
             return name in _registry.watchers
-        return _cpython.find_spec(name, namespace(self.module)["__path__"]) is not None
+        try:
+            return _cpython.find_spec(name, namespace(self.module)["__path__"]) is not None
+        except ModuleNotFoundError:  # a diff has deleted it
+            return False
 
 
 class PassiveWalk(Walk):

@@ -26,6 +26,10 @@ _PAST_THE_HOOK = (
     "{module} was loaded past the import hook, as spec_from_file_location does, and is unpatched; "
     "import it by name, or patch the loaded module with (module, {name!r})"
 )
+_UNEDITED = (
+    "{module} was loaded past the import hook, as spec_from_file_location does, and runs "
+    "upstream's text; import it by name"
+)
 _CHECKS: "list[tuple[str, Check]]" = [
     ("displaced", swapped.find),
     ("ineffective", ineffective.find),
@@ -66,6 +70,8 @@ def _examine(record: Record) -> "tuple[str, str] | None":
         return _examine_pending(record)
     if record.state == "applied" and record.stacks:
         return _examine_applied(record)
+    if record.state == "applied" and record.verb.edits_text and not record.is_for_program:
+        return _examine_edit(record)
     return None
 
 
@@ -82,11 +88,10 @@ def _examine_pending(record: Record) -> "tuple[str, str]":
             return "pending", f"it waits for {awaited}; verify after that import ends"
         return "missed", f"its ref needs {awaited}, whose import failed; mend that import"
     walk = PassiveWalk(record.target, ends_at_module=record.verb.targets_module)
-    if (
-        walk.status == "waiting"
-        and not record.verb.targets_module
-        and _is_program(walk.module_name)
-    ):
+    is_program = walk.status == "waiting" and _is_program(walk.module_name)
+    if is_program and record.verb.edits_text:
+        return "missed", f"{walk.module_name} runs as the program; only the launcher can edit that"
+    if is_program and not record.verb.targets_module:
         main, name = walk.module_name, record.target.path.removeprefix(f"{walk.module_name}.")
         return "missed", f"{main} runs as the program; write '__main__:{name}' and use the launcher"
     if walk.status == "waiting":
@@ -98,12 +103,28 @@ def _examine_pending(record: Record) -> "tuple[str, str]":
         )
     if walk.module_name in _watching.executing:
         return "pending", f"{walk.module_name} is being patched; verify after that import ends"
+    if record.verb.edits_text:
+        return "missed", _UNEDITED.format(module=walk.module_name)
     return "missed", _PAST_THE_HOOK.format(module=walk.module_name, name=record.target.parts[-1])
+
+
+def _examine_edit(record: Record) -> "tuple[str, str] | None":
+    from lazypatch._apply import edits
+
+    states = list(edits.running.values())
+    names = [state.edited.name for state in states if record in state.edited.records]
+    name = [*names, record.target.modules[-1]][0]
+    module = sys.modules.get(name)
+    if namespace(module).get("__file__") and edits.running_in(module) is None:
+        return "missed", _UNEDITED.format(module=name)
+    return None
 
 
 def _is_program(module: str) -> bool:
     main = namespace(sys.modules.get("__main__"))
-    file = str(main.get("__file__", "")).removesuffix(".py")
+    # When a script has ended, Python takes its __file__ away.
+    file = main.get("__file__") or namespace(main.get("__loader__")).get("path")
+    file = str(file).removesuffix(".py")
     is_script = not main.get("__spec__") and os.path.basename(file) == module
     return is_script or namespace(main.get("__spec__")).get("name") == module
 

@@ -22,7 +22,7 @@ def write_atomically(path: str, text: str, newer_than: "float | None" = None) ->
     path = os.path.realpath(path)
     draft = f"{path}.{os.getpid()}.tmp"
     try:
-        with open(draft, "w", encoding="utf-8") as stream:
+        with open(draft, "w", encoding="utf-8", errors="surrogateescape", newline="") as stream:
             stream.write(text)
         if newer_than is not None and os.path.getmtime(draft) < newer_than + 1:
             os.utime(draft, (newer_than + 1, newer_than + 1))

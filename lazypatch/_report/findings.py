@@ -9,7 +9,7 @@ if TYPE_CHECKING:
 
 FORMAT = 1  # of the JSON report, which users store
 PROBLEMS = ("failed", "missed", "displaced", "ineffective", "recursion")  # a report is not ok
-KINDS = (*PROBLEMS, "stale", "signature", "added", "pending")
+KINDS = (*PROBLEMS, "stale", "signature", "added", "obsolete", "pending")
 
 
 class Finding:

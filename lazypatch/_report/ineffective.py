@@ -23,7 +23,7 @@ def find(record: Record, stack: Stack) -> "str | None":
     if slot.kind == "class":
         # With a __set__, the new value gets what __init__ assigns, and answers each read.
         is_read = class_attribute(type(new), "__set__") is not ABSENT
-        return None if is_read else fields.advice(owner, name)
+        return None if is_read else fields.advice(owner, name, new)
     if slot.kind == "module" and is_module(stack.base) and "__path__" in namespace(owner):
         submodule = f"{stack.module_name}.{name}"
         if sys.modules.get(submodule) is stack.base:

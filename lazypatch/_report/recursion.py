@@ -10,6 +10,7 @@ from lazypatch._cpython import FunctionType
 from lazypatch._layers.stack import Stack
 from lazypatch._registry import Record
 from lazypatch._slot import ABSENT, is_class, members, mro, provider
+from lazypatch._source import offers
 from lazypatch._source.bytecode import attribute_uses, closure, functions_in
 
 TYPE_CHECKING = False
@@ -32,7 +33,7 @@ def find(record: Record, stack: Stack) -> "str | None":
                     return (
                         f"{function.__qualname__} calls super({name}, self), and {name} is now a "
                         "subclass, so the call comes back to itself; patch the methods of the "
-                        "class instead of replacing it"
+                        f"class instead of replacing it{offers.for_super(function, name)}"
                     )
     return None
 

@@ -4,17 +4,20 @@ A running program has no use for them. So this file may import ``inspect``, whic
 """
 
 import inspect
+import os
 import sys
 from collections.abc import Iterator
 from inspect import Parameter, Signature
 from typing import Any
 
+from lazypatch._changes import FileChange
 from lazypatch._cpython import namespace
 from lazypatch._layers.descriptors import open_up
 from lazypatch._layers.layer import AroundLayer
 from lazypatch._layers.stack import Stack, effective
 from lazypatch._registry import Record
 from lazypatch._slot import ABSENT, is_class, is_placeholder
+from lazypatch._source.revision import OBSOLETE
 
 _BY_POSITION = (Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD)
 _BY_NAME = (Parameter.POSITIONAL_OR_KEYWORD, Parameter.KEYWORD_ONLY)
@@ -30,6 +33,26 @@ def added(record: Record, stack: Stack) -> str | None:
         "the name did not exist, so the patch has added it; "
         "if it was meant to replace something, upstream has renamed or removed that"
     )
+
+
+def obsolete(record: Record) -> str | None:
+    if record.state != "skipped" or record.problem != OBSOLETE:
+        return None
+    if not isinstance(record.payload, FileChange):
+        return "upstream already has this edit; delete it"
+    diff = record.payload.diff
+    if all(change.record.problem == OBSOLETE for change in diff.changes):
+        return f"upstream already has all of this diff; delete {os.path.basename(diff.file)}"
+    return "upstream already has the changes to this file; take them out of the diff"
+
+
+def skipped_files(records: list[Record]) -> list[dict[str, str]]:
+    diffs = [record.payload.diff for record in records if isinstance(record.payload, FileChange)]
+    return [
+        {"path": path, "diff": diff.file, "because": why}
+        for diff in dict.fromkeys(diffs)
+        for path, why in diff.skipped.items()
+    ]
 
 
 def wrapper_problem(record: Record) -> str | None:

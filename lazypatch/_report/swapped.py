@@ -10,6 +10,7 @@ from lazypatch._cpython import FunctionType
 from lazypatch._layers.layer import FIRST_PATCH_TIME
 from lazypatch._layers.stack import Stack
 from lazypatch._registry import Record
+from lazypatch._source.reading import edited_texts
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -30,6 +31,8 @@ def find(record: Record, stack: Stack) -> "str | None":
 
 def _is_lost(function: FunctionType, first: "CodeType") -> bool:
     code = function.__code__
+    if code == first or code.co_filename in edited_texts:  # an edit of ours has come or gone
+        return False
     if (code.co_code, code.co_names) == (first.co_code, first.co_names):
         if code.co_consts is first.co_consts:  # only its flags or its name have changed
             return False

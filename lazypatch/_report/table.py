@@ -8,7 +8,7 @@ if TYPE_CHECKING:
 
 WIDTH = 80
 _RED, _GREEN, _YELLOW, _FAINT = "31", "32", "33", "2"
-_COLOURS = dict.fromkeys(("stale", "signature", "added"), _YELLOW)
+_COLOURS = dict.fromkeys(("stale", "signature", "added", "obsolete"), _YELLOW)
 _COLOURS |= dict.fromkeys(("pending", "skipped"), _FAINT)
 
 
@@ -19,10 +19,11 @@ def render(report: "dict[str, Any]", is_coloured: bool = False, lists_skipped: b
         return f"\x1b[{colour}m{text}\x1b[0m" if is_coloured else text
 
     rows = [("error", [error]) for error in report.get("errors", ())]
+    obsolete = [each["patch"] for each in report["findings"] if each["kind"] == "obsolete"]
     skipped = [
         {"kind": "skipped", "patch": patch, "detail": patch["skipped_because"]}
         for patch in report["patches"]
-        if lists_skipped and patch["state"] == "skipped"
+        if lists_skipped and patch["state"] == "skipped" and patch not in obsolete
     ]
     for finding in (*report["findings"], *skipped):
         patch = finding["patch"]
@@ -30,6 +31,8 @@ def render(report: "dict[str, Any]", is_coloured: bool = False, lists_skipped: b
         rows.append(
             (finding["kind"], cells + [f"reason: {patch['reason']}"] * bool(patch["reason"]))
         )
+    for file in report.get("skipped_files", ()):
+        rows.append(("skipped", [file["path"], f"from {_shorten(file['diff'])}", file["because"]]))
     indent = max([len("displaced"), *(len(kind) for kind, _ in rows)]) + 2
     lines = [f"{'FINDING':{indent}}PATCH"] if rows else []
     for kind, cells in rows:
@@ -48,7 +51,7 @@ def _wrap(text: str, room: int) -> "list[str]":
     """A name that is longer than a line is cut after a dot, a colon or a slash."""
     lines = []
     for line in text.splitlines() or [""]:
-        while len(line) > room:
+        while len(line) > room and not line.startswith("lazypatch.edit("):  # that is to be pasted
             cut = line.rfind(" ", 0, room + 1)
             if cut < room // 4:
                 cut = max(line.rfind(mark, room // 4, room) for mark in "./:") + 1 or room

@@ -12,12 +12,8 @@ inserted call has the position of the statement before it, so no line number mov
 """
 
 import _ast
-import _frozen_importlib_external as _external
 import sys
 
-from lazypatch._cpython import namespace
-from lazypatch._errors import Refusal
-from lazypatch._slot import class_attribute
 from lazypatch._source import reading, syntax
 
 TYPE_CHECKING = False
@@ -100,59 +96,6 @@ class _Calls:
                 for each, bound in inner:
                     self.insert_into_branches(each, bound)
                     block += [each, self.after(each, bound)] if bound else [each]
-
-
-def substitute_code(
-    loader: "Any", name: str, names: "Iterable[str]", on_bound: "OnBound"
-) -> "tuple[Callable[[], None], list[str]]":
-    """Make the loader run instrumented code the next time, in place of its cached bytecode.
-
-    Returns a function that calls this off, and those of the names that no statement can bind.
-    """
-    while not _runs_own_source(loader):
-        inner = getattr(loader, "loader", None)  # how import hooks hold the loader they wrap
-        if inner is None or inner is loader:
-            raise Refusal(f"its loader, {_kind(loader)}, does not simply run a source file")
-        loader = inner
-    file = loader.get_filename(name)
-    source = loader.get_data(file) if file.endswith(".py") else None
-    if source is None:
-        raise Refusal("the module has no source")
-    try:
-        code, unbound = instrument(source, file, names, on_bound)
-    except SyntaxError:
-        return lambda: None, []  # the loader is about to say so itself
-    shadowed, usual = namespace(loader).get("get_code"), loader.get_code
-
-    def restore() -> None:
-        if namespace(loader).get("get_code") is get_code:
-            del loader.get_code
-            if shadowed is not None:
-                loader.get_code = shadowed
-
-    def get_code(fullname: str) -> object:
-        if fullname != name:
-            return usual(fullname)
-        restore()
-        return code
-
-    loader.get_code = get_code
-    return restore, unbound
-
-
-def _runs_own_source(loader: object) -> bool:
-    """False for a loader that rewrites the code, as pytest's does: ours would lose its changes."""
-    kind, standard = type(loader), _external.SourceFileLoader
-    if kind is namespace(sys.modules.get("zipimport")).get("zipimporter"):
-        return True
-    return issubclass(kind, standard) and all(
-        class_attribute(kind, method) is class_attribute(standard, method)
-        for method in ("get_code", "source_to_code")
-    )
-
-
-def _kind(loader: object) -> str:
-    return (loader if isinstance(loader, type) else type(loader)).__name__
 
 
 def _last_bindings(body: "list[Any]", names: "Container[str]") -> "list[list[str]]":

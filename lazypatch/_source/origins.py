@@ -43,7 +43,7 @@ class _Summary:
                     fetched.append((*place, alias.name))
 
 
-# Both by the file's path, time and size.
+# Both by the file's path, time, size and edited text.
 _summaries: "dict[tuple[object, ...], _Summary]" = {}
 _words: "dict[tuple[object, ...], set[str]]" = {}
 
@@ -115,7 +115,8 @@ def _key(names: "dict[str, Any]") -> "tuple[object, ...]":
         status = os.stat(names["__file__"])
     except (KeyError, OSError, TypeError, ValueError):
         return ()
-    return names["__file__"], status.st_mtime_ns, status.st_size
+    file = names["__file__"]
+    return file, status.st_mtime_ns, status.st_size, reading.edited_texts.get(file)
 
 
 def _dotted(node: "Any") -> str:

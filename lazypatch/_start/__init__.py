@@ -92,7 +92,7 @@ def install_in_child() -> None:
             own.export()
         carry_out(plan)
         if plan.main:
-            patch_program_in_runpy(plan.main)
+            patch_program_in_runpy(plan.main, plan.main)
         elif plan.verbose and _patch.has_program_patches:  # say that they are skipped
             from lazypatch._apply.lifecycle import announce
 
@@ -142,9 +142,17 @@ def _adapt_when_imported(name: str) -> None:
     _cpython.after_whole_import(name, adapt)
 
 
-def patch_program_in_runpy(file: "str | None") -> None:
-    """Have ``__main__:name`` patches applied when runpy runs the launched program."""
-    if _patch.has_program_patches:
+def may_patch_program(name: str) -> bool:
+    """``name`` is the program's file or module. Any edit of a module of that name may be for it."""
+    if _patch.has_program_patches or not _registry.has_edits:
+        return _patch.has_program_patches
+    stem = os.path.basename(name).removesuffix(".py").rpartition(".")[2]
+    return any(each.rpartition(".")[2] in (stem, "__main__") for each in list(_registry.watchers))
+
+
+def patch_program_in_runpy(name: str, file: "str | None") -> None:
+    """Have the program's own patches applied when runpy runs it. See ``intercept_runpy``."""
+    if may_patch_program(name):
         from lazypatch._start import program
 
         program.intercept_runpy(file)

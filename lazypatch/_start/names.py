@@ -20,15 +20,19 @@ def find(
     if not isinstance(text, str):
         raise TypeError(f"a patch set is a path or a module name, not {type(given).__name__}")
     where = f" (named in {named_in})" if named_in else ""
+    if _is_diff(text):
+        return PatchSet(absolute(text), None, missing, named_in)
     if text is not given or text.endswith(".py") or "/" in text or os.sep in text:
         path = text if "\0" in text else absolute(text)
         if not os.path.isfile(path):
-            problem = "is a folder" if os.path.isdir(path) else "does not exist"
+            problem = "is a folder without diffs" if os.path.isdir(path) else "does not exist"
             raise _error(f"patch set {text!r}{where} {problem}: {path}")
         return PatchSet(path, os.path.dirname(os.path.realpath(path)), missing, named_in)
+    top = text.partition(".")[0]
+    if text.endswith((".patch", ".diff")) and not _is_package(top, search):
+        raise _error(f"patch set {text!r}{where} does not exist: {absolute(text)}")
     if not all(part.replace("-", "_").isidentifier() for part in text.split(".")):
         raise _error(f"patch set {text!r}{where} is neither a .py file nor a module name")
-    top = text.partition(".")[0]
     local = None if search is None else _cpython.spec_in_folder(top, search)
     if local is not None and local.loader is not None:
         return PatchSet(text, search, missing, named_in)
@@ -42,6 +46,24 @@ def find(
             "a file's name ends in .py"
         )
     return PatchSet(text, _unshared_folder(spec), missing, named_in)
+
+
+def _is_diff(text: str) -> bool:
+    """Whether it is a diff, or a folder of them. ``fix.patch`` can also name a module."""
+    if not os.path.isdir(text):
+        return text.endswith((".patch", ".diff")) and os.path.isfile(text)
+    from lazypatch._changes import diffs_in
+
+    is_module = os.path.exists(f"{text}.py") or os.path.exists(os.path.join(text, "__init__.py"))
+    return bool(diffs_in(text)) and (os.sep in text or not is_module)
+
+
+def _is_package(name: str, search: "str | None") -> bool:
+    if not name.isidentifier():
+        return False
+    local = None if search is None else _cpython.spec_in_folder(name, search)
+    spec = local or _cpython.find_spec(name, None)
+    return spec is not None and spec.submodule_search_locations is not None
 
 
 def absolute(path: str) -> str:

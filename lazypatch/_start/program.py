@@ -29,7 +29,14 @@ def prepare(code: "CodeType", source: "str | bytes | None", module: object) -> "
     records = [record for record in records if record.state == "skipped"]
     for record in records:
         lifecycle.reopen(record)
-    early = events.Execution("__main__", module).expect_early(records)
+    execution = events.Execution("__main__", module)
+    if _registry.has_edits:
+        own_edits = [record for record in records if record.verb.edits_text]
+        code, source = _edit(execution, code, source, own_edits)
+        records = [record for record in records if not record.verb.edits_text]
+    if not records:
+        return code
+    early = execution.expect_early(records)
     if source is None:
         unbound = list(early.by_name)
         early.refuse(_NO_SOURCE)
@@ -44,9 +51,40 @@ def prepare(code: "CodeType", source: "str | bytes | None", module: object) -> "
     return code
 
 
+def _edit(
+    execution: events.Execution, code: "CodeType", source: "str | bytes | None", own: "list[Record]"
+) -> "tuple[CodeType, str | bytes | None]":
+    """Apply the edits of ``__main__``, and those of the module whose file the program is."""
+    from lazypatch._apply import edits
+    from lazypatch._source import loading
+
+    file = code.co_filename
+    names = [name for name in list(_registry.watchers) if _is_file_of(name, file)]
+    name = max(filter(edits.records_for, names), key=len, default="__main__")
+
+    def read() -> "tuple[str, bytes | None]":
+        if source is None:
+            raise Refusal(_NO_SOURCE)
+        if not source and any(edits.is_of_kind(each, "add") for each in edits.records_for(name)):
+            return file, loading.read_upstream(name)[1]
+        return file, loading.plain(source.encode() if isinstance(source, str) else source)
+
+    edited = execution.edit(name, read, own)
+    for record in edited.records if edited else ():
+        if record.is_due and record.missing == "skip":
+            lifecycle.settle(record, record.round, skipped_because=_lack(record, code))
+        elif record.is_due:
+            events.fail_now(record, Refusal(_lack(record, code)))
+    return (edited.code, edited.text) if edited and edited.code else (code, source)
+
+
+def _is_file_of(module: str, file: str) -> bool:
+    return os.path.normpath(file).endswith(os.sep + module.replace(".", os.sep) + ".py")
+
+
 def _lack(record: Record, code: "CodeType") -> str:
     """Nothing is bound yet, so the nearest name has to come from the code."""
-    name = record.target.parts[1]
+    name = record.target.parts[-1 if record.verb.edits_text else 1]
     return f"the program defines no {name!r}{suggest(name, code.co_names)}"
 
 
@@ -74,9 +112,9 @@ def intercept_runpy(file: "str | None") -> None:
                 vars(runpy)["_run_code"] = run_code
                 names["__file__"] = code.co_filename
                 names["__name__"] = run_name
-                code = prepare(code, _source_of(code, spec), sys.modules[str(run_name)])
                 if file is None:
                     _tell_workers(code.co_filename)
+                code = prepare(code, _source_of(code, spec), sys.modules[str(run_name)])
             return run_code(code, names, *args, **kwargs)
         except BaseException as error:
             _cpython.drop_own_frame(error)
@@ -92,6 +130,8 @@ def _tell_workers(file: str) -> None:
 
 
 def _source_of(code: "CodeType", spec: "Any") -> "str | bytes | None":
+    if spec is not None and hasattr(spec.loader, "get_data") and str(spec.origin).endswith(".py"):
+        return bytes(spec.loader.get_data(spec.origin))
     if spec is not None and hasattr(spec.loader, "get_source"):
         source: str | None = spec.loader.get_source(spec.name)
         return source

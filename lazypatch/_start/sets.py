@@ -20,7 +20,7 @@ _announced: "list[str]" = []  # the words that this process has added to LOADING
 
 
 class PatchSet:
-    """A file, by its absolute path, or a module, with the folder it was found in, if any."""
+    """A file or folder, by its absolute path, or a module, with the folder it was found in."""
 
     def __init__(
         self, name: str, folder: "str | None", missing: "str | None", named_in: str = ""
@@ -29,6 +29,7 @@ class PatchSet:
         self.folder = folder
         self.missing = missing
         self.is_file = os.path.isabs(name)
+        self.is_diff = self.is_file and (name.endswith((".patch", ".diff")) or os.path.isdir(name))
         self.key = os.path.realpath(name) if self.is_file else name
         self.label = f"patch set {name}" + (f" (named in {named_in})" if named_in else "")
 
@@ -132,6 +133,11 @@ def _keep_importable(name: str, folder: "str | None") -> None:
 
 def _execute(patch_set: PatchSet, load: SetLoad) -> None:
     """Run the set, unless its file has run under another name. After this, no name runs it."""
+    if patch_set.is_diff:
+        from lazypatch import _diff
+
+        _diff.register(patch_set.name, _diff.Layout(), {}, sys._getframe())
+        return
     stem = _stem(patch_set.key) if patch_set.is_file else patch_set.name.rpartition(".")[2]
     endings = f".{stem}", f".{_stem(patch_set.name)}"
     namesakes = [name for name in list(sys.modules) if f".{name}".endswith(endings)]

@@ -1,0 +1,1 @@
+"""``edit()`` and diffs, from registration to what tools see."""

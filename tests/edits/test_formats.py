@@ -1,0 +1,208 @@
+"""The forms of a diff, its paths, and what is refused when it is registered."""
+
+import json
+import re
+import subprocess
+
+import pytest
+
+import lazypatch
+from lazypatch import PatchError
+from tests.edits.support import BEFORE, FIX, Repo, diff_of, prepare, text_of, values
+
+pytestmark = pytest.mark.forked
+
+SPACED = {"pkg/a.py": "import os\n\n\ndef f():\n\n    return 1\n\n\nx = 1\n"}
+
+
+def targets(project, data, **options):
+    project.write({"fix.patch": data})
+    with lazypatch.apply_diff(project.root / "fix.patch", **options) as group:
+        return [patch.target for patch in group.patches]
+
+
+def one_hunk(*paths):
+    return "".join(f"--- a/{path}\n+++ b/{path}\n@@ -1 +1 @@\n-a\n+b\n" for path in paths)
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        ["diff", "HEAD~"],
+        ["diff", "-U0", "HEAD~"],
+        ["diff", "-U10", "--no-prefix", "HEAD~"],
+        ["-c", "diff.mnemonicPrefix=true", "diff", "HEAD~"],
+        ["format-patch", "-1", "--stdout"],
+        ["format-patch", "-1", "--stdout", "--no-stat"],
+        ["show", "--stat", "-p"],
+    ],
+    ids=" ".join,
+)
+@pytest.mark.parametrize(
+    "save",
+    [
+        lambda data: data,
+        lambda data: data.replace(b"\n", b"\r\n"),
+        lambda data: data.replace(b"\n", b"\r"),
+        lambda data: b"\xef\xbb\xbf" + data.rstrip(b"\n"),
+        lambda data: re.sub(rb" +\n", b"\n", data) + b"\n\n",
+    ],
+    ids=["clean", "crlf", "cr", "bom and no final newline", "blanks stripped"],
+)
+def test_what_git_writes_as_people_save_it(project, command, save):
+    repo = Repo(project.root / ".repo", BEFORE | SPACED)
+    changed = SPACED["pkg/a.py"].replace("return 1", "return 2")
+    repo.commit(FIX | {"pkg/a.py": changed}, "Mend f\n\n- a list\n+ of sorts")
+    project.write({**BEFORE, **SPACED, "fix.patch": save(repo.git(*command))})
+    lazypatch.apply_diff(project.root / "fix.patch")
+    assert (values(), text_of("pkg.a")) == ((2, 50, 250), changed)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "is_quilt"),
+    [("old", "new", False), ("pkg.orig", "pkg", False), ("proj.orig", "proj", True)],
+)
+def test_diff_ruN_and_quilt(project, old, new, is_quilt):
+    after = {**BEFORE, **FIX, "pkg/new.py": "x = 1\n"}
+    before = {**BEFORE, "pkg/gone.py": "x = 1\n"}
+    for tree, files in ((old, before), (new, after)):
+        cut = len("pkg/") * (new == "pkg")
+        project.write({f"trees/{tree}/{name[cut:]}": text for name, text in files.items()})
+    command = ["diff", "-ruN", old, new]
+    data = subprocess.run(command, cwd=project.root / "trees", stdout=subprocess.PIPE).stdout
+    if is_quilt:
+        data = b"A description.\n" + re.sub(
+            rb"diff -ruN \S+ (\S+)", rb"Index: \1\n" + b"=" * 67, data
+        )
+    project.write({**before, "fix.diff": data})
+    lazypatch.apply_diff(project.root / "fix.diff")
+    assert (values(), text_of("pkg.new")) == ((2, 50, 250), "x = 1\n")
+    with pytest.raises(ModuleNotFoundError):
+        __import__("pkg.gone")
+
+
+def test_quoted_path(project):
+    path = prepare(project, {"pkg/größe.py": "x = 2\n"}, {"pkg/größe.py": "x = 1\n"})
+    assert rb'"b/pkg/gr\303' in path.read_bytes()
+    lazypatch.apply_diff(path)
+    assert text_of("pkg.größe") == "x = 2\n"
+
+
+@pytest.mark.parametrize(
+    ("path", "options", "module"),
+    [
+        *((f"{top}pkg/m.py", {}, "pkg.m") for top in ("", "./", "src/", "lib/", "Lib/", "python/")),
+        ("pkg/__init__.py", {}, "pkg"),
+        ("pkg/setup.py", {}, "pkg.setup"),
+        ("pkg/tests/m.py", {}, "pkg.tests.m"),
+        ("x/y/pkg/m.py", {"strip": 3}, "pkg.m"),
+        ("src/m.py", {"strip": 1}, "src.m"),
+        ("core/m.py", {"package": "big.pkg"}, "big.pkg.core.m"),
+        ("__init__.py", {"package": "pkg"}, "pkg"),
+    ],
+)
+def test_module_of_a_path(project, path, options, module):
+    assert targets(project, one_hunk(path), **options) == [f"{module}:"]
+
+
+SKIPPED = [
+    *("README.md", "pkg/notes.rst", "pkg/m.pyi", "setup.py", "noxfile.py", "pkg/conftest.py"),
+    *(f"{top}/x.py" for top in ("tests", "test", "docs", "doc", "examples", "benchmarks")),
+    *("scripts/x.py", "tools/x.py", "Lib/test/x.py", "pyproject.toml", "csrc/k.cu", ".ci/x.py"),
+]
+
+
+def test_skipped_files_are_listed(project):
+    project.write({"pkg/m.py": "a\n", "fix.patch": one_hunk("pkg/m.py", *SKIPPED)})
+    said = project.lazypatch("-v", "-p", "fix.patch", "-c", "").stderr
+    assert re.findall(r"skipped (\S+)", said) and set(re.findall(r"skipped (\S+)", said)) == {
+        *SKIPPED
+    }
+    project.write({"pkg/m.py": "a = 1\n", "fix.patch": one_hunk("pkg/m.py", *SKIPPED)})
+    project.write({"pkg/__init__.py": "import builtins\nbuiltins.b = 1", "pkg/m.py": "a\n"})
+    report = json.loads(project.lazypatch("check", "--json", "-p", "fix.patch").stdout)
+    assert {file["path"] for file in report["skipped_files"]} == {*SKIPPED}
+    assert "skipped    csrc/k.cu" in project.lazypatch("check", "-p", "fix.patch").stdout
+
+
+@pytest.mark.parametrize("exclude", ["*.cu", ["pkg/csrc"], ("pkg/csrc/",), {"src/pkg/*/k.*"}])
+def test_kernel_in_a_patched_package_needs_exclude(project, exclude):
+    data = one_hunk("src/pkg/m.py", "src/pkg/csrc/k.cu")
+    with pytest.raises(PatchError, match=r"k\.cu is no Python module.*exclude="):
+        targets(project, data)
+    assert targets(project, data, exclude=exclude) == ["pkg.m:"]
+
+
+def test_binary_file_and_mode_change(project):
+    repo = Repo(project.root / ".repo", BEFORE)
+    (repo.folder / "pkg/sub/b.py").chmod(0o755)
+    data = repo.commit({"pkg/a.py": "x = 1\n", "docs/logo.png": b"\0\1\2"})
+    assert b"new mode" in data and targets(project, data) == ["pkg.a:"]
+    with pytest.raises(PatchError, match="exclude="):
+        targets(project, repo.commit({"pkg/a.py": "", "pkg/logo.png": b"\0\1\2"}))
+
+
+@pytest.mark.parametrize(
+    ("data", "words"),
+    [
+        (b"", "it is empty"),
+        (b"\n<!DOCTYPE html>\n<html>Not Found</html>", "it is a web page"),
+        (b"404: Not Found", "holds no unified diff"),
+        (one_hunk("m.py").encode("utf-16"), "save it as UTF-8"),
+        (one_hunk("m.py")[:-3], "cut off or damaged at line 4"),
+        (one_hunk("m.py") + "+c\n", "line 6, which belongs to no hunk"),
+        (one_hunk("m.py") + "@@ -5,", "line 6, which belongs to no hunk"),
+        (one_hunk("m.py") + "--- a/n.py\n", "line 6, which belongs to no hunk"),
+        (one_hunk("m.py") + "--- a/n.py\n+++ b/n.py\n", "that file has no hunk"),
+        (one_hunk("m.py") + "Only in b: n.py\n", "use diff -ruN"),
+        (one_hunk("README.md"), r"changes no Python module; it has only README\.md"),
+        (one_hunk("../../m.py"), "leads out of its project"),
+        ("--- /etc/m.py\n+++ /etc/m.py\n@@ -1 +1 @@\n-a\n+b\n", "strip="),
+        (b" " * (16 << 20) + one_hunk("m.py").encode(), "larger than 16 MiB"),
+    ],
+    ids=lambda value: value[:30] if len(value) < 80 and isinstance(value, str) else "",
+)
+def test_bad_diff_gets_one_line(project, data, words):
+    with pytest.raises(PatchError, match=words) as failure:
+        targets(project, data)
+    assert ("\n" in str(failure.value), "fix.patch" in str(failure.value)) == (False, True)
+    assert lazypatch.patches() == ()
+
+
+def test_diff_that_is_cut_inside_a_file_is_refused(project):
+    lines = diff_of(project, BEFORE, FIX).splitlines(keepends=True)
+    for end in range(1, len(lines)):
+        if not lines[end].startswith((b"diff ", b"@@")) or lines[end - 1].startswith(b"+++"):
+            with pytest.raises(PatchError, match=r"cut off"):
+                targets(project, b"".join(lines[:end]))
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"strip": -1}, "at least 0"),
+        ({"strip": "1"}, "whole number"),
+        ({"strip": 9}, "leaves nothing"),
+        ({"package": "a/b"}, "malformed module name"),
+        ({"exclude": [1]}, "takes a glob"),
+        ({"expect": "0"}, "no option 'expect'"),
+        ({"missing": "dummy"}, "'error' or 'skip'"),
+    ],
+)
+def test_bad_options(project, options, words):
+    with pytest.raises((TypeError, ValueError, PatchError), match=words):
+        targets(project, one_hunk("m.py"), **options)
+    assert lazypatch.patches() == ()
+
+
+def test_registering_imports_no_target_and_probes_no_path(project):
+    prepare(project, name="sets/fix.patch")
+    registering = """
+        import sys, lazypatch, unidiff
+        seen = []
+        sys.addaudithook(lambda event, args: event != "marshal.loads" and seen.append(f"{args}"))
+        lazypatch.apply_diff("fix.patch")
+        print([each for each in seen if "pkg" in each], "lazypatch._engine" in sys.modules)
+    """
+    project.write({"sets/set.py": registering})
+    assert project.python("sets/set.py").stdout == "[] False\n"
