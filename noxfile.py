@@ -80,9 +80,9 @@ def install(session):
     session.chdir(folder)
     for source in (*folder.glob("lazypatch-*.whl"), f"git+{ROOT.as_uri()}"):
         session.install("--force-reinstall", str(source))
-        command = ("lazypatch", "--strict", "-p", example / "patches.py", example / "script.py")
-        output = session.run(*command, silent=True)
-        if output != "mean of [1, 2, 6]\n3\n":
+        sets = ("-p", example / "patches.py", "-p", example / "fix.patch")
+        output = session.run("lazypatch", "--strict", *sets, example / "script.py", silent=True)
+        if output != "mean of [1, 2, 6]\n3\nmean of []\n0\n":
             session.error(f"installed from {source}, the example printed {output!r}")
 
 

@@ -1,7 +1,7 @@
 """Runs the examples in the README and in docs/, in one folder for each section.
 
-A block whose first line is ``# name.py`` or ``# name.toml`` is that file. Any other Python block is
-a program. In a console block, ``$`` starts a command, and ``...`` in its output matches anything.
+A block whose first line is ``# name.py``, ``.toml`` or ``.patch`` is that file. Any other Python
+block is a program. In a console block, ``$`` starts a command, and ``...`` matches any output.
 A command must exit 0, unless the next one is ``echo $?`` and shows the reader its real status.
 ``<!-- file: path -->`` marks an excerpt of a file, and ``<!-- heavy -->`` a heavy section.
 """
@@ -33,7 +33,7 @@ def sections():
 def test_examples(project, blocks):
     (project.root / "docs").symlink_to(ROOT / "docs")
     for file, language, text in blocks:
-        name = re.match(r"# (\S+\.(?:py|toml))\n", text)
+        name = re.match(r"# (\S+\.(?:py|toml|patch))\n", text)
         if file:
             assert_is_excerpt(text, (ROOT / file).read_text(encoding="utf-8"))
         elif name:
@@ -43,6 +43,13 @@ def test_examples(project, blocks):
         else:
             assert language == "python"
             project.code(text)
+
+
+def test_first_command_of_the_readme(project):
+    (project.root / "docs").symlink_to(ROOT / "docs")
+    arguments = re.search(r"\.venv/bin/lazypatch (.*)", PAGES[0].read_text(encoding="utf-8"))[1]
+    output = project.lazypatch("--strict", *arguments.split()).stdout
+    assert output == "mean of [1, 2, 6]\n3\nmean of []\n0\n"
 
 
 def assert_is_excerpt(excerpt, whole):

@@ -10,8 +10,9 @@ import pytest
 import lazypatch
 
 pytestmark = pytest.mark.parametrize(
-    "name", ["replace", "wrap", "around", "edit", "on_import", "dummy"]
+    "name", ["replace", "wrap", "around", "edit", "apply_diff", "on_import", "dummy"]
 )
+DIFF = "--- a/colorsys.py\n+++ b/colorsys.py\n@@ -1 +1 @@\n-ONE_THIRD = 1.0/3.0\n+ONE_THIRD = 0.3\n"
 
 
 def paragraphs(name):
@@ -31,6 +32,7 @@ def test_says_what_is_returned_and_raised(name):
 
 
 def test_example_has_two_lines_and_applies_its_patch(project, name):
+    project.write({"fix.patch": DIFF})
     example = textwrap.dedent(paragraphs(name)[1])
     assert len(example.splitlines()) == 2
     program = f"import lazypatch\n{example}\nprint(*(each.state for each in lazypatch.patches()))"

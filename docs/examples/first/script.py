@@ -1,3 +1,7 @@
-from statistics import mean
+from statistics import StatisticsError, mean
 
 print(mean([1, 2, 6]))
+try:
+    print(mean([]))
+except StatisticsError as error:
+    print(error)
