@@ -513,9 +513,8 @@ def _parse(target: object) -> Target:
 
 
 def _parse_text_target(target: object) -> Target:
-    return (
-        parse_file(target) if isinstance(target, str) and target.endswith(":") else _parse(target)
-    )
+    is_file = isinstance(target, str) and target.endswith(":")
+    return parse_file(str(target)) if is_file else _parse(target)
 
 
 def _checked(verb: "Verb", options: "dict[str, Any]") -> "dict[str, Any]":

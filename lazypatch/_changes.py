@@ -82,6 +82,7 @@ class Diff:
 
 
 def diffs_in(folder: str) -> "list[str]":
-    """The names of the diffs in a folder, in order. Hidden files, as a Mac leaves, are none."""
+    """The names of the diffs in a folder, in order, less hidden files and git's cover letter."""
     names = os.listdir(folder) if os.access(folder, os.R_OK) else []
-    return sorted(name for name in names if name.endswith((".patch", ".diff")) and name[0] != ".")
+    names = [name for name in names if name[0] != "." and not name.endswith("cover-letter.patch")]
+    return sorted(name for name in names if name.endswith((".patch", ".diff")))

@@ -94,7 +94,10 @@ def parse_module(name: object) -> Target:
 
 
 def parse_file(text: str) -> Target:
-    target = parse_module(text.removesuffix(":"))
+    _check_size(text, "target")
+    if not _modules_down_to(text[:-1]):
+        raise ValueError(f"malformed target {text!r}: write 'pkg.mod:name', or 'pkg.mod:' for all")
+    target = parse_module(text[:-1])
     target.text = text
     return target
 

@@ -63,6 +63,13 @@ def test_nothing_foreign_is_loaded(project, program):
     } == set()
 
 
+def test_process_without_an_edit_loads_none_of_their_code(project):
+    program = "lazypatch.install('patches.py'); lazypatch.around('os:getenv', len).undo()"
+    loaded = loaded_by(project, program + "; lazypatch.verify()")
+    assert "lazypatch._report.stale" in loaded
+    assert not [name for name in loaded if re.search("diff|edit|_changes|offers|revision", name)]
+
+
 def imports_of(tree):
     """The modules of lazypatch that this one imports anywhere, even for type annotations only."""
     found = set()

@@ -87,6 +87,13 @@ class Execution:
         self._runs: list[Run] = []
 
     def __enter__(self) -> None:
+        try:
+            self._prepare()
+        except PatchError as failure:
+            _drop_machinery(failure)
+            raise
+
+    def _prepare(self) -> None:
         records = _watching.watching(self.name)
         for record in records:
             if record.state == "failed":
@@ -109,8 +116,7 @@ class Execution:
             else:
                 self.abandon()
         except PatchError as failure:
-            failure.__traceback__ = without_machinery(failure.__traceback__)
-            _cpython.drop_own_frame(failure)
+            _drop_machinery(failure)
             raise
         finally:
             if self._is_in_sys_modules:
@@ -242,6 +248,12 @@ class _UnwatchedExecution(Execution):
 
     def _redefines(self, record: Record) -> bool:
         return False
+
+
+def _drop_machinery(failure: PatchError) -> None:
+    """To be followed by a bare ``raise``."""
+    failure.__traceback__ = without_machinery(failure.__traceback__)
+    _cpython.drop_own_frame(failure)
 
 
 def watch_spec(name: str, spec: "ModuleSpec") -> None:

@@ -91,6 +91,11 @@ def _open(name: str, diff: Diff) -> _Module:
         for change in diff.changes[:1]:
             prefix = change.path.rpartition(change.module.replace(".", "/"))[0]
             module.path = (prefix or "b/") + module.path.removeprefix("b/")
+        if _diff.Layout().module_at(module.path) != name:
+            raise PatchError(
+                f"cannot edit {name}: in a diff, {module.path} would not mean that module; "
+                "use lazypatch.edit()"
+            )
     return module
 
 
@@ -120,9 +125,8 @@ def _save(modules: list[_Module], data: bytes, diff: Diff, output: Path) -> None
                 lines[number - 1] = []
         lines[module.changes[-1].lines[0] - 1 if module.changes else end] += module.diff()
     edited = [module.name for module in modules]
-    if any(module.diff() for module in modules) or any(
-        c.module not in edited for c in diff.changes
-    ):
+    has_others = diff.skipped or any(change.module not in edited for change in diff.changes)
+    if has_others or any(module.diff() for module in modules):
         text = b"".join(line for some in lines for line in some)
         write_atomically(str(output), text.decode("utf-8", "surrogateescape"))
         sys.stderr.write(f"lazypatch: wrote {output}\n")

@@ -72,6 +72,8 @@ def _lines(data: bytes) -> "list[str]":
         raise Refusal("it holds NUL bytes, as UTF-16 does; save it as UTF-8")
     if data.lstrip()[:1] == b"<":
         raise Refusal("it is a web page; download the address that ends in .diff or .patch")
+    if data.startswith(b"\x1b["):
+        raise Refusal("it holds colour codes; write it with `git diff --no-color`")
     line_end = r"\r*\n" if b"\n" in data else r"\r"
     return [line + "\n" for line in re.split(line_end, data.decode("latin-1").rstrip("\r"))][
         : -1 if data.endswith(b"\n") else None

@@ -9,7 +9,8 @@ if TYPE_CHECKING:
     from collections.abc import Iterable
 
 _SOURCE_FOLDERS = ("src", "lib", "Lib", "python")
-_OTHER_FOLDERS = ("tests", "test", "docs", "doc", "examples", "benchmarks", "scripts", "tools")
+_OTHER_FOLDERS = ("tests", "test", "docs", "doc", "examples", "benchmarks")
+_SCRIPT_FOLDERS = ("scripts", "tools")  # inside a package, as with package=, they hold modules
 _PROJECT_SCRIPTS = ("setup.py", "noxfile.py")  # at the top; a package may have a setup.py to run
 
 
@@ -58,10 +59,16 @@ class Layout:
             skipped[name] = "it is no module, and lies outside the patched packages"
         return modules, skipped
 
+    def module_at(self, path: str) -> "str | None":
+        """What a diff of git's would mean by this path. None if it would be left out."""
+        in_tree, parts = self._split(path, {"a", "b"})
+        return None if self._is_never_imported(in_tree, parts) else _module(parts)
+
     def _split(self, path: str, tops: "set[str]") -> "tuple[list[str], list[str]]":
         """The parts of the path in its project, and those that name the module."""
         written = [part for place, part in enumerate(path.split("/")) if part or not place]
-        count = written[0] in tops and len(written) > 1 if self._strip is None else self._strip
+        counts = [top.count("/") + 1 for top in tops if path.startswith(top + "/")]
+        count = max(counts, default=0) if self._strip is None else self._strip
         in_tree = [part for part in written[count:] if part != "."]
         if not in_tree:
             raise Refusal(f"strip={self._strip} leaves nothing of the path {path!r}")
@@ -73,13 +80,17 @@ class Layout:
     def _reason_to_skip(self, entry: Entry, in_tree: "list[str]", parts: "list[str]") -> str:
         if self._globs and (self._is_excluded(in_tree) or self._is_excluded(parts)):
             return "exclude= matches it"
-        is_support = parts[-1] == "conftest.py" or parts[0] in _PROJECT_SCRIPTS
-        is_apart = len(parts) > 1 and not {parts[0], in_tree[0]}.isdisjoint(_OTHER_FOLDERS)
-        is_text = parts[-1].endswith((".md", ".rst", ".pyi"))
-        if is_support or is_apart or is_text or "__pycache__" in parts:
+        if self._is_never_imported(in_tree, parts):
             return "no import runs it"
         is_mode_only = entry.kind == "change" and entry.is_text and not entry.hunks
         return "only its mode changes" if is_mode_only else ""
+
+    def _is_never_imported(self, in_tree: "list[str]", parts: "list[str]") -> bool:
+        is_support = parts[-1] == "conftest.py" or parts[0] in _PROJECT_SCRIPTS
+        folders = _OTHER_FOLDERS if self._package else _OTHER_FOLDERS + _SCRIPT_FOLDERS
+        is_apart = len(parts) > 1 and not {parts[0], in_tree[0]}.isdisjoint(folders)
+        is_text = parts[-1].endswith((".md", ".rst", ".pyi"))
+        return is_support or is_apart or is_text or "__pycache__" in parts
 
     def _is_excluded(self, parts: "list[str]") -> bool:
         """A glob that matches a folder matches all in it."""
@@ -95,8 +106,16 @@ def _tree_names(entry: Entry) -> "set[str]":
     (old, slash, old_rest), (new, _, new_rest) = entry.old.partition("/"), entry.new.partition("/")
     is_quilt = entry.has("Index: ") and (old.endswith(".orig") or not entry.old)
     is_named = slash and old != new and (old_rest == new_rest or (old, new) == ("a", "b"))
-    is_package = new.isidentifier() and old.startswith(new)  # as in `diff -ruN pkg.orig pkg`
-    return {old, new} - {""} if is_quilt or (is_named and not is_package) else set()
+    if (old, new) == ("a", "b") and not entry.source:  # `git diff --no-index` has both kinds
+        (left, slash, one), (right, _, other) = old_rest.partition("/"), new_rest.partition("/")
+        if slash and left != right and one == other and not _is_package(left, right):
+            return {f"{side}/{tree}" for side in "ab" for tree in (left, right)}
+    return {old, new} - {""} if is_quilt or (is_named and not _is_package(old, new)) else set()
+
+
+def _is_package(old: str, new: str) -> bool:
+    """Whether the second tree is the package itself, as in `diff -ruN pkg.orig pkg`."""
+    return new.isidentifier() and old.startswith(new)
 
 
 def _module(parts: "list[str]") -> "str | None":

@@ -5,7 +5,6 @@ attribute of a field is not what new objects get, and often there is none.
 """
 
 from lazypatch._slot import ABSENT, class_attribute, members, mro
-from lazypatch._source import offers
 from lazypatch._source.bytecode import functions_in
 
 TYPE_CHECKING = False
@@ -19,18 +18,20 @@ def advice(cls: "Any", name: str, new: object = ABSENT) -> "str | None":
     """What to tell someone who patches this attribute. None if it is no such field."""
     owner = vars(type)["__qualname__"].__get__(cls)
     if _is_pydantic_field(cls, name):  # model_validate() and an outer model do not call __init__
-        return (
+        problem = (
             f"{name} is a field, and pydantic has built its default into the validator; replace "
             f"{owner} with a subclass that declares the field anew, with early=True"
-            + offers.for_default(cls, name, new)
         )
-    if not _is_set_by_init(cls, name):
+    elif _is_set_by_init(cls, name):
+        problem = (
+            f"{name} is a field, and its default was built into {owner}.__init__ when the class "
+            f"was made; patch {owner}.__init__ with around(), and pass {name} from there"
+        )
+    else:
         return None
-    return (
-        f"{name} is a field, and its default was built into {owner}.__init__ when the class was "
-        f"made; patch {owner}.__init__ with around(), and pass {name} from there"
-        + offers.for_default(cls, name, new)
-    )
+    from lazypatch._source import offers
+
+    return problem + offers.for_default(cls, name, new)
 
 
 def _is_pydantic_field(cls: object, name: str) -> bool:

@@ -10,7 +10,6 @@ from lazypatch._cpython import FunctionType
 from lazypatch._layers.stack import Stack
 from lazypatch._registry import Record
 from lazypatch._slot import ABSENT, is_class, members, mro, provider
-from lazypatch._source import offers
 from lazypatch._source.bytecode import attribute_uses, closure, functions_in
 
 TYPE_CHECKING = False
@@ -29,6 +28,8 @@ def find(record: Record, stack: Stack) -> "str | None":
             first = provider(mro(new), method)
             if is_misled and _leads_to(old, [first], method, new):
                 if _leads_to(old, [provider(mro(new)[1:], method)], method, new):
+                    from lazypatch._source import offers
+
                     name = ".".join(path[1:])
                     return (
                         f"{function.__qualname__} calls super({name}, self), and {name} is now a "

@@ -60,6 +60,14 @@ class _Lines:
                 start for start in starts if start >= earliest and self.has_at(start, wanted)
             )
 
+    def votes(self, wanted: "list[bytes]") -> "dict[int, float]":
+        """For each place at which these lines might start, how many of them would agree."""
+        votes: dict[int, float] = {}
+        for index, line in enumerate(wanted):
+            for place in self.places_of(line)[:50] if line.strip() else ():
+                votes[place - index] = votes.get(place - index, 0) + 1
+        return votes
+
 
 class _Misfit(Exception):
     def __init__(self, hunk: Hunk, earliest: int) -> None:
@@ -82,7 +90,7 @@ class _Fit:
             is_blind = not old.lines and self.moved > 0
             if old.start < done or is_blind or not lines.has_at(old.start, old.lines):
                 starts = list(lines.search(old.lines, done)) if may_move else []
-            if len(starts) != 1 or (is_backwards and not _is_gone(hunk, starts[0], lines)):
+            if len(starts) != 1 or (is_backwards and not _is_done(hunk, starts[0], lines)):
                 raise _Misfit(hunk, done)
             self._pieces += lines.all[done : starts[0]], new.lines
             self.moved += abs(starts[0] - old.start)
@@ -92,6 +100,11 @@ class _Fit:
 
     def text(self) -> bytes:
         return b"\n".join([*(line for piece in self._pieces for line in piece), b""])
+
+
+def _is_done(hunk: Hunk, start: int, lines: _Lines) -> bool:
+    """Whether the hunk's result at ``start`` shows that upstream has made the change."""
+    return _is_gone(hunk, start, lines) and not _is_twin(hunk, start, lines)
 
 
 def _is_gone(hunk: Hunk, start: int, lines: _Lines) -> bool:
@@ -104,6 +117,24 @@ def _is_gone(hunk: Hunk, start: int, lines: _Lines) -> bool:
     return (is_at_start or not removes_first) and (is_at_end or not hunk.marks.endswith("-"))
 
 
+def _is_twin(hunk: Hunk, start: int, lines: _Lines) -> bool:
+    """Whether the hunk's result at ``start`` is only a look-alike, as in a sibling function.
+
+    It is if the code to change is still there, nearer to the hunk's line: all the lines that the
+    hunk removes, with most of their context.
+    """
+    old, marks = hunk.old, hunk.marks.replace("+", "")
+    removed = [index for index, mark in enumerate(marks) if mark == "-"]
+    enough = sum(1 for line in old.lines if line.strip()) * 2 / 3
+    return start != hunk.new.start and any(
+        count >= enough
+        and abs(place - old.start) < abs(start - hunk.new.start)
+        and not start - len(old.lines) < place < start + len(hunk.new.lines)
+        and all(lines.has_at(place + index, [old.lines[index]]) for index in removed)
+        for place, count in lines.votes(old.lines).items()
+    )
+
+
 def _explain(lines: _Lines, change: FileChange, misfit: _Misfit) -> str:
     hunk, wanted = misfit.hunk, misfit.hunk.old.lines
     subject = (
@@ -113,10 +144,8 @@ def _explain(lines: _Lines, change: FileChange, misfit: _Misfit) -> str:
     if starts := list(lines.search(wanted, misfit.earliest)):
         places = ", ".join(str(start + 1) for start in starts[:5])
         return f"{subject}: its text is not at line {hunk.old.start + 1}, but at lines {places}"
-    votes = {hunk.old.start: 0.5}  # for where the hunk would start
-    for index, line in enumerate(wanted):
-        for place in lines.places_of(line)[:50] if line.strip() else ():
-            votes[place - index] = votes.get(place - index, 0) + 1
+    votes = lines.votes(wanted)
+    votes[hunk.old.start] = votes.get(hunk.old.start, 0) + 0.5  # its own line wins a tie
     start = max(votes, key=lambda start: (start >= 0) * votes[start])
     for place, line in enumerate(wanted, start):
         if not lines.has_at(place, [line]):

@@ -43,7 +43,7 @@ def find(
             return PatchSet(text, search, missing, named_in)
         raise _error(
             f"patch set {text!r}{where} is not a module that can be imported; "
-            "a file's name ends in .py"
+            "a file's name ends in .py, .patch or .diff"
         )
     return PatchSet(text, _unshared_folder(spec), missing, named_in)
 

@@ -180,6 +180,19 @@ def test_work_that_does_not_compile_is_kept(project):
     )
 
 
+def test_file_with_a_test_left_is_not_removed(project):
+    path = prepare(project, {"pkg/a.py": FIX["pkg/a.py"], "tests/test_a.py": "x = 1\n"})
+    edit(project, "2", "1", "pkg.a")
+    assert path.read_text().startswith("diff --git a/tests/test_a.py")
+
+
+def test_hunk_that_does_not_fit_shows_no_frame_of_ours(project):
+    prepare(project)
+    project.write({"pkg/a.py": "", "job.py": "import pkg.a"})
+    errors = project.lazypatch("-p", "fix.patch", "job.py", status=1).stderr
+    assert "lazypatch/_" not in errors and "does not fit" in errors
+
+
 def test_no_change_and_no_change_left(project):
     prepare(project, {"pkg/a.py": FIX["pkg/a.py"]})
     assert "nothing has changed" in edit(project, "x", "x", "pkg.a", output="other.patch")
@@ -193,6 +206,7 @@ def test_no_change_and_no_change_left(project):
         (["pkg.gone", "-o", "x.patch"], "no such module"),
         (["sys", "-o", "x.patch"], "does not simply run a source file"),
         (["pkg/a.py", "-o", "x.patch"], "malformed module name"),
+        (["lib.m", "-o", "x.patch"], "b/lib/m.py would not mean that module"),
         (["pkg.a"], "-o FILE"),
         (["pkg.a", "-o", "gone/x.patch"], "folder that exists"),
         (["pkg.a", "-o", "pkg/a.py"], "holds no unified diff"),
@@ -200,7 +214,7 @@ def test_no_change_and_no_change_left(project):
     ],
 )
 def test_mistakes(project, arguments, words):
-    project.write(BEFORE)
+    project.write({**BEFORE, "lib/__init__.py": "", "lib/m.py": ""})
     env = {"VISUAL": "", "EDITOR": "false", "TMPDIR": str(project.root)}
     result = project.lazypatch("edit", *arguments, env=env, status=None)
     assert result.returncode and words in result.stderr and "Traceback" not in result.stderr

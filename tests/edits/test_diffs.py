@@ -155,6 +155,18 @@ def test_series_of_which_upstream_has_taken_the_start(project, merged):
     assert states() == ["skipped"] * merged + ["applied"] * (3 - merged)
 
 
+@pytest.mark.parametrize("line", ["    y = abs(x)\n", "    y = x\n    y = abs(y)\n"])
+def test_result_in_a_sibling_function_does_not_make_a_hunk_obsolete(project, line):
+    body = "    a = 1\n    b = 2\n    c = 3\n    y = x\n    d = 4\n    e = 5\n    return y\n"
+    fixed = body.replace("    y = x\n", line)
+    text = "def one(x):\n{}def two(x):\n" + fixed
+    path = prepare(project, {"m.py": text.format(fixed)}, {"m.py": text.format(body)})
+    project.write({"m.py": text.format(body.replace("b = 2", "b = 0"))})
+    lazypatch.apply_diff(path)
+    with pytest.raises(PatchError, match=r"hunk 1 .* expects '    b = 2'"):
+        importlib.import_module("m")
+
+
 def test_diffs_and_edits_apply_in_order(project):
     path = prepare(project)
     lazypatch.edit("pkg.sub.b:", "n0 = 0", "n0 = 0\nfirst = 1")

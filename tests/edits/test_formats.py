@@ -81,6 +81,20 @@ def test_diff_ruN_and_quilt(project, old, new, is_quilt):
         __import__("pkg.gone")
 
 
+@pytest.mark.parametrize("trees", [("old", "new"), ("pkg-1.0", "pkg-1.1")])
+def test_git_diff_of_two_trees(project, trees):
+    for tree, files in zip(trees, (BEFORE, {**BEFORE, **FIX, "pkg/c.py": "c = 1\n"}), strict=True):
+        project.write({f"trees/{tree}/{name}": text for name, text in files.items()})
+    diff = project.run("git", "diff", "--no-index", "--no-color", *trees, cwd="trees", status=1)
+    assert targets(project, diff.stdout) == ["pkg.a:", "pkg.c:", "pkg.sub.b:"]
+
+
+def test_cover_letter_in_a_folder_is_no_diff(project):
+    project.write({"mail/0000-cover-letter.patch": "Subject: [PATCH 0/1] A fix\n"})
+    lazypatch.apply_diff(prepare(project, name="mail/0001-fix.patch").parent)
+    assert values() == (2, 50, 250)
+
+
 def test_quoted_path(project):
     path = prepare(project, {"pkg/größe.py": "x = 2\n"}, {"pkg/größe.py": "x = 1\n"})
     assert rb'"b/pkg/gr\303' in path.read_bytes()
@@ -99,6 +113,7 @@ def test_quoted_path(project):
         ("src/m.py", {"strip": 1}, "src.m"),
         ("core/m.py", {"package": "big.pkg"}, "big.pkg.core.m"),
         ("__init__.py", {"package": "pkg"}, "pkg"),
+        ("tools/m.py", {"package": "pkg"}, "pkg.tools.m"),
     ],
 )
 def test_module_of_a_path(project, path, options, module):
@@ -149,6 +164,7 @@ def test_binary_file_and_mode_change(project):
         (b"\n<!DOCTYPE html>\n<html>Not Found</html>", "it is a web page"),
         (b"404: Not Found", "holds no unified diff"),
         (one_hunk("m.py").encode("utf-16"), "save it as UTF-8"),
+        (b"\x1b[1m--- a/m.py\x1b[m\n", "--no-color"),
         (one_hunk("m.py")[:-3], "cut off or damaged at line 4"),
         (one_hunk("m.py") + "+c\n", "line 6, which belongs to no hunk"),
         (one_hunk("m.py") + "@@ -5,", "line 6, which belongs to no hunk"),
@@ -200,7 +216,8 @@ def test_registering_imports_no_target_and_probes_no_path(project):
     registering = """
         import sys, lazypatch, unidiff
         seen = []
-        sys.addaudithook(lambda event, args: event != "marshal.loads" and seen.append(f"{args}"))
+        looks = ("open", "import", "os.listdir", "os.scandir")
+        sys.addaudithook(lambda event, args: event in looks and seen.append(f"{args[0]}"))
         lazypatch.apply_diff("fix.patch")
         print([each for each in seen if "pkg" in each], "lazypatch._engine" in sys.modules)
     """

@@ -47,6 +47,8 @@ def test_text_is_a_target_or_is_refused(project, text):
             assert lazypatch.patches(text) == (patch,)
     else:
         for call in (lazypatch.ref, lazypatch.replace, lazypatch.original, lazypatch.fingerprint):
+            if call is lazypatch.fingerprint and text.endswith(":") and is_target(text + "f"):
+                continue  # a module's whole text
             with pytest.raises(ValueError, match=r"malformed .* write 'pkg\.mod:name'"):
                 call(text)
     assert lazypatch.patches() == ()
