@@ -85,4 +85,4 @@ def diffs_in(folder: str) -> "list[str]":
     """The names of the diffs in a folder, in order, less hidden files and git's cover letter."""
     names = os.listdir(folder) if os.access(folder, os.R_OK) else []
     names = [name for name in names if name[0] != "." and not name.endswith("cover-letter.patch")]
-    return sorted(name for name in names if name.endswith((".patch", ".diff")))
+    return sorted(name for name in names if name.lower().endswith((".patch", ".diff")))

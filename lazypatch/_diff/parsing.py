@@ -137,6 +137,7 @@ def _check_the_rest(lines: "list[str]", offset: int, entries: "list[Entry]") -> 
 
 
 def _path(written: str) -> str:
+    written = written.rstrip(" ")
     if written == _NO_FILE:
         return ""
     raw = written.encode("latin-1")

@@ -51,7 +51,7 @@ def find(
 def _is_diff(text: str) -> bool:
     """Whether it is a diff, or a folder of them. ``fix.patch`` can also name a module."""
     if not os.path.isdir(text):
-        return text.endswith((".patch", ".diff")) and os.path.isfile(text)
+        return text.lower().endswith((".patch", ".diff")) and os.path.isfile(text)
     from lazypatch._changes import diffs_in
 
     is_module = os.path.exists(f"{text}.py") or os.path.exists(os.path.join(text, "__init__.py"))

@@ -29,7 +29,8 @@ class PatchSet:
         self.folder = folder
         self.missing = missing
         self.is_file = os.path.isabs(name)
-        self.is_diff = self.is_file and (name.endswith((".patch", ".diff")) or os.path.isdir(name))
+        is_named_diff = name.lower().endswith((".patch", ".diff"))
+        self.is_diff = self.is_file and (is_named_diff or os.path.isdir(name))
         self.key = os.path.realpath(name) if self.is_file else name
         self.label = f"patch set {name}" + (f" (named in {named_in})" if named_in else "")
 

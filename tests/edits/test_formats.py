@@ -89,6 +89,12 @@ def test_git_diff_of_two_trees(project, trees):
     assert targets(project, diff.stdout) == ["pkg.a:", "pkg.c:", "pkg.sub.b:"]
 
 
+def test_capital_extension_and_spaces_after_a_path(project):
+    project.write({"m.py": "a = 1\n"})
+    project.write({"FIX.PATCH": "--- a/m.py \n+++ b/m.py \n@@ -1 +1 @@\n-a = 1\n+a = 2\n"})
+    assert project.lazypatch("-p", "FIX.PATCH", "-c", "import m; print(m.a)").stdout == "2\n"
+
+
 def test_cover_letter_in_a_folder_is_no_diff(project):
     project.write({"mail/0000-cover-letter.patch": "Subject: [PATCH 0/1] A fix\n"})
     lazypatch.apply_diff(prepare(project, name="mail/0001-fix.patch").parent)
