@@ -1,8 +1,8 @@
 """Change code you do not own, the moment it is imported.
 
-The verbs register patches: replace, wrap, around, edit, apply_diff, on_import and dummy. A patch
-imports nothing. It waits for its module, or applies at once if that is loaded. verify() tells which
-patches are not in force. help() on each function has the details.
+The verbs register patches: replace, wrap, around, edit, apply_diff, on_import, dummy and redirect.
+A patch imports nothing. It waits for its module, or applies at once if that is loaded. verify()
+tells which patches are not in force. help() on each function has the details.
 
 PYTEST_DONT_REWRITE (without this word, pytest warns when lazypatch has started before it).
 """
@@ -15,7 +15,7 @@ import sys
 
 from lazypatch import _patch, _registry
 from lazypatch._patch import Patch
-from lazypatch._target import Ref, Target, is_within, parse_file, parse_module, parse_path
+from lazypatch._target import Ref, Target, parse_file, parse_module, parse_path, parse_pattern
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -28,16 +28,18 @@ if TYPE_CHECKING:
     from lazypatch._errors import PatchConflict, PatchError
     from lazypatch._group import Group
     from lazypatch._registry import Verb
-    from lazypatch._report.findings import Report
+    from lazypatch._report.findings import Finding, Report
     from lazypatch._signatures import (
         AnyTarget,
         D,
         Decorator,
+        DiffOptions,
         EditOptions,
-        Guards,
+        GroupOptions,
         Missing,
         ModuleOptions,
         Options,
+        PatchOptions,
         T,
         W,
         Wrapper,
@@ -46,11 +48,14 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = [
+    "Finding",
     "Group",
     "Patch",
     "PatchConflict",
     "PatchError",
+    "Ref",
     "Report",
+    "Wrapper",
     "apply_diff",
     "around",
     "dummy",
@@ -61,6 +66,7 @@ __all__ = [
     "on_import",
     "original",
     "patches",
+    "redirect",
     "ref",
     "replace",
     "uninstall",
@@ -134,8 +140,8 @@ def replace(
         lazypatch.replace("platform:machine", lambda: "npu")
         import platform; assert platform.machine() == "npu"
 
-    The target is "pkg.mod:name", "pkg.mod:Class.name" or (object, "name"). ``new`` is any object,
-    or a ref() to one.
+    The target is "pkg.mod:name", "pkg.mod:Class.name", 'pkg.mod:TABLE["key"]' or (object, "name").
+    ``new`` is any object, or a ref() to one.
 
     Options:
         override=False   Win over an earlier replacement of the same target.
@@ -145,10 +151,12 @@ def replace(
                          "name": only those that have the target's name.
         follow=True      If the target's class is replaced by a later patch, move to the new class.
         early=False      Patch the name as soon as its module binds it, and not at the end.
+        in_place=False   Keep the function, and change what it runs. That reaches all who hold it.
         requires=None    Skip the patch unless this is installed, as in "torch>=2.4".
         when=None        Skip the patch unless this callable returns true.
         expect=None      Fail unless the original has this fingerprint(), or one of these.
         reason=None      Text for reports and errors.
+        key=None         A name. The same key on the same target takes the earlier patch's place.
         origin           The "file:line" to report in place of the caller's.
 
     Returns the Patch. Without ``new``, returns a decorator that registers its function.
@@ -196,10 +204,12 @@ def wrap(
                          "name": only those that have the target's name.
         follow=True      If the target's class is replaced by a later patch, move to the new class.
         early=False      Patch the name as soon as its module binds it, and not at the end.
+        in_place=False   Keep the function, and change what it runs. That reaches all who hold it.
         requires=None    Skip the patch unless this is installed, as in "torch>=2.4".
         when=None        Skip the patch unless this callable returns true.
         expect=None      Fail unless the original has this fingerprint(), or one of these.
         reason=None      Text for reports and errors.
+        key=None         A name. The same key on the same target takes the earlier patch's place.
         origin           The "file:line" to report in place of the caller's.
 
     Returns the Patch. Without ``decorator``, returns a decorator that registers its function.
@@ -247,10 +257,12 @@ def around(
                          "name": only those that have the target's name.
         follow=True      If the target's class is replaced by a later patch, move to the new class.
         early=False      Patch the name as soon as its module binds it, and not at the end.
+        in_place=False   Keep the function, and change what it runs. That reaches all who hold it.
         requires=None    Skip the patch unless this is installed, as in "torch>=2.4".
         when=None        Skip the patch unless this callable returns true.
         expect=None      Fail unless the original has this fingerprint(), or one of these.
         reason=None      Text for reports and errors.
+        key=None         A name. The same key on the same target takes the earlier patch's place.
         origin           The "file:line" to report in place of the caller's.
 
     Returns the Patch. Without ``wrapper``, returns a decorator that registers its function.
@@ -282,6 +294,7 @@ def edit(
         when=None        Skip the patch unless this callable returns true.
         expect=None      Fail unless the original has this fingerprint(), or one of these.
         reason=None      Text for reports and errors.
+        key=None         A name. The same key on the same target takes the earlier patch's place.
         origin           The "file:line" to report in place of the caller's.
 
     Returns the Patch.
@@ -297,6 +310,8 @@ def edit(
             f"edit() takes a string such as 'pkg.mod:name', not {type(target).__name__}"
         )
     parsed, payload = _parse_text_target(target), Edit(old, new, count)
+    if parsed.keys:
+        raise ValueError(f"an item has no text of its own; edit {target.partition('[')[0]!r}")
     verb = _registry.EDIT_FILE if parsed.is_file else _registry.EDIT
     checked = _checked(verb, dict(options))
     _registry.has_edits = True
@@ -309,7 +324,7 @@ def apply_diff(
     strip: "int | None" = None,
     package: "str | None" = None,
     exclude: "str | Iterable[str]" = (),
-    **options: "Unpack[ModuleOptions]",
+    **options: "Unpack[DiffOptions]",
 ) -> "Group":
     """Apply a diff to each module that it changes, before that module is compiled.
 
@@ -359,12 +374,15 @@ def on_import(module: str, callback: "Any" = _OMITTED, **options: "Any") -> "Any
         import logging; assert logging.root.level == logging.DEBUG
 
     ``callback`` is a callable, or a ref() to one. It sees the patches registered before it.
+    ``module`` may be a pattern, in which * stands for one part of a name and ** for one or more.
+    A pattern also sees modules that are run from a file, and has no option ``missing``.
 
     Options:
         missing="error"  If the module is not there: "error", "skip", or make a "dummy" of it.
         requires=None    Skip the patch unless this is installed, as in "torch>=2.4".
         when=None        Skip the patch unless this callable returns true.
         reason=None      Text for reports and errors.
+        key=None         A name. The same key on the same target takes the earlier patch's place.
         origin           The "file:line" to report in place of the caller's.
 
     Returns the Patch. Without ``callback``, returns a decorator that registers its function.
@@ -372,7 +390,10 @@ def on_import(module: str, callback: "Any" = _OMITTED, **options: "Any") -> "Any
     Raises TypeError or ValueError for a malformed argument. If the callback raises, raises
     PatchError: now if the module is loaded, and else from its import.
     """
-    return _register(_registry.ON_IMPORT, module, callback, options)
+    is_pattern = isinstance(module, str) and "*" in module
+    return _register(
+        _registry.ON_PATTERN if is_pattern else _registry.ON_IMPORT, module, callback, options
+    )
 
 
 def dummy(
@@ -380,7 +401,7 @@ def dummy(
     *,
     visible_to: "str | Iterable[str] | None" = None,
     version: "str | None" = None,
-    **options: "Unpack[Guards]",
+    **options: "Unpack[PatchOptions]",
 ) -> "Patch":
     """Stand in for a module, and everything below it, if it is absent.
 
@@ -397,6 +418,7 @@ def dummy(
         requires=None    Make no dummy unless this is installed, as in "torch>=2.4".
         when=None        Make no dummy unless this callable returns true.
         reason=None      Text for reports and errors.
+        key=None         A name. The same key on the same target takes the earlier patch's place.
         origin           The "file:line" to report in place of the caller's.
 
     Returns the Patch.
@@ -406,6 +428,44 @@ def dummy(
     """
     checked = _checked(_registry.DUMMY, {**options, "visible_to": visible_to, "version": version})
     return _patch.register(_registry.DUMMY, parse_module(module), None, checked, sys._getframe(1))
+
+
+def redirect(
+    module: str, to: "str | os.PathLike[str]", **options: "Unpack[PatchOptions]"
+) -> "Patch":
+    """Make an import of ``module`` give another module, or run another file.
+
+        lazypatch.redirect("ConfigParser", "configparser")
+        import ConfigParser, configparser; assert ConfigParser is configparser
+
+    If ``to`` is a module's name, both names give the same module, and so do their submodules.
+    ``module`` need not exist. If ``to`` is a .py file, that runs as ``module``, in its package. A
+    relative path starts at the calling file.
+
+    Options:
+        requires=None    Skip the patch unless this is installed, as in "torch>=2.4".
+        when=None        Skip the patch unless this callable returns true.
+        reason=None      Text for reports and errors.
+        key=None         A name. The same key on the same target takes the earlier patch's place.
+        origin           The "file:line" to report in place of the caller's.
+
+    Returns the Patch.
+
+    Raises TypeError or ValueError for a malformed argument. Raises PatchError if ``module`` is
+    already loaded, the file does not exist, or redirects form a circle. If there is no module
+    ``to``, the import of ``module`` raises PatchError.
+    """
+    parsed, checked = parse_module(module), _checked(_registry.REDIRECT, dict(options))
+    text, caller = os.fspath(to) if isinstance(to, os.PathLike) else to, sys._getframe(1)
+    if not isinstance(text, str):
+        raise TypeError(f"redirect() takes a module's name or a path, not {type(to).__name__}")
+    if text.endswith(".py"):
+        text = _patch.beside_caller(text, caller)
+    elif text is not to or "/" in text or os.sep in text:
+        raise ValueError(f"redirect() takes a module's name or a .py file, not {text!r}")
+    else:
+        parse_module(text)
+    return _patch.register(_registry.REDIRECT, parsed, text, checked, caller)
 
 
 def ref(path: str) -> Ref:
@@ -419,7 +479,7 @@ def group(
     name: str,
     *,
     on_failure: "Callable[[PatchError], object] | None" = None,
-    **options: "Unpack[Options]",
+    **options: "Unpack[GroupOptions]",
 ) -> "AbstractContextManager[Group, None]":
     """Collect the patches registered in a ``with`` block, so that they stand or fall together.
 
@@ -427,33 +487,27 @@ def group(
             lazypatch.replace("colorsys:ONE_THIRD", 0.3)
 
     If one patch fails, all are undone. Then ``on_failure(error)`` is called, or without it the
-    PatchError is raised. The options of replace(), apart from override, are defaults for the
-    patches. The block gives a Group, and its patches stay on after it.
+    PatchError is raised. The options of replace(), apart from override and key, are defaults for
+    the patches. The block gives a Group, and its patches stay on after it.
     """
     from lazypatch._group import GroupBlock
 
     return GroupBlock(name, on_failure, dict(options))
 
 
-def patches(prefix: str = "") -> "tuple[Patch, ...]":
+def patches(prefix: "AnyTarget" = "") -> "tuple[Patch, ...]":
     """The patches that are not undone, oldest first. ``prefix`` matches whole dotted parts.
 
-    If it is a whole target, the patches that are in force there under another spelling count too.
+    If it is a whole target, the patches that have it under another spelling count too.
     """
-    if not isinstance(prefix, str):
+    if not isinstance(prefix, (str, tuple)):
         raise TypeError(f"a prefix is a string, not {type(prefix).__name__}")
-    path = prefix.replace(":", ".").removesuffix(".")
-    in_force = set()
-    if "." in path and "lazypatch._engine" in sys.modules:  # without the engine, none has applied
+    records = [record for record in list(_registry.records) if record.state != "undone"]
+    if prefix != "":
         from lazypatch import _engine
 
-        in_force = _engine.patches_on(prefix)
-    return tuple(
-        record.patch
-        for record in list(_registry.records)
-        if record.state != "undone"
-        and (not path or is_within(record.target.path, path) or record in in_force)
-    )
+        records = _engine.patches_under(prefix, records)
+    return tuple(record.patch for record in records)
 
 
 def original(target: "AnyTarget") -> "Any":
@@ -480,15 +534,19 @@ def verify() -> "Report":
 
 
 def _load_class(name: str) -> object:
-    """The module's ``__getattr__``, for the public classes that starting does not need."""
+    """The module's ``__getattr__``, for the public types that starting does not need."""
     if name == "Group":
         from lazypatch._group import Group
 
         return Group
-    if name == "Report":
-        from lazypatch._report.findings import Report
+    if name in ("Finding", "Report"):
+        from lazypatch._report import findings
 
-        return Report
+        return getattr(findings, name)
+    if name == "Wrapper":
+        from lazypatch._signatures import Wrapper
+
+        return Wrapper
     if name in ("PatchConflict", "PatchError"):
         from lazypatch import _errors
 
@@ -526,7 +584,7 @@ def _checked(verb: "Verb", options: "dict[str, Any]") -> "dict[str, Any]":
 def _register(verb: "Verb", target: object, payload: object, options: "dict[str, Any]") -> object:
     """Return the Patch, or without a payload the decorator. The user's frame is two above."""
     if verb.targets_module:
-        parsed = parse_module(target)
+        parsed = parse_pattern(str(target)) if verb.matches_many else parse_module(target)
     elif type(target) is str:  # by far the commonest, so it is spared a call
         parsed = parse_path(target, "target")
     else:  # the decorator is to keep the parsed target, which does not keep an object alive

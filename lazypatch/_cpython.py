@@ -323,6 +323,11 @@ def _set_handled_exception(error: BaseException) -> None:
     ctypes.pythonapi["PyErr_SetExcInfo"](*handled)
 
 
+def trampoline_target(code: "CodeType") -> "FunctionType | None":
+    """What the code of an in-place patch calls. No compiler makes a function a constant."""
+    return next((each for each in code.co_consts if type(each) is FunctionType), None)
+
+
 def rename_file(code: "CodeType", file: str) -> None:
     """Make this code, and all that is nested in it, name another file."""
     vars(_imp)["_fix_co_filename"](code, file)

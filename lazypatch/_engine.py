@@ -8,11 +8,13 @@ import sys
 
 from lazypatch import _cpython, _registry, _watching
 from lazypatch._apply import admission, events, loader
+from lazypatch._apply.admission import serial_for
 from lazypatch._apply.events import find_copies, undo, undo_everything
 from lazypatch._cpython import namespace
 from lazypatch._lookup import lazy
 from lazypatch._lookup.live import parse_live
 from lazypatch._registry import Record, lock
+from lazypatch._target import is_within
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -32,7 +34,8 @@ __all__ = [
     "fingerprint",
     "original",
     "parse_live",
-    "patches_on",
+    "patches_under",
+    "serial_for",
     "undo",
     "undo_everything",
 ]
@@ -44,7 +47,16 @@ def admit(record: Record) -> None:
         from lazypatch._dummy import hook
 
         hook.add(record)
-    admission.admit(record)
+    if record.verb.matches_many:
+        from lazypatch._apply import by_path
+
+        by_path.add(record)
+    if record.verb.redirects:
+        from lazypatch._dummy import redirects
+
+        admission.admit(record, redirects.add(record))
+    else:
+        admission.admit(record)
 
 
 def advance(records: "list[Record]") -> None:
@@ -64,10 +76,10 @@ def fingerprint(target: "Target") -> str:
     return fingerprint_of(target)
 
 
-def patches_on(text: str) -> "set[Record]":
+def patches_under(prefix: object, records: "list[Record]") -> "list[Record]":
     from lazypatch._lookup import spellings
 
-    return spellings.patches_on(text)
+    return spellings.patches_under(prefix, records)
 
 
 def find_distributions(context: "DistributionFinder.Context") -> "list[Distribution]":
@@ -88,7 +100,8 @@ def find_spec(
     is_watched = _watching.is_watched(name) or name in _watching.orphans
     may_be_dummy = _may_be_dummy(name)
     set_names = _registry.set_modules.get(name.rpartition(".")[2], ())
-    if not (is_watched or may_be_dummy or set_names or lazy.are_imports_banned()):
+    is_served = may_be_dummy or _may_be_redirected(name)
+    if not (is_watched or is_served or set_names or lazy.are_imports_banned()):
         return None
     spec = _search(name, path, target, may_be_dummy)
     if spec is None:
@@ -106,13 +119,15 @@ def find_spec(
 def _search(
     name: str, path: "Sequence[str] | None", target: "ModuleType | None", may_be_dummy: bool
 ) -> "ModuleSpec | None":
-    """Ask the other finders. If none knows the module, a dummy may stand in."""
+    """Ask the other finders. Diffs and redirects can overrule them, and a dummy fills a gap."""
     searching = _watching.thread.searching
     _watching.thread.searching = (*searching, name)
     try:
         spec = _cpython.find_spec(name, path, target)
         if _registry.has_edits and name in _registry.watchers:
             spec = lock.outside(lambda: _spec_with_diffs(name, path, spec))
+        if _may_be_redirected(name):
+            spec = lock.outside(lambda: _spec_with_redirects(name, path, spec, may_be_dummy))
         if spec is not None and lazy.are_imports_banned() and not name.startswith("lazypatch."):
             raise lazy.ImportBanned(spec.origin)
         if spec is None and may_be_dummy:
@@ -120,6 +135,15 @@ def _search(
         return spec
     finally:
         _watching.thread.searching = searching
+
+
+def _spec_with_redirects(
+    name: str, path: "Sequence[str] | None", spec: "ModuleSpec | None", may_be_dummy: bool
+) -> "ModuleSpec | None":
+    from lazypatch._dummy import redirects
+
+    spec = redirects.spec_for(name, path, spec)
+    return spec or (_dummy_spec(name) if may_be_dummy else None) or redirects.package_for(name)
 
 
 def _spec_with_diffs(
@@ -134,6 +158,12 @@ def _dummy_spec(name: str) -> "ModuleSpec | None":
     from lazypatch._dummy import shared
 
     return shared.spec_for(name)
+
+
+def _may_be_redirected(name: str) -> bool:
+    """Whether a redirect is for this module, or for one above or below it."""
+    others = list(_watching.redirects)
+    return any(is_within(name, other) or is_within(other, name) for other in others)
 
 
 def _may_be_dummy(name: str) -> bool:

@@ -4,6 +4,9 @@ Neither public exception is an ImportError or an AttributeError. Libraries catch
 optional imports and attributes, and a failed patch must not be swallowed there.
 """
 
+import _warnings
+import sys
+
 from lazypatch._cpython import IMPORTLIB_FILE, is_private_file
 
 TYPE_CHECKING = False
@@ -55,6 +58,14 @@ def suggest(name: str, candidates: "Iterable[object]") -> str:
     names = {item.lower(): item for item in candidates if type(item) is str and item != name}
     matches = get_close_matches(name.lower(), names, n=1)
     return f"; did you mean {names[matches[0]]!r}?" if matches else ""
+
+
+def warn(message: str) -> None:
+    """The warning names the line of the user's code that has led to it."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back is not None and is_private_file(frame.f_code.co_filename):
+        frame, level = frame.f_back, level + 1
+    _warnings.warn(f"lazypatch: {message}", RuntimeWarning, level)
 
 
 def locations(traceback: "TracebackType | None") -> "tuple[str, str]":

@@ -8,7 +8,7 @@ import sys
 from lazypatch import _cpython
 from lazypatch._options import check_options
 from lazypatch._patch import begin_batch, end_batch, undo
-from lazypatch._registry import SHARED_OPTIONS, Record, thread
+from lazypatch._registry import GROUP_OPTIONS, Record, thread
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -73,7 +73,7 @@ class GroupBlock:
             raise TypeError(f"on_failure= takes a callable, not {on_failure!r}")
         self.name, self.on_failure = name, on_failure
         self.members: list[Record] = []
-        self._defaults = check_options("group", SHARED_OPTIONS, options)
+        self._defaults = check_options("group", GROUP_OPTIONS, options)
         self._was_entered = False
         self._entered_in_import: FrameType | None = None
         self._earlier: GroupBlock | None = None  # the block that was this thread's newest before it

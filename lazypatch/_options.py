@@ -14,6 +14,8 @@ _TYPES: "dict[str, tuple[tuple[type, ...], str]]" = {
     "aliases": ((bool, type(None)), "True, False, None or 'name'"),
     "follow": ((bool,), "True or False"),
     "early": ((bool,), "True or False"),
+    "in_place": ((bool,), "True or False"),
+    "key": ((str, type(None)), "a string"),
     "override": ((bool,), "True or False"),
     "order": ((int, float), "a number"),
     "reason": ((str, type(None)), "a string"),
@@ -31,6 +33,8 @@ def check_verb_options(verb: "Verb", options: "dict[str, Any]") -> "dict[str, An
         raise ValueError(f"{verb.name}() needs a text to change, so missing= is 'error' or 'skip'")
     if verb.targets_module and checked.get("missing") == "add":
         raise ValueError(f"{verb.name}() has no attribute to add; missing='dummy' makes a module")
+    if checked.get("in_place") and checked.get("aliases") in (False, "name"):
+        raise ValueError("in_place=True reaches all who hold the function, so leave aliases= out")
     return checked
 
 

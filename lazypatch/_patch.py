@@ -59,6 +59,11 @@ class Patch:
         return self._record.target.text
 
     @property
+    def verb(self) -> str:
+        """The name of the function that has registered the patch, such as "around"."""
+        return self._record.verb.name
+
+    @property
     def state(self) -> "State":
         """One of "pending", "applied", "skipped", "failed" and "undone"."""
         return self._record.state
@@ -84,7 +89,7 @@ class Patch:
         self.undo()
 
     def __repr__(self) -> str:
-        return f"<Patch {self._record.verb.name} {self.target}, {self.state}, from {self.origin}>"
+        return f"<Patch {self.verb} {self.target}, {self.state}, from {self.origin}>"
 
 
 def register(
@@ -96,7 +101,7 @@ def register(
     """
     global has_program_patches
     modules = target.modules  # none for a live object
-    needs_engine = not modules
+    needs_engine = not modules or verb.redirects or verb.matches_many
     if modules and modules[0] == "__main__" and (verb.edits_text or not verb.targets_module):
         record: Record = ProgramRecord()
         has_program_patches, modules = True, ()  # there is no import to wait for
@@ -125,12 +130,14 @@ def register(
         for name, value in options.items():
             setattr(record, "stated_origin" if name == "origin" else name, value)
         makes_dummies = makes_dummies or (record.missing == "dummy" and not verb.edits_text)
-        needs_engine = needs_engine or record.visible_to is not None
+        needs_engine = needs_engine or record.visible_to is not None or record.key is not None
 
     if _enter(record, modules, makes_dummies, needs_engine):
         try:
             from lazypatch import _engine
 
+            if record.key is not None:
+                record.serial = _engine.serial_for(record)
             _engine.admit(record)
         finally:
             being_applied.remove(record)
@@ -190,6 +197,14 @@ def user_behind(frame: "FrameType") -> "tuple[FrameType, str | None]":
     # calls those of its user, so the recipe is the registrar, and the user's copies are patched.
     is_recipe = first.f_globals["__name__"].startswith("lazypatch.recipes.")
     return frame, (first if is_recipe else frame).f_globals.get("__name__")
+
+
+def beside_caller(path: str, caller: "FrameType") -> str:
+    """The path, made absolute. It starts at the user's calling file, if there is one."""
+    file = user_behind(caller)[0].f_globals.get("__file__")
+    if isinstance(file, str) and os.path.isfile(file):
+        path = os.path.join(os.path.dirname(os.path.realpath(file)), path)
+    return os.path.abspath(path)
 
 
 def undo(undone: "Sequence[Record]") -> None:

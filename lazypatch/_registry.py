@@ -24,8 +24,8 @@ if TYPE_CHECKING:
 class Verb:
     """A kind of patch. The engine asks for a trait, and never for the name.
 
-    A verb that neither calls back, makes a dummy nor edits a text stores a value. It needs a class
-    in ``_layers/layer.py``, which says how that value is built.
+    A verb that neither calls back, serves a module nor edits a text stores a value. It needs a
+    class in ``_layers/layer.py``, which says how that value is built.
     """
 
     def __init__(
@@ -35,7 +35,9 @@ class Verb:
         *,
         replaces: bool = False,
         calls_back: bool = False,
+        matches_many: bool = False,
         makes_dummy: bool = False,
+        redirects: bool = False,
         edits_text: bool = False,
         targets_module: bool = False,
     ) -> None:
@@ -45,22 +47,28 @@ class Verb:
         # it can stand where there was no attribute, and two on one target are in conflict.
         self.replaces = replaces
         self.calls_back = calls_back  # its payload is called with the module
-        self.makes_dummy = makes_dummy
+        self.matches_many = matches_many  # its target is a pattern
+        self.makes_dummy, self.redirects = makes_dummy, redirects
+        self.serves_module = makes_dummy or redirects  # it applies when the hook serves that
         self.edits_text = edits_text  # its payload is from _changes, and applies before the body
-        self.targets_module = targets_module or calls_back or makes_dummy  # and not an attribute
+        self.targets_module = targets_module or calls_back or self.serves_module  # no attribute
 
 
-_ANY_VERB = ("requires", "when", "reason", "origin")
-SHARED_OPTIONS = (*_ANY_VERB, "missing", "aliases", "follow", "early", "expect")  # and a group
+_GUARDS = ("requires", "when", "reason", "origin")
+_ONE_PATCH = (*_GUARDS, "key")
+GROUP_OPTIONS = (*_GUARDS, "missing", "aliases", "follow", "early", "in_place", "expect")
+SHARED_OPTIONS = (*GROUP_OPTIONS, "key")  # of each verb that stores a value
 
 REPLACE = Verb("replace", (*SHARED_OPTIONS, "override"), replaces=True)
 WRAP = Verb("wrap", (*SHARED_OPTIONS, "order"))
 AROUND = Verb("around", (*SHARED_OPTIONS, "order"))
-ON_IMPORT = Verb("on_import", (*_ANY_VERB, "missing"), calls_back=True)
-DUMMY = Verb("dummy", (*_ANY_VERB, "visible_to", "version"), makes_dummy=True)
-EDIT = Verb("edit", (*_ANY_VERB, "missing", "expect"), edits_text=True)
+ON_IMPORT = Verb("on_import", (*_ONE_PATCH, "missing"), calls_back=True)
+ON_PATTERN = Verb("on_import", _ONE_PATCH, calls_back=True, matches_many=True)
+DUMMY = Verb("dummy", (*_ONE_PATCH, "visible_to", "version"), makes_dummy=True)
+REDIRECT = Verb("redirect", _ONE_PATCH, redirects=True)
+EDIT = Verb("edit", (*_ONE_PATCH, "missing", "expect"), edits_text=True)
 EDIT_FILE = Verb("edit", EDIT.options, edits_text=True, targets_module=True)
-DIFF = Verb("apply_diff", (*_ANY_VERB, "missing"), edits_text=True, targets_module=True)
+DIFF = Verb("apply_diff", (*_GUARDS, "missing"), edits_text=True, targets_module=True)
 
 
 class Record:
@@ -81,6 +89,8 @@ class Record:
     aliases: "Aliases" = None
     follow = True
     early = False
+    in_place = False
+    key: "str | None" = None
     requires: "str | None" = None
     when: "Callable[[], object] | None" = None
     expect: "tuple[str, ...] | None" = None
@@ -96,7 +106,7 @@ class Record:
     registrar: "str | None"  # the name of the caller's module
     folder: "str | None" = None  # where its patch set lies; a ref's module is sought there too
     patch: "Any"  # its Patch
-    serial: int  # counts up in the order of registration
+    serial: int  # counts up; a patch that takes another's place, by its key, has that one's
 
     # Written by _group.
     group: "GroupState | None" = None  # the innermost group that it has joined
@@ -126,6 +136,9 @@ class Record:
     path_ids: "tuple[int, ...]" = ()  # of the classes and objects between module and attribute
     definition: "Target | None" = None  # where the target is defined, if it is a re-export
 
+    # Written by _apply.patterns.
+    matched: "dict[int, Callable[[], object]] | None" = None  # the modules that have had their turn
+
     # Written by _apply.early.
     early_obstacle: "str | None" = "the module is already loaded"  # None if early=True can work
 
@@ -153,7 +166,18 @@ class Record:
 
     @property
     def is_due(self) -> bool:
-        return self.settled_round != self.round and self.state not in ("failed", "undone")
+        """A pattern always is, since another module may match."""
+        is_open = self.settled_round != self.round or self.verb.matches_many
+        return is_open and self.state not in ("failed", "undone")
+
+    def has_key_of(self, other: "Record") -> bool:
+        return self.key is not None and self.key == other.key
+
+    def takes_place_of(self, other: "Record") -> bool:
+        """Whether the other has this one's key, and spells the same target."""
+        mine, theirs = self.target, other.target
+        is_same_owner = (mine.owner and mine.owner()) is (theirs.owner and theirs.owner())
+        return self.has_key_of(other) and mine.path == theirs.path and is_same_owner
 
     @property
     def is_early(self) -> bool:

@@ -1,4 +1,4 @@
-"""The types in the signatures of the public functions. Only a type checker imports this file."""
+"""The types in the signatures of the public functions. Starting does not import this file."""
 
 from collections.abc import Callable
 from typing import Any, Literal, TypeAlias, TypedDict, TypeVar
@@ -19,15 +19,32 @@ class Guards(TypedDict, total=False):
     origin: str
 
 
-class ModuleOptions(Guards, total=False):
+class PatchOptions(Guards, total=False):
+    key: str | None
+
+
+class DiffOptions(Guards, total=False):
     missing: Missing
 
 
-class EditOptions(ModuleOptions, total=False):
+class ModuleOptions(DiffOptions, PatchOptions, total=False):
+    pass
+
+
+class _Expectation(DiffOptions, total=False):
     expect: str | tuple[str, ...] | list[str] | set[str] | frozenset[str] | None
 
 
-class Options(EditOptions, total=False):
+class EditOptions(_Expectation, PatchOptions, total=False):
+    pass
+
+
+class GroupOptions(_Expectation, total=False):
     aliases: bool | Literal["name"] | None
     follow: bool
     early: bool
+    in_place: bool
+
+
+class Options(GroupOptions, PatchOptions, total=False):
+    pass

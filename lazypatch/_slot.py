@@ -80,7 +80,11 @@ def describe_owner(owner: "Any") -> str:
 
 
 class Slot:
-    """A name on an owner. The owner is held weakly: a patch does not keep it alive."""
+    """A name on an owner. The owner is held weakly: a patch does not keep it alive.
+
+    Its kind is "module", "class" or "instance". ``_layers`` has two more kinds of slot: the "item"
+    of a table, and the "body" of a function.
+    """
 
     __slots__ = ("_member", "key", "kind", "name", "owner")
 
@@ -94,6 +98,11 @@ class Slot:
             member = class_attribute(type(owner), name)
             if type(member) is MEMBER_DESCRIPTOR:
                 self._member = member
+
+    @property
+    def has_copies(self) -> bool:
+        """Whether other names can be copies of it, which follow its patches."""
+        return self.kind in ("module", "class")
 
     def is_same(self, other: "Slot | None") -> bool:
         """The key alone cannot tell: a new owner may have the id of one that has died."""
@@ -111,12 +120,15 @@ class Slot:
         except AttributeError:
             return ABSENT
 
-    def provider(self) -> "type | None":
-        """The class that supplies the attribute when the owner does not hold it."""
+    def bases(self) -> "tuple[type, ...]":
+        """The classes that may supply the attribute when the owner does not hold it."""
         owner = self.owner()
         if self._member is not None or owner is None:
-            return None
-        return provider(mro(owner)[1:] if self.kind == "class" else mro(type(owner)), self.name)
+            return ()
+        return mro(owner)[1:] if self.kind == "class" else mro(type(owner))
+
+    def provider(self) -> "type | None":
+        return provider(self.bases(), self.name)
 
     def inherited(self) -> "Any":
         cls = self.provider()
@@ -137,6 +149,19 @@ class Slot:
             self._member.__delete__(owner)
         else:
             self._member.__set__(owner, value)
+
+    # The lock is held while a slot is read or written. A kind of slot that has to run other code
+    # does that in the next three methods, which are called without the lock.
+
+    def refresh(self) -> None:
+        """Comes before reading."""
+
+    def accept(self, value: object) -> object:
+        """Comes before writing, and gives the value to write. Raises Refusal."""
+        return value
+
+    def flush(self) -> None:
+        """Comes after writing."""
 
     def check_writable(self) -> None:
         """Refuse where writing would fail, or would succeed and change nothing."""

@@ -3,6 +3,7 @@
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
+    from typing import Any
 
 MAX_LENGTH = 1000
 MAX_DEPTH = 50
@@ -24,9 +25,12 @@ class Target:
 
     ``split`` is how many parts name a module. In the dotted spelling only importing can tell, so
     there ``modules`` holds all that may be one. ``path`` is the text with dots alone.
+
+    An item such as ``a.b:TABLE["k"]`` has ``keys``. Its ``parts`` end at the table, and its
+    ``path`` spells each key in one way. The last of a pattern's ``modules`` is ``"a.*"``.
     """
 
-    __slots__ = ("modules", "owner", "path", "split", "text")
+    __slots__ = ("keys", "modules", "owner", "path", "split", "text")
 
     def __init__(
         self,
@@ -40,6 +44,7 @@ class Target:
         self.modules = modules
         self.split = split
         self.owner = owner
+        self.keys: tuple[str | int, ...] = ()
 
     @property
     def is_file(self) -> bool:
@@ -48,12 +53,22 @@ class Target:
 
     @property
     def parts(self) -> "list[str]":
-        return self.path.split(".")
+        return self.path.partition("[")[0].split(".")
+
+    def moved(self, package: str, to: str) -> "Target":
+        """The same target below another name. ``package`` is one of its modules."""
+        below = self.modules[self.modules.index(package) + 1 :]
+        modules = (*_modules_down_to(to), *(to + name.removeprefix(package) for name in below))
+        text = to + self.text.removeprefix(package)
+        target = Target(text, modules, self.split and len(modules))
+        target.path, target.keys = to + self.path.removeprefix(package), self.keys
+        return target
 
 
 class Ref:
     """Stands for an object that is imported only when its patch applies."""
 
+    __module__ = "lazypatch"
     __slots__ = ("_target",)
 
     def __init__(self, target: Target) -> None:
@@ -79,8 +94,38 @@ def parse_path(text: str, what: str) -> Target:
     if not modules or not (
         attributes.isidentifier() or all(map(str.isidentifier, attributes.split(".")))
     ):
-        raise ValueError(f"malformed {what} {text!r}: write 'pkg.mod:name' or 'pkg.mod:Class.name'")
+        if "[" in text[1:] and "*" not in text.partition("[")[0]:
+            return _parse_item(text, what)
+        raise _malformed(what, text, "'pkg.mod:name' or 'pkg.mod:Class.name'")
     return Target(text, modules, len(modules) if colon else None)
+
+
+def _parse_item(text: str, what: str) -> Target:
+    import _ast
+
+    table, _, rest = text.partition("[")
+    keys: list[str | int] = []
+    try:
+        target = parse_path(table, what)
+        tree: Any = compile("_[" + rest, "<target>", "eval", _ast.PyCF_ONLY_AST)
+        node = tree.body
+        while isinstance(node, _ast.Subscript):
+            key: Any = node.slice
+            is_negative = isinstance(getattr(key, "op", None), _ast.USub)
+            keys.insert(0, -key.operand.value if is_negative else key.value)
+            node = node.value
+        is_whole = (
+            isinstance(node, _ast.Name) and tree.body.end_col_offset == len(rest.encode()) + 2
+        )
+        is_sound = is_whole and all(type(key) in (str, int) for key in keys)
+    except (AttributeError, MemoryError, RecursionError, SyntaxError, TypeError, ValueError):
+        is_sound = False
+    if not is_sound:
+        form = """'pkg.mod:name', or 'pkg.mod:TABLE["key"]' with a string or an integer"""
+        raise ValueError(f"malformed {what} {text!r}: write {form}")
+    target.text, target.keys = text, tuple(keys)
+    target.path += "".join(f"[{key!r}]" for key in keys)
+    return target
 
 
 def parse_module(name: object) -> Target:
@@ -89,17 +134,34 @@ def parse_module(name: object) -> Target:
     _check_size(name, "module name")
     modules = _modules_down_to(name)
     if not modules:
-        raise ValueError(f"malformed module name {name!r}: write 'pkg.mod'")
+        raise _malformed("module name", name, "'pkg.mod'")
     return Target(name, modules, len(modules))
+
+
+def parse_pattern(text: str) -> Target:
+    _check_size(text, "pattern")
+    parts = text.split(".")
+    package = _modules_down_to(text.partition(".*")[0])
+    if not package or not all(part in ("*", "**") or _modules_down_to(part) for part in parts):
+        raise ValueError(
+            f"malformed pattern {text!r}: start with a package's name, and write * for one whole "
+            "part or ** for several, as in 'pkg.*.models' or 'pkg.**'"
+        )
+    return Target(text, (*package, package[-1] + ".*"), None)
 
 
 def parse_file(text: str) -> Target:
     _check_size(text, "target")
     if not _modules_down_to(text[:-1]):
-        raise ValueError(f"malformed target {text!r}: write 'pkg.mod:name', or 'pkg.mod:' for all")
+        raise _malformed("target", text, "'pkg.mod:name', or 'pkg.mod:' for a whole file")
     target = parse_module(text[:-1])
     target.text = text
     return target
+
+
+def _malformed(what: str, text: str, form: str) -> ValueError:
+    hint = "; * works only in on_import(), whose callback can patch each module that matches"
+    return ValueError(f"malformed {what} {text!r}: write {form}" + hint * ("*" in text))
 
 
 def _check_size(text: str, what: str) -> None:

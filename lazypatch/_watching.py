@@ -20,6 +20,7 @@ from lazypatch._registry import (
     roots,
     watchers,
 )
+from lazypatch._target import Target
 
 
 class _ThreadState(_thread._local):
@@ -34,6 +35,8 @@ executing: "dict[str, bool]" = {}
 # Submodules that a ref's failed import has left without their package, by package and then by
 # name. _lookup.refs notes them, and _apply.packages binds them when the package is imported again.
 orphans: "dict[str, dict[str, object]]" = {}
+# The redirects that are not undone, by module and oldest first. Written by _dummy.redirects.
+redirects: "dict[str, tuple[Record, ...]]" = {}
 _extra_watches: "dict[str, int]" = {}  # how many watch() has added under each top-level name
 
 
@@ -75,6 +78,22 @@ def unwatch_all(record: Record) -> None:
         rivals = tuple(other for other in replacements.pop(path, ()) if other is not record)
         if rivals:
             replacements[path] = rivals
+
+
+def followed(target: Target) -> Target:
+    """The target under its real name, if a redirect has made another name of one of its modules."""
+    for name in reversed(target.modules) if redirects else ():
+        for record in redirects.get(name, ()):
+            if record.state == "applied" and not record.payload.endswith(".py"):
+                return followed(target.moved(name, record.payload))
+            if record.state in ("pending", "applied"):  # this one decides, and not one above it
+                return target
+    return target
+
+
+def watch_followed(record: Record) -> None:
+    for name in followed(record.target).modules if redirects else ():
+        watch(record, name)
 
 
 def is_watched(name: str) -> bool:

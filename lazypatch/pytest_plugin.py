@@ -47,6 +47,7 @@ class Patcher:
         self.edit = self._with_cleanup(lazypatch.edit)
         self.apply_diff = self._with_cleanup(lazypatch.apply_diff)
         self.on_import = self._with_cleanup(lazypatch.on_import)
+        self.redirect = self._with_cleanup(lazypatch.redirect)
         self.dummy = self._with_cleanup(lazypatch.dummy)
 
     @contextmanager

@@ -63,3 +63,7 @@ def fingerprint(project, source, name="f"):
     project.write({"m.py": source})
     sys.modules.pop("m", None)
     return lazypatch.fingerprint(f"m:{name}")
+
+
+def kinds():
+    return [finding.kind for finding in lazypatch.verify().findings]

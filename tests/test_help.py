@@ -10,8 +10,9 @@ import pytest
 import lazypatch
 
 pytestmark = pytest.mark.parametrize(
-    "name", ["replace", "wrap", "around", "edit", "apply_diff", "on_import", "dummy"]
+    "name", ["replace", "wrap", "around", "edit", "apply_diff", "on_import", "dummy", "redirect"]
 )
+ARGUMENTS = {"edit": ["old", "new"], "redirect": ["to"]}
 DIFF = "--- a/colorsys.py\n+++ b/colorsys.py\n@@ -1 +1 @@\n-ONE_THIRD = 1.0/3.0\n+ONE_THIRD = 0.3\n"
 
 
@@ -21,7 +22,7 @@ def paragraphs(name):
 
 def test_lists_exactly_the_options_that_the_verb_takes(name):
     with pytest.raises(TypeError, match="has no option 'colour'") as refusal:
-        getattr(lazypatch, name)("a.b", *["old", "new"] * (name == "edit"), colour="red")
+        getattr(lazypatch, name)("a.b", *ARGUMENTS.get(name, ()), colour="red")
     taken = str(refusal.value).split("it takes ")[1].split(", ")
     (options,) = [text for text in paragraphs(name) if text.startswith("Options:")]
     assert sorted(re.findall(r"^    (\w+)", options, re.MULTILINE)) == sorted(taken)

@@ -7,5 +7,6 @@ starts a ``run``, which takes the due patches through their ``guards`` and ``req
 alone changes a patch's state, and is the place to start reading.
 
 ``edits`` gives edits and diffs their turn before a module runs, and ``late_edits`` after that.
-``new_modules`` has the modules that a diff adds or deletes.
+``new_modules`` has the modules that a diff adds or deletes. ``patterns`` knows what a pattern
+matches, and ``by_path`` shows it the modules that pass no finder.
 """

@@ -10,6 +10,7 @@ from lazypatch._cpython import namespace
 from lazypatch._registry import Record
 from lazypatch._slot import ABSENT
 from lazypatch._source import instrument
+from lazypatch._watching import followed
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -34,7 +35,8 @@ class EarlyPatches:
         self.by_name: dict[str, list[Record]] = {}  # by the top-level name that each waits for
         for record in filter(self._ends_here, records):
             record.early_obstacle = None
-            self.by_name.setdefault(record.target.parts[name.count(".") + 1], []).append(record)
+            first = followed(record.target).parts[name.count(".") + 1]
+            self.by_name.setdefault(first, []).append(record)
 
     def compile(self, text: bytes, file: str) -> "CodeType | None":
         """The module's code, with the calls to ``on_bound`` in it."""
@@ -81,7 +83,7 @@ class EarlyPatches:
 
     def _ends_here(self, record: Record) -> bool:
         """Whether this is the last module on the patch's path, and not a package above that."""
-        modules = record.target.modules
+        modules = followed(record.target).modules
         if self._name not in modules or self._name == modules[-1]:
             return self._name in modules
         # In the dotted spelling, the next part is an attribute if there is no such submodule.

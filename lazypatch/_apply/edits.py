@@ -16,7 +16,7 @@ from lazypatch._cpython import namespace
 from lazypatch._errors import Refusal
 from lazypatch._registry import Record
 from lazypatch._source import cache, loading, matching, reading, showing
-from lazypatch._source.revision import OBSOLETE, Misfit, Revision, path_in
+from lazypatch._source.revision import OBSOLETE, Misfit, Revision, path_in, target_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -135,7 +135,7 @@ def records_for(name: str) -> "list[Record]":
 
 
 def is_for(record: Record, name: str) -> bool:
-    modules = record.target.modules
+    modules = target_of(record).modules
     if name == modules[-1] or record.target.split is not None or name not in modules:
         return name == modules[-1]
     # In the dotted spelling, the next part is an attribute if there is no such submodule.

@@ -12,7 +12,7 @@ back at its end, and an ``Execution`` with an empty body takes place at that mom
 import sys
 
 from lazypatch import _cpython, _registry, _watching
-from lazypatch._apply import lifecycle, loader, packages
+from lazypatch._apply import lifecycle, loader, packages, patterns
 from lazypatch._apply.run import Run, retry_in_this_run
 from lazypatch._apply.wording import repeated_failure
 from lazypatch._cpython import namespace
@@ -97,9 +97,10 @@ class Execution:
         records = _watching.watching(self.name)
         for record in records:
             if record.state == "failed":
-                own = record.target.modules[-1] if record.verb.edits_text else record.found_in
-                if self.name in (own, record.failed_in):
+                if self.name == record.failed_in or self._is_target_of(record):
                     raise repeated_failure(record)
+            elif record.verb.matches_many:
+                patterns.forget(record, self.module)
         stacks = [stack for record in records if self._renews(record) for stack in record.stacks]
         Change().retire(stacks, self.name if self._is_in_sys_modules else None)
         packages.adopt_orphans(self.name, self.module)
@@ -204,12 +205,19 @@ class Execution:
         )
         return self._early
 
+    def _is_target_of(self, record: Record) -> bool:
+        if record.verb.matches_many:
+            return patterns.matches(record, self.name)
+        if record.verb.edits_text:
+            return self.name == _watching.followed(record.target).modules[-1]
+        return self.name == record.found_in
+
     def _renews(self, record: Record) -> bool:
         """Whether this execution gives the patch a new target, and so starts a new round for it.
 
         The round of an edit has begun before the body.
         """
-        if record.verb.edits_text:
+        if record.verb.edits_text or record.verb.redirects:
             return False
         return record.found_in == self.name or self._redefines(record)
 
@@ -223,6 +231,8 @@ class Execution:
         """A lazy name's patch watches a whole package, for the one module that holds the name."""
         if record in _registry.watchers.get(self.name, ()):
             return True
+        if record.verb.matches_many:
+            return patterns.matches(record, self.name)
         return record.lazy_name is not None and lazy.holds(self.module, record.lazy_name)
 
     def _new_run(self, module: object, redefined: "Collection[Record]" = ()) -> Run:

@@ -1,13 +1,13 @@
 """Edits and diffs of a module that has run, and their undo. Only function bodies can follow."""
 
-import _warnings
 import sys
 
+from lazypatch import _watching
 from lazypatch._apply import edits
 from lazypatch._apply.edits import Edited, Running
 from lazypatch._apply.outcome import Outcome
 from lazypatch._changes import FileChange
-from lazypatch._cpython import FunctionType, is_module, is_private_file, namespace, rename_file
+from lazypatch._cpython import FunctionType, is_module, namespace, rename_file
 from lazypatch._errors import Refusal
 from lazypatch._layers.descriptors import function_inside
 from lazypatch._layers.ownership import declared_module, under_patches
@@ -52,7 +52,7 @@ def elsewhere(record: Record, walk: Walk) -> Refusal:
         return Refusal(f"that is the module {name}; to edit its whole text, write '{name}:'")
     if is_class(value) or type(value) is FunctionType:
         home = f"{declared_module(value)}:{value.__qualname__.replace('.<locals>', '')}"
-        if home.replace(":", ".") != record.target.path:
+        if home.replace(":", ".") != _watching.followed(record.target).path:
             return Refusal(f"it is defined elsewhere; write {home!r}")
     return Refusal(
         f"no statement in {walk.module_name} defines it; name the module or class that does, "
@@ -87,6 +87,7 @@ def _put_in(record: Record, name: str, module: object) -> bool:
     if not due:
         return True
     kept = [each for each in before.records if edits.is_alive(each)] if before else []
+    kept = [each for each in kept if not record.takes_place_of(each)]
     records = sorted({*kept, *due}, key=lambda each: each.serial)
     loader = namespace(namespace(module).get("__spec__")).get("loader")
     edited = Edited(name, _same_as(before) if before else edits.reader(name, loader), records)
@@ -114,7 +115,7 @@ def _swap_back(module: object, state: Running, outcome: Outcome) -> None:
     swap, obstacle = _plan(module, state, before.text, edited)
     _commit(module, state, edited, swap)
     if obstacle is not None:
-        outcome.warnings.append(
+        outcome.change.warnings.append(
             f"{before.name} keeps a part of an undone edit until it runs again, because {obstacle}"
         )
 
@@ -155,11 +156,3 @@ def _upstream(edited: Edited) -> "CodeType":
     code: CodeType = reading.compile_quietly(edited.revision.upstream or b"")
     rename_file(code, edited.file)
     return code
-
-
-def warn(message: str) -> None:
-    """The warning names the line of the user's code that has led to the undo."""
-    frame, level = sys._getframe(), 1
-    while frame.f_back is not None and is_private_file(frame.f_code.co_filename):
-        frame, level = frame.f_back, level + 1
-    _warnings.warn(f"lazypatch: {message}", RuntimeWarning, level)

@@ -1,7 +1,7 @@
 """What follows when a patch fails or is undone: its layers, its group, and who hears of it."""
 
 from lazypatch._apply import lifecycle, packages, wording
-from lazypatch._errors import PatchError, without_machinery
+from lazypatch._errors import PatchError, warn, without_machinery
 from lazypatch._layers.change import Change, depth
 from lazypatch._layers.layer import switch_off
 from lazypatch._layers.stack import Stack
@@ -25,7 +25,6 @@ class Outcome:
     def __init__(self, importing: "str | None", batch: "dict[Stack, None] | None") -> None:
         self.change = Change(batch)
         self.failed: list[Record] = []
-        self.warnings: list[str] = []  # about edits whose undo was not whole
         self._importing = importing
         self._errors: list[PatchError] = []  # those that no group has a callback for
         self._notices: list[tuple[GroupState, PatchError]] = []  # for the groups that have one
@@ -78,6 +77,8 @@ class Outcome:
             raise failures[0]
         if self._errors:
             raise self._errors[0]
+        while self.change.warnings:
+            warn(self.change.warnings.pop(0))
 
     def _take_off(self, records: "Collection[Record]") -> None:
         """Remove these patches' layers, with one rebuild for each stack."""

@@ -4,19 +4,23 @@ import _thread
 import sys
 
 from lazypatch import _cpython, _watching
-from lazypatch._apply import guards, lifecycle, placing
+from lazypatch._apply import guards, lifecycle, patterns, placing
 from lazypatch._apply.outcome import Outcome
 from lazypatch._errors import NotYet, Refusal, describe
-from lazypatch._layers.stack import Stack
+from lazypatch._layers.stack import Stack, outranked
 from lazypatch._lookup import lazy, refs, traps
 from lazypatch._lookup.walk import Walk
 from lazypatch._registry import Record, being_applied, lock
+from lazypatch._slot import ABSENT
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Collection, Iterable
+    from typing import Any
 
     from lazypatch._registry import State
+
+ALREADY_LOADED = "the module is already loaded; register the redirect before its import"
 
 
 class _ThreadState(_thread._local):
@@ -77,10 +81,6 @@ class Run(Outcome):
         finally:
             self._follow_up()
         self._report()
-        while self.warnings:
-            from lazypatch._apply import late_edits
-
-            late_edits.warn(self.warnings.pop(0))
 
     def roll_back(self) -> None:
         """Take back what this run has applied, because nobody is going to get the module."""
@@ -171,13 +171,16 @@ class Run(Outcome):
     def _apply(self, record: Record, is_last_chance: bool) -> bool:
         """False if the target is missing and may yet turn up."""
         in_round = record.round
+        if record.verb.matches_many:
+            self._call_back_matches(record)
+            return True
         walk = self._locate(record)
         if walk is None or not record.is_due:
             return True
         self._before.setdefault(record, (record.state, record.stacks))
-        if record.verb.makes_dummy:  # it applies when a dummy is served, which _dummy sees to
-            if walk.status == "found" and record.state == "pending":
-                lifecycle.settle(record, in_round, skipped_because="the module is there")
+        if record.verb.serves_module:  # it applies when its module is served; _dummy sees to that
+            if record.state == "pending":
+                _settle_unserved(record, walk, in_round)
             return True
         if walk.status != "found" and record.missing != "add" and self._is_half_run(record, walk):
             return True
@@ -188,9 +191,9 @@ class Run(Outcome):
                 return True
         if record.guards_passed_round != in_round:
             if objection := guards.objection(record):
-                for stack in record.stacks:  # a reload may have left the patched value in place
-                    if stack.slot.owner() is walk.owner and stack.is_in_force:
-                        self.change.remove(stack, [record])
+                # A reload may have left the patched value where it was.
+                for stack in placing.stacks_at(walk, record):
+                    self.change.remove(stack, [record])
                 lifecycle.settle(record, in_round, skipped_because=objection)
                 return True
             lifecycle.pass_guards(record, in_round)
@@ -247,13 +250,19 @@ class Run(Outcome):
         return _cpython.is_run_by_hand(walk.module)
 
     def _walk(self, record: Record, unpatched: bool = False) -> Walk:
-        return Walk(
+        walk = Walk(
             record.target,
             ends_at_module=record.verb.targets_module,
             finished=self._finished,
             lazy_use=self._lazy_use,
             as_of=0 if unpatched else None if record.follow else record.serial,
         )
+        if record.in_place and not unpatched and walk.status == "found":
+            # A subclass has replaced the target's class, and runs the function that it inherits.
+            if walk.slot.read() is ABSENT and (provider := walk.slot.provider()) is not None:
+                upstream = self._walk(record, unpatched=True)
+                return upstream if upstream.owner is provider else walk
+        return walk
 
     def _resolve(self, record: Record) -> object:
         if refs.needs_import(record):  # what the ref's module imports must be patched by now
@@ -267,6 +276,24 @@ class Run(Outcome):
         if lifecycle.claim_callback(record, in_round):
             callback(walk.owner)
             lifecycle.settle(record, in_round)
+
+    def _call_back_matches(self, record: Record) -> None:
+        """A new pattern, and one whose ref had to wait, catch up on the modules that are loaded."""
+        due = dict(self._finished or {})
+        if self._importing is None or record.ref_waits_for is not None:
+            for name in patterns.in_sys_modules(record):
+                self._watch_module(name)
+            due |= patterns.unseen(record)
+        for name, module in due.items():
+            if not (record.is_due and patterns.matches(record, name)):
+                continue
+            objection = guards.objection(record)
+            callback: Any = None if objection else self._resolve(record)
+            self.change.find_copies(self._just_imported)
+            if patterns.claim(record, module) and not objection:
+                callback(module)
+            if not objection or record.state != "applied":
+                lifecycle.settle(record, record.round, objection)
 
     def _add_layer(self, record: Record, walk: Walk, in_round: int) -> None:
         try:
@@ -291,6 +318,8 @@ class Run(Outcome):
             traps.hold_back(walk.owner, walk.name, walk.served)  # nobody is to get it unpatched
             raise
         lifecycle.settle(record, in_round)
+        if record.key is not None:  # the earlier patch may have spelt the target in another way
+            self.undo([other for stack in record.stacks for other in outranked(stack.layers)])
 
     def _has_moved(self, record: Record, walk: Walk) -> bool:
         again = self._walk(record)
@@ -305,7 +334,7 @@ class Run(Outcome):
                 if walk.status not in ("waiting", "lazy") and walk.path_ids != record.path_ids:
                     moved.append(record)
         for record in moved:
-            for stack in record.stacks[-1:]:
+            for stack in placing.latest_stacks(record):
                 self.change.remove(stack, [record])
             lifecycle.start_round(record, asks_guards=False)
         self._advance_together(moved)
@@ -316,6 +345,19 @@ def retry_in_this_run(record: Record) -> bool:
     if _thread_state.to_retry is not None:
         _thread_state.to_retry.append(record)
     return _thread_state.to_retry is not None
+
+
+def _settle_unserved(record: Record, walk: Walk, in_round: int) -> None:
+    """The module of a dummy or a redirect has not been served, and the walk shows if it can be."""
+    if record.verb.makes_dummy:
+        if walk.status == "found":
+            lifecycle.settle(record, in_round, skipped_because="the module is there")
+    elif objection := guards.objection(record):
+        lifecycle.settle(record, in_round, skipped_because=objection)
+    elif walk.status == "found":
+        raise Refusal(ALREADY_LOADED)
+    else:
+        raise Refusal(f"{walk.module_name} is no package, so nothing below it can be imported")
 
 
 class _TargetChanged(Exception):
@@ -331,7 +373,7 @@ def _precedence(record: Record) -> "tuple[object, ...]":
     """
     if record.verb.edits_text:
         return -1, record.serial
-    depth = record.target.path.count(".")
+    depth = len(record.target.parts) + len(record.target.keys)
     return refs.needs_import(record), depth, not record.verb.replaces, record.order, record.serial
 
 

@@ -4,9 +4,10 @@ import os
 import sys
 
 from lazypatch import _registry
-from lazypatch._apply import events, guards, lifecycle, outcome
+from lazypatch._apply import events, guards, lifecycle, outcome, patterns
 from lazypatch._cli import config
 from lazypatch._cli.options import Command, UsageError
+from lazypatch._cpython import namespace
 from lazypatch._errors import PatchError, Refusal, describe, suggest
 from lazypatch._lookup.walk import ImportingWalk
 from lazypatch._registry import Record
@@ -29,6 +30,9 @@ def main(command: Command) -> int:
         raise UsageError("LAZYPATCH_DISABLE is set, so there is nothing to check")
     if not (plan.sets or errors or sets.loaded):
         raise UsageError("no patch set to check: give -p, set LAZYPATCH, or add [tool.lazypatch]")
+    lock_file = command.against and os.path.abspath(command.against)  # a target may change folders
+    if lock_file and not os.path.exists(lock_file):
+        raise UsageError(f"cannot compare with {lock_file}: there is no such file")
     # Whatever the targets print, now or at exit, goes to stderr.
     sys.stdout.flush()
     with open(os.dup(1), "w", encoding=sys.stdout.encoding, errors="backslashreplace") as output:
@@ -36,7 +40,7 @@ def main(command: Command) -> int:
         del sys.argv[1:]  # a target may parse them
         errors += _load(plan)
         _import_targets()
-        document = _review()
+        document = _review(lock_file)
         if errors:
             document.update(ok=False, errors=errors)
         text = findings.to_json(document)
@@ -49,19 +53,33 @@ def main(command: Command) -> int:
     return 0 if document["ok"] and is_written else 1
 
 
-def _review() -> "dict[str, Any]":
-    from lazypatch._report import review  # only now: what it imports may be an early patch's target
+def _review(lock_file: str) -> "dict[str, Any]":
+    # Only now: what these two import may be the target of an early patch or an edit.
+    from lazypatch._report import drift, review
 
+    try:
+        lock = drift.Lock(lock_file) if lock_file else None
+    except Refusal as refusal:
+        raise UsageError(f"cannot compare with {lock_file}: {refusal}") from None
     for record in list(_registry.records):
         if problem := review.wrapper_problem(record):
             events.fail_now(record, Refusal(problem))
     report = checks.verify([("added", review.added), ("signature", review.signature)])
-    records, found = list(_registry.records), list(report.findings)
-    for record in records:
+    found = list(report.findings)
+    added = {finding.patch for finding in found if finding.kind == "added"}
+    facts = {record: drift.facts(record) for record in list(_registry.records)}
+    for record, now in facts.items():
         if detail := review.obsolete(record):
             found.append(findings.Finding("obsolete", record.patch, detail))
-    document = findings.Report(found, (record.patch for record in records)).to_dict()
-    if skipped := review.skipped_files(records):
+        if lock and (detail := lock.drift(record, now, record.patch in added)):
+            found.append(findings.Finding("drifted", record.patch, detail))
+        if lock and any(now.values()) and not lock.has(record):
+            sys.stderr.write(f"lazypatch: the lock file has nothing on {record.target.text}\n")
+    report = findings.Report(found, (record.patch for record in facts))
+    for record, now in facts.items():
+        report._patches[record.patch].update(now)
+    document = report.to_dict()
+    if skipped := review.skipped_files(list(facts)):
         document["skipped_files"] = skipped
     return document
 
@@ -88,7 +106,9 @@ def _import_targets() -> None:
     while waiting := [record for record in list(_registry.records) if record not in tried]:
         for record in waiting:
             tried.add(record)
-            if record.state == "pending" and not record.verb.makes_dummy:
+            if record.verb.matches_many:
+                _import_matches(record, record.target.modules[-2])
+            elif record.state == "pending" and not record.verb.makes_dummy:
                 if shows_progress:
                     line = f"[{len(tried)}/{len(_registry.records)}] {record.target.text}"
                     print(f"\r\x1b[K{line[:79]}", end="", file=sys.stderr, flush=True)
@@ -137,6 +157,25 @@ def _import_target(record: Record, broken: dict[str, BaseException]) -> None:
         lifecycle.settle(record, record.round, skipped_because=objection or problem)
     else:
         events.fail_now(record, Refusal(problem))
+
+
+def _import_matches(record: Record, name: str) -> None:
+    """Import what the pattern matches, from this module down.
+
+    A pattern does not say that any one module exists or works here, so those that fail are left.
+    """
+    from pkgutil import iter_modules
+
+    try:
+        __import__(name)
+    except (Exception, SystemExit):
+        return
+    for found in list(iter_modules(namespace(sys.modules.get(name)).get("__path__") or [])):
+        child = f"{name}.{found.name}"
+        is_on_the_way = found.ispkg and patterns.may_match_below(record, child)
+        is_wanted = is_on_the_way or patterns.matches(record, child)
+        if record.is_due and is_wanted and found.name != "__main__":
+            _import_matches(record, child)
 
 
 def _absence(name: str) -> str:

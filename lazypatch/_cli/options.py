@@ -5,7 +5,7 @@ import os
 HELP = """\
 usage: lazypatch [options] (script | -m module | -c code | -) [args]
        lazypatch exec [options] command [args]
-       lazypatch check [options] [--json]
+       lazypatch check [options] [--json] [--against FILE]
        lazypatch edit MODULE... -o FILE
        lazypatch site (enable SET... | disable | status)
 
@@ -24,6 +24,7 @@ options:
   --strict           exit 1 at the end if any process has a patch not in force
   --report FILE      write the report as JSON at the end; {pid} is filled in
   --json             check: print the report as JSON
+  --against FILE     check: tell what upstream has changed since that JSON
   -v                 print each patch as it applies
   --version          print the version
   -h, --help         print this text
@@ -36,6 +37,7 @@ _WITH_VALUE = {
     "--patches": "patches",
     "--missing": "missing",
     "--report": "report",
+    "--against": "against",
     "-o": "output",
     "--output": "output",
 }
@@ -51,7 +53,7 @@ class UsageError(Exception):
 class Command:
     name = "run"
     missing: "str | None" = None
-    report = output = ""
+    report = output = against = ""
     strict = verbose = json = False
 
     def __init__(self) -> None:
@@ -119,8 +121,8 @@ def _check(command: Command) -> None:
     name, operands = command.name, command.operands
     if command.missing not in (None, "error", "skip", "dummy"):
         raise UsageError(f"--missing takes error, skip or dummy, not {command.missing!r}")
-    if command.json and name != "check":
-        raise UsageError("--json belongs to 'lazypatch check'")
+    if (command.json or command.against) and name != "check":
+        raise UsageError(f"--{'json' if command.json else 'against'} belongs to 'lazypatch check'")
     if name == "run" and operands in ([], ["--"]):
         raise UsageError(
             "nothing to run: give a script, -m module, -c code, or - for standard input"

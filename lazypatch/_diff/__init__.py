@@ -27,10 +27,7 @@ MAX_BYTES = 16 << 20
 
 def register(path: str, layout: Layout, options: "dict[str, Any]", caller: "FrameType") -> Group:
     """``path`` is a diff, or a folder of them."""
-    calling_file = _patch.user_behind(caller)[0].f_globals.get("__file__")
-    if isinstance(calling_file, str) and os.path.isfile(calling_file):
-        path = os.path.join(os.path.dirname(os.path.realpath(calling_file)), path)
-    path = os.path.abspath(path)
+    path = _patch.beside_caller(path, caller)
     files = [path]
     if os.path.isdir(path):
         files = [os.path.join(path, name) for name in diffs_in(path)]

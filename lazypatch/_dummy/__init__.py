@@ -1,4 +1,4 @@
-"""Stand-ins for modules that are absent.
+"""Modules that the hook serves itself: stand-ins for absent ones, and ``redirects``.
 
 ``module`` is the dummy itself, and each name in it is a ``placeholder``. A dummy for the whole
 process is served by the import hook, through ``shared`` and ``metadata``. One with ``visible_to``

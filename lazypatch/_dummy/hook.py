@@ -9,9 +9,8 @@ import sys
 
 from lazypatch import _cpython
 from lazypatch._apply import lifecycle
-from lazypatch._layers.change import Change
-from lazypatch._layers.layer import new_layer
-from lazypatch._registry import WRAP, Record, lock
+from lazypatch._layers.own_patch import OwnPatch
+from lazypatch._registry import Record, lock
 from lazypatch._slot import Slot
 
 TYPE_CHECKING = False
@@ -19,16 +18,6 @@ if TYPE_CHECKING:
     from typing import Any
 
 
-class _ImportPatch(Record):
-    """The wrapper is a layer like any other, so that it gets on with the user's own patches there.
-
-    It is not registered, and lies outside all of theirs.
-    """
-
-    verb, payload, registrar, serial, order = WRAP, None, None, 0, float("inf")
-
-
-_patch = _ImportPatch()
 _scoped: "dict[Record, dict[str, Any]]" = {}  # each scoped dummy, with its modules by name
 # The packages above them. `from package import dummy` fails only after __import__ has returned, so
 # for these we also look at an import that has succeeded.
@@ -54,23 +43,7 @@ def _remove(record: Record) -> None:
 
 
 def _update() -> None:
-    """Have the wrapper in while there are scoped dummies, whatever other threads add and remove.
-
-    If another tool has wrapped our wrapper, that has to stay. Ours then passes all calls on.
-    """
-    change, slot = Change(), Slot(builtins, "__import__")
-    try:
-        while True:
-            is_wanted = bool(_scoped)
-            for stack in _patch.stacks:
-                if not is_wanted or slot.read() is stack.original:  # someone has taken it out
-                    change.remove(stack, [_patch])
-            if is_wanted and not _patch.stacks:
-                change.add(new_layer(_patch, _wrap, "own name"), change.stack_for(slot))
-            if is_wanted == bool(_scoped) == bool(_patch.stacks):
-                return
-    finally:
-        change.find_copies()
+    _patch.keep(Slot(builtins, "__import__"), lambda: _scoped)
 
 
 def _wrap(real: "Any") -> "Any":
@@ -94,6 +67,9 @@ def _wrap(real: "Any") -> "Any":
             raise
 
     return __import__
+
+
+_patch = OwnPatch(_wrap)
 
 
 def _serve(name: str, names: "Any", fromlist: "Any", level: int, absent: "str | None") -> object:

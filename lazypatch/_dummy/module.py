@@ -60,14 +60,14 @@ def new_spec(name: str, loader: object) -> ModuleSpec:
 
 
 def is_wanted(record: Record) -> bool:
-    """The patch's module has turned out to be absent. Ask its guards whether to make the dummy."""
+    """The patch has a dummy or a redirect to serve. Ask its guards whether it is to."""
     if record.state == "failed":
-        if record not in _registry.dummy_makers:  # its group has dealt with the failure
-            return False
+        if record not in _registry.watchers.get(record.target.modules[0], ()):
+            return False  # its group has dealt with the failure
         raise repeated_failure(record)
     if record.guards_passed_round == record.round or record.state == "applied":
         return record.state != "undone"
-    if not (record.is_due or record.verb.makes_dummy):  # a skipped dummy() is asked again
+    if not (record.is_due or record.verb.serves_module):  # if skipped, that is asked again
         return False
     try:
         objection = guards.objection(record)

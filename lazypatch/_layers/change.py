@@ -15,6 +15,7 @@ A change never relies on another thread to finish its work. It goes through all 
 itself, and the stack stays listed until every change on it is over, even if it has no layers.
 """
 
+from lazypatch._errors import describe
 from lazypatch._layers import copies, pruning, search, versions
 from lazypatch._layers.layer import Layer
 from lazypatch._layers.stack import (
@@ -31,7 +32,7 @@ from lazypatch._slot import ABSENT, Slot
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Collection
+    from collections.abc import Callable, Collection
 
 
 class Change:
@@ -45,6 +46,7 @@ class Change:
         self._unsearched = {} if unsearched is None else unsearched  # in use since the last search
         self.broken_layers: list[LayerFailure] = []  # they raised on a new value, and are off
         self.replaced_values: list[object] = []  # the path of another patch may run through one
+        self.warnings: list[str] = []  # about an undo that was not whole
 
     def stack_for(self, slot: Slot, served: object = ABSENT) -> Stack:
         """The stack that is in force on the slot. If there is none, it is made, with its source.
@@ -59,7 +61,7 @@ class Change:
                     return self.use(stack)
                 stack = Stack(slot, served)
             value = stack.base if slot.kind == "module" else stack.original
-            source = None if slot.kind == "instance" else copies.source_of(slot, value)
+            source = copies.source_of(slot, value) if slot.has_copies else None
             with lock:
                 rival = stack_at(slot)
                 is_overtaken = rival is not None and (rival.layers or rival.base is stack.base)
@@ -103,9 +105,11 @@ class Change:
                     return False
                 if stack.revision == revision:
                     self._commit(stack, layers, value, prepared)
-                    stack.seeks_copies |= layer.reaches_copies or layer.reaches_namesakes
+                    is_for_copies = layer.reaches_copies or layer.reaches_namesakes
+                    stack.seeks_copies |= is_for_copies and not record.in_place
                     _join(record, stack)
                     break
+        stack.slot.flush()
         self.pass_on(stack)
         return True
 
@@ -115,6 +119,7 @@ class Change:
         Taking a patch off must not fail. So a wrapper that raises on the new value comes off too.
         """
         dropped = set(records)
+        self._attempt(stack.slot.refresh, stack)
         while True:
             with lock:
                 revision, before = stack.revision, stack.layers
@@ -136,6 +141,7 @@ class Change:
                 for layer in set(before) - set(layers):
                     _leave(layer.record, stack)
                 break
+        self._attempt(stack.slot.flush, stack)
         self.pass_on(stack)
 
     def pass_on(self, stack: Stack) -> None:
@@ -150,6 +156,10 @@ class Change:
         for heir in list(inheriting.get(stack.slot.key, ())):
             if heir.layers and _is_alive(heir) and heir.is_outdated:
                 self.remove(heir, ())
+        for layer in stack.layers if stack.slot.kind == "body" else ():
+            for named in layer.record.stacks:  # see Stack._recipe
+                if named.slot.kind != "body":
+                    self.remove(named, ())
 
     def find_copies(self, just_imported: "str | None" = None) -> None:
         """Find the copies of all that has changed, and bring them up to date.
@@ -162,7 +172,7 @@ class Change:
                 stacks = {stack: stack.revision for stack in self._unsearched}
                 self._unsearched.clear()
             try:
-                shared = [each for each in stacks if each.slot.kind != "instance"]
+                shared = [each for each in stacks if each.slot.has_copies]
                 self._search(shared, just_imported)
                 with lock:
                     for stack, revision in stacks.items():
@@ -205,6 +215,13 @@ class Change:
         with lock:
             for stack in [stack for listed in versions.by_value.values() for stack in listed]:
                 self.use(stack)
+
+    def _attempt(self, step: "Callable[[], None]", stack: Stack) -> None:
+        """A table that has been locked since it was patched must not stop the rest of an undo."""
+        try:
+            step()
+        except Exception as error:
+            self.warnings.append(f"the item {stack.slot.name} is not restored: {describe(error)}")
 
     def _search(self, stacks: "list[Stack]", just_imported: "str | None") -> None:
         if not any(each.versions or each.seeks_copies or each.copies for each in stacks):

@@ -6,7 +6,7 @@ place would lose ``cls``. So a patch works on the function inside, and its resul
 
 import sys
 
-from lazypatch._cpython import FunctionType, MethodType, namespace
+from lazypatch._cpython import FunctionType, MethodType, is_module, namespace
 from lazypatch._layers.around import C_METHOD_TYPES
 from lazypatch._layers.instances import as_method
 from lazypatch._slot import ABSENT, Slot, class_attribute
@@ -32,7 +32,7 @@ def open_up(raw: "Any", slot: Slot) -> "tuple[Any, Callable[[Any], object], bool
         if raw.__self__ is owner or raw.__self__ is type(owner):
             return raw.__func__, lambda new: as_method(new, slot, raw), True
     if slot.kind != "class":
-        return raw, _unchanged, False
+        return raw, _unchanged, getattr(slot, "takes_self", False)  # a body's may be a method
     if raw is ABSENT and slot.name in ("__class_getitem__", "__init_subclass__"):
         return raw, classmethod, True  # as a class body would
     if issubclass(kind, (staticmethod, classmethod)):
@@ -55,6 +55,21 @@ def function_inside(raw: "Any") -> "Any":
         if issubclass(type(raw), kind):
             return vars(kind)[name].__get__(raw)
     return raw
+
+
+def function_behind(raw: object, name: str) -> "FunctionType | None":
+    """The Python function that an attribute of this name stands for.
+
+    A decorator may have put another object in the function's place, such as a click command. Then
+    it is the one function in that object which has this name. A cache does not count, nor does any
+    other wrapper: it need not call the function.
+    """
+    held = [function_inside(raw)]
+    if type(held[0]) is not FunctionType:
+        parts = {} if is_module(raw) or "__wrapped__" in namespace(raw) else namespace(raw).copy()
+        held = [each for each in parts.values() if type(each) is FunctionType]
+        held = list({each for each in held if each.__name__ == name})
+    return held[0] if len(held) == 1 else None
 
 
 def _unchanged(value: object) -> object:

@@ -2,6 +2,7 @@
 
 from lazypatch._cpython import BuiltinFunctionType, FunctionType, MethodType
 from lazypatch._layers.around import Unbound
+from lazypatch._layers.lookalike import copy_of
 from lazypatch._slot import Slot
 
 TYPE_CHECKING = False
@@ -19,13 +20,8 @@ def as_method(function: "Any", slot: Slot, old: "Any") -> MethodType:
     is_bound = type(old) is MethodType
     name = slot.name if slot.provider() else getattr(old, "__name__", None) if is_bound else None
     if name and type(function) is FunctionType and function.__name__ != name:
-        model = function
-        function = FunctionType(model.__code__, model.__globals__, name, None, model.__closure__)
-        for field in ("__defaults__", "__kwdefaults__", "__dict__", "__doc__", "__module__"):
-            setattr(function, field, getattr(model, field))
-        is_deferred = getattr(model, "__annotate__", None) is not None
-        field = "__annotate__" if is_deferred else "__annotations__"
-        setattr(function, field, getattr(model, field))
+        model, function = function, copy_of(function)
+        function.__name__, function.__dict__ = name, model.__dict__
     return MethodType(function, old.__self__ if is_bound else slot.owner())
 
 

@@ -46,7 +46,8 @@ class Layer:
         self.reaches_namesakes = reach == "namesakes"
         self.code_modules = _code_modules(record, payload)
         # These modules keep the copies that they have, since the patch may well call them.
-        self.spared_modules = {record.registrar, *self.code_modules} - {None}
+        spared = () if record.in_place else (record.registrar, *self.code_modules)
+        self.spared_modules = set(spared) - {None}
         is_read = self.reaches_namesakes and record.verb.replaces
         self._reading_modules = (
             _modules_reading(record.target.parts[-1], payload) if is_read else ()

@@ -16,9 +16,9 @@ if TYPE_CHECKING:
     Call = Callable[..., Any]
 
 # The flags of a code object that tell its kind, with the name of the type that a call gives.
-_GENERATOR, _COROUTINE, _ITERABLE_COROUTINE, _ASYNC_GENERATOR = 0x20, 0x80, 0x100, 0x200
-_KIND = _GENERATOR | _COROUTINE | _ITERABLE_COROUTINE | _ASYNC_GENERATOR
-_RESULTS = {_GENERATOR: "generator", _COROUTINE: "coroutine", _ASYNC_GENERATOR: "async_generator"}
+GENERATOR, COROUTINE, ITERABLE_COROUTINE, ASYNC_GENERATOR = 0x20, 0x80, 0x100, 0x200
+KIND = GENERATOR | COROUTINE | ITERABLE_COROUTINE | ASYNC_GENERATOR
+_RESULTS = {GENERATOR: "generator", COROUTINE: "coroutine", ASYNC_GENERATOR: "async_generator"}
 _TAKES_ARGS, _TAKES_KWARGS = 0x04, 0x08
 # By such an attribute, torch.compile goes straight to the function inside a compiled one. On a
 # wrapper, it would make compiled callers skip that wrapper.
@@ -30,7 +30,7 @@ def function_like(model: "Any", call: "Call", address: "tuple[str, str] | None")
 
     ``address`` is the module and qualified name at which pickle will find the result.
     """
-    kind = model.__code__.co_flags & _KIND if hasattr(model, "__code__") else 0
+    kind = kind_of(model)
     function: Any = _of_kind(kind, call) if kind else call
     for name in ("__module__", "__name__", "__qualname__", "__doc__", "__type_params__"):
         value = getattr(model, name, ABSENT)
@@ -50,6 +50,31 @@ def function_like(model: "Any", call: "Call", address: "tuple[str, str] | None")
     if not (hasattr(function, "__signature__") or hasattr(function, "__text_signature__")):
         _give_signature(function, model)
     return function
+
+
+def kind_of(function: "Any") -> int:
+    return int(function.__code__.co_flags & KIND) if hasattr(function, "__code__") else 0
+
+
+def copy_of(model: "Any") -> FunctionType:
+    """Another function with the same code, closure and attributes."""
+    function = FunctionType(model.__code__, model.__globals__, None, None, model.__closure__)
+    is_deferred = getattr(model, "__annotate__", None) is not None
+    fields = ("__name__", "__qualname__", "__module__", "__doc__", "__defaults__", "__kwdefaults__")
+    for field in (*fields, "__type_params__", "__annotate__" if is_deferred else "__annotations__"):
+        if hasattr(model, field):
+            setattr(function, field, getattr(model, field))
+    vars(function).update(vars(model))
+    return function
+
+
+def signature_attributes(model: FunctionType) -> "dict[str, object]":
+    """The attributes that the model lacks, and that would give any function its signature."""
+    blank: Any = lambda: None  # noqa: E731
+    blank.__wrapped__ = model
+    if not (hasattr(model, "__signature__") or hasattr(model, "__text_signature__")):
+        _give_signature(blank, model)
+    return {name: value for name, value in vars(blank).items() if name not in vars(model)}
 
 
 def drop_copied_shortcuts(function: object, inner: object) -> None:
@@ -97,7 +122,7 @@ def _give_signature(function: "Any", model: "Any") -> None:
                 return
     if type(model) is FunctionType:
         defaults = (*(model.__defaults__ or ()), *(model.__kwdefaults__ or {}).values())
-        if _is_literal(defaults):  # inspect can read no others from a text
+        if is_literal(defaults):  # inspect can read no others from a text
             text = f"({', '.join(_parameters(model))})"
             if text.isascii():
                 function.__text_signature__ = text
@@ -122,11 +147,11 @@ def _parameters(function: FunctionType) -> "Iterator[str]":
         yield "**" + next(names)
 
 
-def _is_literal(value: "Any") -> bool:
+def is_literal(value: "Any") -> bool:
     """Whether its repr reads back as an equal value, and will go on doing so."""
     kind = type(value)
     if kind is tuple:
-        return all(map(_is_literal, value))
+        return all(map(is_literal, value))
     if kind is int or kind is float:
         return bool(abs(value) < 1e300)  # not inf or nan
     return value is None or kind is str or kind is bytes or kind is bool
@@ -150,7 +175,7 @@ def _of_kind(kind: int, call: "Call") -> "Call":
         return result if type(result).__name__ == expected else convert(result)
 
     function = _with_flags(around, kind)
-    if kind & _GENERATOR:  # torch.compile trusts the flag, and would get a generator of nothing
+    if kind & GENERATOR:  # torch.compile trusts the flag, and would get a generator of nothing
         function.__dict__ = _WithOwnShortcut({SHORTCUT + "inline": around})
     return function
 
@@ -202,9 +227,9 @@ def _deferring(kind: int, call: "Call") -> "Call":
             else:
                 step = anext(source) if sent is None else source.asend(sent)
 
-    if kind & _COROUTINE:
+    if kind & COROUTINE:
         return coroutine
-    return async_generator if kind & _ASYNC_GENERATOR else generator
+    return async_generator if kind & ASYNC_GENERATOR else generator
 
 
 def _is_awaitable(value: object) -> bool:

@@ -36,7 +36,7 @@ def stack_for_patch(
     """
     slot, top = named.slot, named.top
     if slot.kind != "module" or top.slot.kind != "module" or aliases is False:
-        return named, "namesakes" if aliases == "name" and slot.kind != "instance" else "own name"
+        return named, "namesakes" if aliases == "name" and slot.has_copies else "own name"
     original, definition = top.base, None
     if is_shared_by_chance(original):  # only the copies of its patched values can be known
         is_owned = aliases or _is_listed(slot) or is_within(str(top.module_name), module_name)
@@ -76,7 +76,7 @@ def under_patches(slot: Slot, served: object = ABSENT) -> object:
         if provider is not None:
             return under_patches(Slot(provider, slot.name))
         value = served if stack is None or stack.served is ABSENT else stack.served
-    if slot.kind == "instance":
+    if not slot.has_copies:
         return value
     source = copies.source_of(slot, value) if stack is None else stack.source
     return value if source is None else source.top.base

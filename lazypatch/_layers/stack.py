@@ -20,11 +20,11 @@ import _weakref
 
 from lazypatch._cpython import FunctionType, namespace
 from lazypatch._errors import NotYet, Refusal
-from lazypatch._layers.descriptors import bind
+from lazypatch._layers.descriptors import bind, function_inside
 from lazypatch._layers.layer import Layer
 from lazypatch._layers.search import Moment
 from lazypatch._registry import Record, lock
-from lazypatch._slot import ABSENT, Slot, hold_weakly, mro
+from lazypatch._slot import ABSENT, Slot, hold_weakly
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     K = TypeVar("K", bound=Hashable)
 
 Layers = tuple[Layer, ...]
+BODY = "__code__"  # the name of the slot in which a function is patched in place
 
 # Every stack that is in use, by its slot's key. A slot has several if its module ran again, or
 # other code overwrote it, between two patches. At most one of them is in force.
@@ -54,12 +55,18 @@ class LayerFailure(Exception):
 class Conflict(Refusal):
     """The target has a replacement already, which is the patch ``rival``."""
 
-    def __init__(self, rival: Record) -> None:
+    def __init__(self, rival: Record, new: Record) -> None:
         reason = f" ({rival.reason})" if rival.reason else ""
-        super().__init__(
-            f"it is also replaced at {rival.origin}{reason}; "
-            "pass override=True to the later patch if that one should win"
-        )
+        deed, cure = "replaced", "pass override=True to the later patch if that one should win"
+        if not new.verb.replaces:
+            deed, cure = "redirected", "remove one of the two, or guard them with when="
+        # Each run of a notebook's cell is new code under another file name, as is a reloaded file.
+        is_new_run = rival.registrar == new.registrar and rival.caller is not new.caller
+        if rival.origin == new.origin or (
+            is_new_run and rival.caller.co_name == new.caller.co_name
+        ):
+            cure += "; if this is the same line run again, undo the first and give it a key="
+        super().__init__(f"it is also {deed} at {rival.origin}{reason}; {cure}")
 
 
 class Version:
@@ -124,7 +131,8 @@ class Stack:
 
     @property
     def reaches_copies(self) -> bool:
-        return any(layer.reaches_copies for layer in self.layers)
+        """A patch in place reaches all holders anyway, and makes no copies of them."""
+        return any(layer.reaches_copies and not layer.record.in_place for layer in self.layers)
 
     @property
     def reaches_namesakes(self) -> bool:
@@ -166,10 +174,10 @@ class Stack:
         """The raw value for these layers. Runs decorators, so the lock must not be held."""
         if not layers:
             return self.original
-        base, built = self.base, self._built
+        (base, active), built = self._recipe(layers), self._built
         if built is None or built[0] is not base:
             built = self._built = base, {}
-        active, products = effective(layers, self._patches_below()), built[1]
+        products = built[1]
         if not active:
             return base
         if base is ABSENT and not active[0].record.verb.replaces:
@@ -189,6 +197,27 @@ class Stack:
                 layer.remember_code(product)
             value = product
         return value
+
+    def _recipe(self, layers: Layers) -> "tuple[object, Layers]":
+        """The value to start from, and the layers to apply to it.
+
+        A patch in place lies on its function's body, and also on the name that it spells. As a rule
+        the function brings it along, and the second layer has nothing to do. But it may belong
+        outside a layer that is not in place. Then the name gets all layers, over the bare code.
+        """
+        base, below = self.base, self._patches_below()
+        has_in_place = self.slot.kind != "body" and any(each.record.in_place for each in layers)
+        body = body_of(base) if has_in_place else None
+        if body is None:
+            return base, effective(layers, below)
+        inside = [layer.record for layer in effective(body.layers)]
+        own = {layer.record for layer in layers}
+        others = [layer for layer in body.layers if layer.record not in own]
+        active = effective((*others, *layers), below.difference(inside))
+        if [layer.record for layer in active[: len(inside)]] == inside:
+            return base, active[len(inside) :]
+        slot: Any = body.slot
+        return slot.without_patches(base, self.slot), active
 
     def commit(self, layers: Layers, value: object) -> None:
         """Take these layers, and store their value unless other code has overwritten ours."""
@@ -239,8 +268,7 @@ class Stack:
             return
         owner = slot.owner()
         if self.original is ABSENT:
-            bases = mro(owner)[1:] if slot.kind == "class" else mro(type(owner))
-            self._heir_keys = tuple((id(base), slot.name) for base in bases)
+            self._heir_keys = tuple((id(base), slot.name) for base in slot.bases())
             for key in self._heir_keys:
                 inheriting.setdefault(key, {})[self] = None
         if type(slot.owner) is _weakref.ref:
@@ -265,7 +293,7 @@ class Stack:
         if slot.kind != "class":
             if is_first:
                 below = bind(base, slot.owner()) if is_inherited else base
-            return layers[-1].apply(below, slot)
+            return slot.accept(layers[-1].apply(below, slot))
         if is_inherited:
             from lazypatch._layers.inherited import apply_over_base
 
@@ -298,6 +326,15 @@ def stack_at(slot: Slot) -> "Stack | None":
     return None
 
 
+def body_of(raw: object) -> "Stack | None":
+    """The stack of the patches that are in place on the function in this raw value, if any are."""
+    function = function_inside(raw)
+    for stack in list(by_slot.get((id(function), BODY), ())):
+        if stack.layers and stack.slot.owner() is function and stack.is_in_force:
+            return stack
+    return None
+
+
 def under_own_patches(slot: Slot) -> object:
     """The raw value without this attribute's layers. It may be a copy of a patched value."""
     above = stack_at(slot)
@@ -313,7 +350,9 @@ def effective(layers: Layers, below: "set[Record] | tuple[()]" = ()) -> Layers:
     """
     if len(layers) < 2 and not below:
         return layers
-    ordered = sorted(layers, key=lambda layer: (layer.record.order, layer.record.serial))
+    gone = outranked(layers)
+    ordered = [layer for layer in layers if layer.record not in gone]
+    ordered.sort(key=lambda layer: (layer.record.order, layer.record.serial))
     active = [layer for layer in ordered if layer.record.verb.replaces][-1:]
     hides_base = bool(active) and active[0].record not in below
     for layer in ordered:
@@ -322,13 +361,20 @@ def effective(layers: Layers, below: "set[Record] | tuple[()]" = ()) -> Layers:
     return tuple(layer for layer in active if hides_base or layer.record not in below)
 
 
+def outranked(layers: Layers) -> "list[Record]":
+    """The patches whose place a later one with the same ``key`` takes."""
+    named = [layer.record for layer in layers if layer.record.key is not None]
+    last = {record.key: record for record in sorted(named, key=lambda record: record.serial)}
+    return [record for record in named if last[record.key] is not record]
+
+
 def check_conflict(layers: Layers, new: Layer) -> None:
     if new.record.verb.replaces:
         for layer in layers:
             rival = layer.record
             later = rival if rival.serial > new.record.serial else new.record
-            if rival.verb.replaces and not later.override:
-                raise Conflict(rival)
+            if rival.verb.replaces and not (later.override or new.record.has_key_of(rival)):
+                raise Conflict(rival, new.record)
 
 
 def _discard(table: "dict[K, dict[Stack, None]]", key: "K", stack: Stack) -> None:

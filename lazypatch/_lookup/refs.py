@@ -44,8 +44,7 @@ def resolve(record: Record) -> object:
             f"{ref!r} comes at the end of too long a chain of imports and refs; "
             "raise the limit with sys.setrecursionlimit(), or import one of those modules first"
         )
-    with lock:
-        last_serial = next(reversed(_registry.records), record).serial
+    last_serial = _newest_serial()
     try:
         walk = _walk(ref._target, record.folder)
     except PatchError:
@@ -65,10 +64,20 @@ def resolve(record: Record) -> object:
         raise RefNotYet(walk.module_name)
     if walk.status != "found":
         raise Refusal(f"{ref!r} is not there: {walk.problem()}")
-    value = getattr(walk.owner, walk.name)
+    value = walk.slot.read() if ref._target.keys else getattr(walk.owner, walk.name)
     if not (record.verb.replaces or callable(value)):
         raise Refusal(f"{ref!r} is a {type(value).__name__}, which cannot be called")
     return value
+
+
+def _newest_serial() -> int:
+    newest = 0
+    with lock:
+        for record in reversed(_registry.records):
+            newest = max(newest, record.serial)
+            if record.key is None:  # one with a key may have an older patch's serial
+                break
+    return newest
 
 
 def _walk(target: Target, folder: "str | None") -> ImportingWalk:

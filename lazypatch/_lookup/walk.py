@@ -14,6 +14,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any, Literal
 
+    from lazypatch._layers.items import Item
+
     Status = Literal["found", "no attribute", "no owner", "no module", "waiting", "lazy"]
 
 
@@ -21,7 +23,8 @@ class Walk:
     """Follows a path as far as it leads, importing nothing. ``status`` says how that ended:
 
     found
-        ``owner`` has the attribute ``name``. If the target is a module, ``owner`` is that module.
+        ``owner`` has the attribute or item ``name``.
+        If the target is a module, ``owner`` is that module.
     no attribute, no owner, no module
         ``owner`` lacks ``name``, which is the last part of the path, a class or object on the way,
         or a submodule.
@@ -38,6 +41,7 @@ class Walk:
     name = ""
     served: object = ABSENT  # the value, where only a __getattr__ has it
     path_ids: "tuple[int, ...]" = ()  # of the classes and objects between module and attribute
+    _item: "Item | None" = None  # the slot, once the walk has gone into a table
 
     def __init__(
         self,
@@ -56,6 +60,7 @@ class Walk:
         self._as_of = as_of
         self._finished = finished or {}
         self._lazy_use = lazy_use
+        target = _watching.followed(target)
         parts = target.parts
         if target.owner is not None:
             self.owner = target.owner()
@@ -63,13 +68,20 @@ class Walk:
             self.status = self._last_step(parts[-1], wake=True)
         else:
             self.status = self._follow(target, parts, ends_at_module)
+        for key in target.keys:
+            if self.status == "found":
+                self.status = self._item_step(key)
+            elif self.status == "no attribute":
+                self.status = "no owner"
 
     @property
     def slot(self) -> Slot:
-        return Slot(self.owner, self.name)
+        return self._item or Slot(self.owner, self.name)
 
     def problem(self) -> str:
         """What is missing, and the nearest name that is there."""
+        if self._item is not None:
+            return self._item.problem()
         names = [*members(self.owner)]
         if is_module(self.owner):
             names += namespace(self.owner).get("__all__") or ()
@@ -138,10 +150,32 @@ class Walk:
 
     def _last_step(self, name: str, wake: bool) -> "Status":
         self.name = name
-        value = self._value(name, wake)
+        value = self._last_value = self._value(name, wake)
         if value is lazy.ASLEEP:
             return "lazy"
         return "no attribute" if value is ABSENT else "found"
+
+    def _item_step(self, key: "str | int") -> "Status":
+        """Go on into the table that the last step has found."""
+        from lazypatch._layers.items import is_table, item_of
+
+        table = self._last_value
+        if self._as_of is not None:
+            earlier = before_patch(self.slot, self.served, self._as_of)
+            table = earlier if is_table(earlier) else table
+        item = self._item = item_of(table, key)
+        self.path_ids += (id(table),)
+        self.owner, self.name, self.served = table, item.name, ABSENT
+        if not is_table(table):
+            return "no owner"
+        self._refresh(item)
+        self._last_value = item.read()
+        if not item.is_known:
+            return "lazy"
+        return "no attribute" if self._last_value is ABSENT else "found"
+
+    def _refresh(self, slot: Slot) -> None:
+        slot.refresh()
 
     def _value(self, name: str, wake: bool) -> object:
         """The owner's attribute, ABSENT, or ASLEEP for a lazy name that is not to be woken."""
@@ -205,6 +239,9 @@ class PassiveWalk(Walk):
 
     def _can_import(self, name: str) -> bool:
         return self.name not in namespace(self.module)
+
+    def _refresh(self, slot: Slot) -> None:
+        pass
 
 
 class ImportingWalk(Walk):

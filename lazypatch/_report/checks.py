@@ -4,6 +4,8 @@ import os
 import sys
 
 from lazypatch import _registry, _watching
+from lazypatch._apply import patterns
+from lazypatch._apply.placing import latest_stacks
 from lazypatch._cpython import FunctionType, is_module, namespace
 from lazypatch._layers.descriptors import function_inside
 from lazypatch._layers.layer import defining_module
@@ -22,10 +24,6 @@ if TYPE_CHECKING:
 
     Check = Callable[[Record, Stack], str | None]  # the detail of a finding for a patch in force
 
-_PAST_THE_HOOK = (
-    "{module} was loaded past the import hook, as spec_from_file_location does, and is unpatched; "
-    "import it by name, or patch the loaded module with (module, {name!r})"
-)
 _UNEDITED = (
     "{module} was loaded past the import hook, as spec_from_file_location does, and runs "
     "upstream's text; import it by name"
@@ -46,6 +44,8 @@ def verify(more_checks: "Iterable[tuple[str, Check]]" = (), seeks_holders: bool 
     findings = []
     in_force: dict[Record, Stack] = {}
     for record in records:
+        for stack in record.stacks[-1:]:
+            stack.slot.refresh()
         with _registry.lock:  # so that no other thread is half way through storing a value
             found = _examine(record)
             if found is None and record.state == "applied" and record.stacks:
@@ -66,6 +66,8 @@ def _examine(record: Record) -> "tuple[str, str] | None":
     """The kind and the detail of a finding, if there is one."""
     if record.state == "failed":
         return "failed", f"{record.problem}\nmend the patch, or guard it with requires= or when="
+    if record.verb.matches_many:
+        return _examine_pattern(record)
     if record.state == "pending":
         return _examine_pending(record)
     if record.state == "applied" and record.stacks:
@@ -103,9 +105,40 @@ def _examine_pending(record: Record) -> "tuple[str, str]":
         )
     if walk.module_name in _watching.executing:
         return "pending", f"{walk.module_name} is being patched; verify after that import ends"
-    if record.verb.edits_text:
+    if record.verb.edits_text or record.verb.redirects:
         return "missed", _UNEDITED.format(module=walk.module_name)
-    return "missed", _PAST_THE_HOOK.format(module=walk.module_name, name=record.target.parts[-1])
+    return "missed", _past_the_hook(walk.module_name, record.target.parts[-1])
+
+
+def _examine_pattern(record: Record) -> "tuple[str, str] | None":
+    """A module without a file may be made up by its package, with no execution to hear of."""
+    unseen = [name for name, each in patterns.unseen(record).items() if _has_file(each)]
+    unseen = [name for name in unseen if name not in _watching.executing]
+    if unseen and record not in _registry.being_applied and record.ref_waits_for is None:
+        return "missed", (
+            f"{unseen[0]} has run without a spec from importlib.util, so the callback has not seen "
+            "it; patch the loaded module with (module, 'name')"
+        )
+    if record.state != "pending":
+        return None
+    if record.ref_waits_for is not None:
+        return _examine_pending(record)
+    return "pending", "no module that matches was imported; `lazypatch check` tries the patch"
+
+
+def _has_file(module: object) -> bool:
+    file = namespace(module).get("__file__")
+    return type(file) is str and file.endswith(".py") and os.path.isabs(file)
+
+
+def _past_the_hook(module: str, name: str) -> str:
+    package = module.rpartition(".")[0]
+    pattern = f"the pattern '{package}.*'" if package else "a pattern, if it is named 'pkg.mod'"
+    return (
+        f"{module} was loaded past the import hook, as spec_from_file_location does, and is "
+        f"unpatched; import it by name, or patch the loaded module with (module, {name!r}). "
+        f"on_import() gives its callback such a module for {pattern}"
+    )
 
 
 def _examine_edit(record: Record) -> "tuple[str, str] | None":
@@ -133,6 +166,9 @@ def _examine_applied(record: Record) -> "tuple[str, str] | None":
     stack: Stack = record.stacks[-1]
     if record.is_early and stack.slot.kind == "module" and stack.slot.read() is ABSENT:
         return None  # the module has used the name and deleted it
+    body = latest_stacks(record)[0]
+    if body.slot.kind == "body" and body.slot.owner() is not None and not body.is_in_force:
+        return "displaced", "other code has given the function new code; patch after that"
     stays_on_class = bool(record.path_ids) and not record.follow
     if stack.base is ABSENT and stack.installed() is ABSENT:
         return "missed", "the patch that added this name is undone, so there is nothing to wrap"
@@ -145,7 +181,7 @@ def _examine_applied(record: Record) -> "tuple[str, str] | None":
         if walk.status not in ("waiting", "lazy") and record not in patches_at(walk):
             if _has_applied_there(walk, record):
                 return _displacement(walk.slot, record)
-            return "missed", _PAST_THE_HOOK.format(module=walk.module_name, name=walk.name)
+            return "missed", _past_the_hook(walk.module_name, record.target.parts[-1])
         if not _is_loaded_module(stack.slot.owner()):
             return None
     if stack.slot.owner() is not None and not (stack.is_in_force or stack.module_ran_again):

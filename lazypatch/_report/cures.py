@@ -3,12 +3,14 @@
 import sys
 
 from lazypatch._cpython import FunctionType, namespace
+from lazypatch._layers.descriptors import function_inside
 from lazypatch._layers.ownership import declared_module
 from lazypatch._layers.stack import Stack
 from lazypatch._report.holders import Holder
-from lazypatch._slot import is_class
+from lazypatch._slot import ABSENT, class_attribute, is_class
 from lazypatch._source import reading, syntax
 from lazypatch._source.bytecode import functions_in
+from lazypatch._target import parse_path
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -37,7 +39,24 @@ def for_holder(stack: Stack, holder: Holder, trail: "Trail") -> str:
     cure = _BY_KIND[holder.kind]
     if holder.kind == "attribute" and "[" in holder.path:  # no target can spell that path
         cure += f", with (object, {holder.path.rpartition('.')[2]!r})"
-    return cure if is_in_own_class else _sooner(stack, cure)
+    if holder.kind == "item" and (target := _item_target(holder, trail)):
+        cure = f"patch that item too, with the target {target!r}"
+    cure = cure if is_in_own_class else _sooner(stack, cure)
+    return f"pass in_place=True, or {cure}" if _can_be_in_place(stack) else cure
+
+
+def _item_target(holder: Holder, trail: "Trail") -> "str | None":
+    if holder.note or class_attribute(type(trail[-2]), "__setitem__") is ABSENT:
+        return None
+    try:
+        return parse_path(f"{holder.module}:{holder.path[1:]}".replace("'", '"'), "target").text
+    except ValueError:
+        return None
+
+
+def _can_be_in_place(stack: Stack) -> bool:
+    new = function_inside(stack.installed())
+    return type(function_inside(stack.base)) is FunctionType and callable(new) and not is_class(new)
 
 
 def for_class(stack: Stack) -> str:

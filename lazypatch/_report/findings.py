@@ -8,13 +8,14 @@ if TYPE_CHECKING:
     from typing import Any
 
 FORMAT = 1  # of the JSON report, which users store
-PROBLEMS = ("failed", "missed", "displaced", "ineffective", "recursion")  # a report is not ok
+PROBLEMS = ("failed", "missed", "displaced", "ineffective", "recursion", "drifted")  # not ok
 KINDS = (*PROBLEMS, "stale", "signature", "added", "obsolete", "pending")
 
 
 class Finding:
     """One way in which a patch falls short. ``detail`` says what to do about it."""
 
+    __module__ = "lazypatch"
     __slots__ = ("detail", "kind", "patch")
 
     def __init__(self, kind: str, patch: Patch, detail: str) -> None:
@@ -71,7 +72,7 @@ def to_json(document: object) -> str:
 def _describe(patch: Patch) -> "dict[str, Any]":
     return {
         "target": patch.target,
-        "verb": patch._record.verb.name,
+        "verb": patch.verb,
         "state": patch.state,
         "origin": patch.origin,
         "reason": patch.reason,

@@ -29,6 +29,7 @@ def find(record: Record, stack: Stack) -> "str | None":
         if sys.modules.get(submodule) is stack.base:
             return (
                 f"{submodule} is a submodule, and `from {submodule} import ...` still gives the "
-                f"original's names; patch those names, as in '{submodule}:name'"
+                f"original's names; use redirect({submodule!r}, ...) before the import, or patch "
+                f"those names, as in '{submodule}:name'"
             )
     return None

@@ -60,7 +60,7 @@ def wrapper_problem(record: Record) -> str | None:
     layers = (layer for stack in record.stacks[-1:] for layer in stack.layers)
     for layer in layers:
         if layer.record is record and isinstance(layer, AroundLayer):
-            takes = _signature(layer.payload, follow_wrapped=False)
+            takes = signature_of(layer.payload, follow_wrapped=False)
             if takes is not None and (refusal := _refusal(takes, 4, ())):
                 return (
                     f"its wrapper cannot take (wrapped, instance, args, kwargs): {refusal}; "
@@ -86,7 +86,7 @@ def signature(record: Record, stack: Stack) -> str | None:
     if not (is_class(old) or is_class(new)) and _is_async(old) != _is_async(new):
         which = "original" if _is_async(old) else "replacement"
         return f"only the {which} is a coroutine function, so one of the two is not awaited"
-    theirs, ours = _signature(old), _signature(new, follow_wrapped=not _has_own_parameters(new))
+    theirs, ours = signature_of(old), signature_of(new, follow_wrapped=not _has_own_parameters(new))
     if theirs is None or ours is None or _takes_anything(theirs, old_takes_self):
         return None
     for count, names in _calls(theirs, old_takes_self):
@@ -126,7 +126,7 @@ def _refusal(takes: Signature, count: int, names: "list[str] | tuple[()]") -> st
     return None
 
 
-def _signature(function: Any, follow_wrapped: bool = True) -> Signature | None:
+def signature_of(function: Any, follow_wrapped: bool = True) -> Signature | None:
     options: dict[str, Any] = {"follow_wrapped": follow_wrapped}
     if sys.version_info >= (3, 14):  # an annotation may name what does not exist
         from annotationlib import Format
@@ -140,7 +140,7 @@ def _signature(function: Any, follow_wrapped: bool = True) -> Signature | None:
 
 def _has_own_parameters(function: Any) -> bool:
     """``functools.wraps`` makes a function claim the parameters of another."""
-    own = _signature(function, follow_wrapped=False) if inspect.isfunction(function) else None
+    own = signature_of(function, follow_wrapped=False) if inspect.isfunction(function) else None
     return own is not None and not _takes_anything(own, skips_first=False)
 
 

@@ -43,9 +43,9 @@ def find(in_force: "dict[Record, Stack]") -> "Iterator[tuple[Record, str]]":
     first: dict[Stack, Record] = {}
     for record, stack in in_force.items():
         # While a change is under way, its copies have yet to be updated.
-        if not stack.users and stack.installed() is not stack.base:
+        if not (stack.users or record.in_place or stack.installed() is stack.base):
             first.setdefault(stack, record)
-    search = _Search([stack for stack in first if stack.slot.kind != "instance"])
+    search = _Search([stack for stack in first if stack.slot.has_copies])
     found = search.run()
     for stack, record in first.items():
         for problem, by_cure in found.get(stack, {}).items():

@@ -7,6 +7,8 @@ from lazypatch._changes import FileChange
 from lazypatch._errors import Refusal
 from lazypatch._registry import Record
 from lazypatch._source import hunks, matching
+from lazypatch._target import Target
+from lazypatch._watching import followed
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -134,6 +136,11 @@ def _before(text: "bytes | None", change: FileChange) -> "bytes | None":
     return None if change.kind == "add" else earlier
 
 
+def target_of(record: Record) -> Target:
+    """An edit follows a redirect to the real module. A diff means the file that it names."""
+    return record.target if isinstance(record.payload, FileChange) else followed(record.target)
+
+
 def path_in(module: str, record: Record) -> "list[str]":
     """The names that lead from the module to the edit's target."""
-    return record.target.parts[1 if record.is_for_program else module.count(".") + 1 :]
+    return target_of(record).parts[1 if record.is_for_program else module.count(".") + 1 :]

@@ -7,7 +7,7 @@ has run: its other statements have had their effect.
 import _ast
 import gc
 
-from lazypatch._cpython import FunctionType, namespace
+from lazypatch._cpython import FunctionType, namespace, trampoline_target
 from lazypatch._slot import is_class, members
 from lazypatch._source import reading
 
@@ -77,6 +77,8 @@ class Swap:
     def _consider(self, function: FunctionType) -> None:
         old = function.__code__
         if old.co_filename not in self._files:  # dataclasses has written it, say
+            return
+        if trampoline_target(old):  # it is patched in place, and its clone has the code
             return
         address = self._addresses.get(old.replace(co_flags=old.co_flags & ~_ITERABLE_COROUTINE))
         new = None if address is None else self._new.get(address)

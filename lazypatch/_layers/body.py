@@ -1,0 +1,136 @@
+"""What a function runs, as a slot. That is where ``in_place=True`` stores a stack's value.
+
+The function's own code moves to a *clone*, which is the value under the layers. The function gets a
+*trampoline* in its place: code that passes each call on to the stack's value. That value is one of
+the code's constants, because the function's globals and closure are not ours to change.
+
+Python allows only code with as many free variables as the function has, and warns of code of
+another kind. So a trampoline is compiled to match.
+"""
+
+import sys
+
+from lazypatch._cpython import FunctionType, trampoline_target
+from lazypatch._errors import Refusal
+from lazypatch._layers import lookalike
+from lazypatch._layers.descriptors import function_inside, open_up
+from lazypatch._layers.stack import BODY
+from lazypatch._slot import ABSENT, Slot, hold_weakly
+from lazypatch._source import reading, syntax
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from types import CodeType
+    from typing import Any
+
+_MARK = 0.5  # the constant that is swapped for the target
+_TEMPLATE = """
+def outer({free}):
+    {prefix}def trampoline(*args, **kwargs):
+        if False: [{free}]
+        call = {mark}
+        {passing}
+"""
+_PLAIN = "return call(*args, **kwargs)"
+# Before Python 3.11, code with the flags of a generator or coroutine has to be one.
+_PASSING = {
+    lookalike.GENERATOR: "return (yield from call(*args, **kwargs))",
+    lookalike.COROUTINE: "return await call(*args, **kwargs)",
+    lookalike.ASYNC_GENERATOR: """call = call(*args, **kwargs)
+        args = call.asend(None)
+        while True:
+            try: args = await args
+            except StopAsyncIteration: return
+            try: args = call.asend((yield args))
+            except BaseException: args = call.athrow(__import__("sys").exc_info()[1])""",
+}
+_templates: "dict[tuple[int, int], CodeType]" = {}  # by kind and number of free variables
+
+
+class Body(Slot):
+    """It holds nothing while the function runs its own code. The clone is then what it serves."""
+
+    __slots__ = ("_attributes", "_code", "_enclosed", "clone", "takes_self")
+
+    def __init__(self, function: FunctionType, takes_self: bool) -> None:
+        self.owner, self.name, self.kind = hold_weakly(function), BODY, "body"
+        self.key, self.takes_self = (id(function), BODY), takes_self
+        self.clone = lookalike.copy_of(function)
+        self._code = _trampoline_like(function.__code__)
+        self._attributes = lookalike.signature_attributes(self.clone)
+        self._enclosed: dict[type, object] = {}
+
+    def bases(self) -> "tuple[type, ...]":
+        return ()
+
+    def read(self) -> "Any":
+        function: Any = self.owner()
+        return (function and trampoline_target(function.__code__)) or ABSENT
+
+    def accept(self, value: object) -> object:
+        """A trampoline's target is a function of the patched one's kind."""
+        inner = self.clone if function_inside(value) is self.owner() else function_inside(value)
+        if not callable(inner):
+            raise Refusal(f"in_place=True needs something to call, not a {type(inner).__name__}")
+        if type(inner) is FunctionType and lookalike.kind_of(inner) == lookalike.kind_of(
+            self.clone
+        ):
+            return inner
+        return lookalike.function_like(self.clone, lambda *a, **k: inner(*a, **k), None)
+
+    def write(self, value: object) -> None:
+        function: Any = self.owner()
+        if function is None or self.read() is value:
+            return
+        if value is ABSENT:
+            function.__code__ = self.clone.__code__  # which an edit may have changed meanwhile
+            for name, ours in self._attributes.items():
+                if vars(function).get(name) is ours:
+                    del vars(function)[name]
+        else:
+            vars(function).update(self._attributes)
+            constants = tuple(value if each == _MARK else each for each in self._code.co_consts)
+            function.__code__ = self._code.replace(co_consts=constants)
+
+    def without_patches(self, raw: object, slot: Slot) -> object:
+        """The clone, enclosed as the function is in ``raw``. It is the same object each time."""
+        if type(raw) not in self._enclosed:
+            self._enclosed[type(raw)] = open_up(raw, slot)[1](self.clone)
+        return self._enclosed[type(raw)]
+
+
+def _trampoline_like(model: "CodeType") -> "CodeType":
+    """Tracebacks and profilers show it under the model's name, at its first line."""
+    kind = model.co_flags & lookalike.KIND
+    code = _template(kind if sys.version_info < (3, 11) else 0, len(model.co_freevars))
+    padding = "_" * max(map(len, model.co_freevars), default=0)  # no free variable has such a name
+    names = [name + padding * (name in model.co_freevars) for name in code.co_varnames]
+    code = code.replace(
+        co_name=model.co_name,
+        co_filename=model.co_filename,
+        co_firstlineno=model.co_firstlineno,
+        co_flags=code.co_flags | kind,
+        co_varnames=tuple(names),
+        co_freevars=model.co_freevars,
+    )
+    return code.replace(co_qualname=model.co_qualname) if sys.version_info >= (3, 11) else code
+
+
+def _template(kind: int, free_count: int) -> "CodeType":
+    kind &= ~lookalike.ITERABLE_COROUTINE
+    if (kind, free_count) not in _templates:
+        text = _TEMPLATE.format(
+            free=", ".join(f"free{number}" for number in range(free_count)),
+            prefix="async " * (kind in (lookalike.COROUTINE, lookalike.ASYNC_GENERATOR)),
+            mark=_MARK,
+            passing=_PASSING.get(kind, _PLAIN),
+        )
+        tree = reading.parse(text, "<trampoline>")
+        for node in syntax.descendants(tree):
+            if "lineno" in node._attributes:
+                node.lineno, node.end_lineno, node.col_offset, node.end_col_offset = 1, 1, 0, 0
+        code = compile(tree, "<trampoline>", "exec", dont_inherit=True)
+        while code.co_name != "trampoline":
+            code = next(each for each in code.co_consts if type(each) is type(code))
+        _templates[kind, free_count] = code
+    return _templates[kind, free_count]

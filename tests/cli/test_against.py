@@ -1,0 +1,142 @@
+"""``check --json`` records the originals, and ``check --against`` tells what has changed."""
+
+import codecs
+import json
+
+import pytest
+
+UPSTREAM = """
+    import dataclasses
+    def body(x): return x
+    def wrapped(x: int, mask=None, *rest, scale=1.5, dtype=int, **more): return x
+    def gone(): pass
+    def held(x): return x
+    def edited(x): return 1
+    LIMIT = 1
+    TABLE = {"k": held}
+    @dataclasses.dataclass
+    class Config:
+        size: int = 1
+"""
+PATCHES = """
+    import lazypatch
+    def through(wrapped, instance, args, kwargs): return wrapped(*args, **kwargs)
+    lazypatch.replace("up:body", lambda x: x)
+    lazypatch.around("up:wrapped", through)
+    lazypatch.replace("up:gone", lambda: 0, missing="add")
+    lazypatch.replace("up:ours", lambda: 0, missing="add")
+    lazypatch.replace("up:held", lambda *args, **kwargs: 0, in_place=True)
+    lazypatch.around("up:TABLE['k']", through)
+    lazypatch.edit("up:edited", "return", "return 1 +")
+    lazypatch.replace("up:LIMIT", 2)
+    lazypatch.around("up:Config", through)
+    lazypatch.replace("math:sqrt", abs)
+    lazypatch.on_import("up", id)
+"""
+
+
+@pytest.fixture
+def lock(project):
+    project.write({"up.py": UPSTREAM, "patches.py": PATCHES})
+    output = project.lazypatch("check", "-ppatches.py", "--json").stdout
+    project.write({"lock.json": output})
+    return json.loads(output)
+
+
+def drift(project, *options, status):
+    command = ("check", "-ppatches.py", "--against", "lock.json", "--json", *options)
+    report = json.loads(project.lazypatch(*command, status=status).stdout)
+    found = [each for each in report["findings"] if each["kind"] == "drifted"]
+    return {each["patch"]["target"]: each["detail"].rpartition(";")[0] for each in found}
+
+
+def test_what_is_recorded(project, lock):
+    entries = {each["target"]: (each["fingerprint"], each["signature"]) for each in lock["patches"]}
+    printed = project.code("import lazypatch; print(lazypatch.fingerprint('up:held'))").strip()
+    assert entries["up:held"] == entries["up:TABLE['k']"] == (printed, "(x)")
+    assert entries["up:wrapped"][1] == "(x, mask=None, *rest, scale=1.5, dtype=..., **more)"
+    assert (entries["up:Config"][1], entries["math:sqrt"]) == ("(size=1)", (None, "(x, /)"))
+    assert entries["up:ours"] == entries["up"] == (None, None)
+    assert json.loads(project.lazypatch("check", "-ppatches.py", "--json").stdout) == lock
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "expected"),
+    [
+        ("body(x): return x", "body(x): return x  # a comment", {}),
+        ("**more): return x", "**kwargs): return 2 * x", {}),
+        (
+            "body(x): return x",
+            "body(x): return -x",
+            {"up:body": "the original's source has changed"},
+        ),
+        ("LIMIT = 1", "LIMIT = 3", {"up:LIMIT": "the original's source has changed"}),
+        (
+            "mask=None",
+            "a=None, b=True",
+            {"up:wrapped": "it has gained the parameters a, b; it has lost the parameter mask"},
+        ),
+        (
+            "held(x)",
+            "held(x, y=0)",
+            {
+                "up:held": "the original's source has changed; it has gained the parameter y",
+                "up:TABLE['k']": "it has gained the parameter y",
+            },
+        ),
+        ("edited(x)", "edited()", {"up:edited": "it has lost the parameter x"}),
+        (
+            "size: int = 1",
+            "size: int = 1; depth: int = 2",
+            {"up:Config": "it has gained the parameter depth"},
+        ),
+        (
+            "def gone",
+            "def ours",
+            {
+                "up:gone": "upstream no longer has this name, so the patch has only added it",
+                "up:ours": "upstream now has this name itself",
+            },
+        ),
+    ],
+)
+def test_drift(project, lock, old, new, expected):
+    project.write({"up.py": UPSTREAM.replace(old, new)})
+    assert drift(project, status=int(bool(expected))) == expected
+
+
+def test_patches_may_move_change_their_spelling_and_be_new(project, lock):
+    patches = PATCHES.replace("up:body", "up.body") + "    lazypatch.around('os:getenv', through)"
+    project.write({"other/p.py": patches, "up.py": UPSTREAM.replace("body(x)", "body(y)")})
+    result = project.lazypatch("check", "-pother/p.py", "--against=lock.json", status=1)
+    assert "drifted    up.body" in result.stdout and "gained the parameter y" in result.stdout
+    assert result.stderr == "lazypatch: the lock file has nothing on os:getenv\n"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_lock_file_as_windows_saves_it(project, lock, encoding):
+    text = json.dumps(lock, indent=2).replace("\n", "\r\n")
+    project.write({"lock.json": codecs.encode(text, encoding)})
+    assert drift(project, status=0) == {}
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        (None, "there is no such file"),
+        ("", "it is not JSON"),
+        ("[]", "no report of"),
+        ('{"format": 2}', "the format 2"),
+        ('{"format": 1, "findings": [], "patches": [{"target": "up:f"}]}', "no fingerprints"),
+    ],
+)
+def test_bad_lock_file(project, content, words):
+    project.write(
+        {"up.py": UPSTREAM, "patches.py": PATCHES} | ({} if content is None else {"x": content})
+    )
+    result = project.lazypatch("check", "-ppatches.py", "--against", "x", status=2)
+    assert words in result.stderr and "Traceback" not in result.stderr and not result.stdout
+
+
+def test_only_check_takes_it(project):
+    assert "belongs to" in project.lazypatch("--against", "x", "-c", "", status=2).stderr
