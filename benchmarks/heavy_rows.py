@@ -20,6 +20,7 @@ def imports(bench: Bench) -> Iterator[Figure]:
     preludes = {tool: patch_set(tool, LIBRARY_TARGETS) for tool in (OURS, *PEERS)}
     preludes[BASE] = ""
     preludes["dummy"] = preludes[OURS] + "lazypatch.dummy('triton', visible_to='megatron')\n"
+    preludes["pattern"] = "import lazypatch; lazypatch.on_import('library.**', print)\n"
     counts, broken = {}, []
     for name, prelude in preludes.items():
         bench.write(f"imports_{name}.py", prelude + IMPORTS)
@@ -30,9 +31,12 @@ def imports(bench: Bench) -> Iterator[Figure]:
                 raise
             broken.append(name)
     with_dummy = {BASE: counts[BASE], OURS: counts.pop("dummy")}
+    with_pattern = {BASE: counts[BASE], OURS: counts.pop("pattern")}
     work = "import torch and transformers, 500 patches pending"
     yield Figure(work, "no patches", 1.01, counts, "instructions", tuple(broken))
     yield Figure("the same with a scoped dummy", "no patches", 1.01, with_dummy, "instructions")
+    work = "import torch and transformers, a pattern on another package"
+    yield Figure(work, "no patches", 1.01, with_pattern, "instructions")
 
 
 def verify(bench: Bench) -> Iterator[Figure]:
@@ -64,6 +68,8 @@ def single(bench: Bench) -> Iterator[Figure]:
     yield Figure("one `around` on Megatron and its undo, outside a group", base, 0.6, samples)
     samples = {BASE: found["pass"], OURS: found["no aliases"]}
     yield Figure("one `around` on Megatron with `aliases=False`, no undo", base, 0.05, samples)
+    samples = {BASE: found["pass"], OURS: found["in place"]}
+    yield Figure("one `around` on Megatron in place, and its undo", base, 0.05, samples)
 
 
 def popular(bench: Bench) -> Iterator[Figure]:

@@ -65,6 +65,9 @@ def calls(bench: Bench) -> Iterator[Figure]:
     yield Figure("call through `replace`", "the replacement itself", 1.0, found["replace"])
     yield Figure("call through `around`, function", "wrapt's C wrapper", 0.30, found["function"])
     yield Figure("call through `around`, method", "wrapt's C wrapper", 0.50, found["method"])
+    for kind in ("function", "method"):
+        work = f"call through `around` in place, {kind}"
+        yield Figure(work, "wrapt's C wrapper", 0.7, found[f"{kind} in place"])
 
 
 def batch(bench: Bench) -> Iterator[Figure]:

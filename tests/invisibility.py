@@ -1,4 +1,4 @@
-"""Run CPython's own import tests with and without the hook watching every module, and compare.
+"""Run CPython's own import tests with and without the hook and some patterns, and compare.
 
     python tests/invisibility.py [SUITE...]
 
@@ -45,7 +45,9 @@ def watch_every_module():
             module.roots = everything
     _watching.is_watched = lambda name: True
     events.Execution.finish = note_and_finish
-    lazypatch.install()
+    # Its wrappers in importlib.util are in, and it matches what the suites run from files.
+    for package in ("test", "pkg", "package"):
+        lazypatch.on_import(f"{package}.**", id)
     return executed
 
 

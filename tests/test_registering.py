@@ -90,3 +90,30 @@ def test_verbs_as_decorators_return_the_function(load):
     import m
 
     assert m.f() == 12
+
+
+def test_types_for_annotations(project):
+    program = """
+        import lazypatch, typing
+        from lazypatch import Finding, Ref, Wrapper
+        def uses(wrapper: Wrapper | Ref) -> list[Finding]: ...
+        patch = lazypatch.around("gone:f", lazypatch.ref("ours:f"))
+        print(type(lazypatch.ref("a:b")) is Ref, type(lazypatch.verify().findings[0]) is Finding)
+        print(patch.verb, list(typing.get_type_hints(uses)))
+    """
+    assert project.code(program) == "True True\naround ['wrapper', 'return']\n"
+
+
+@pytest.mark.forked
+def test_patches_are_found_under_any_spelling(project):
+    project.write(
+        {
+            "p/__init__.py": "from p.core import C",
+            "p/core.py": "class C:\n  f = lambda: 1\n  def g(): 1",
+        }
+    )
+    layer, edit = lazypatch.wrap("p:C.f", staticmethod), lazypatch.edit("p.core:C.g", "1", "2")
+    cls = __import__("p").C
+    for name, patch in (("f", layer), ("g", edit)):
+        for target in (f"p:C.{name}", f"p.core.C.{name}", (cls, name)):
+            assert lazypatch.patches(target) == (patch,)

@@ -43,17 +43,20 @@ def per_call(statement: str, subject: object) -> Callable[[], float]:
 
 def main(rounds: int) -> None:
     assert not isinstance(wrapt.FunctionWrapper.__call__, types.FunctionType), "no C extension"
-    ours, theirs = new_module("ours"), new_module("theirs")
+    ours, theirs, in_place = new_module("ours"), new_module("theirs"), new_module("in_place")
     lazypatch.replace("ours:replaced", replacement)
     theirs.replaced = replacement
     for name in ("function", "Class.method"):
         lazypatch.around(f"ours:{name}", wrapper)
+        lazypatch.around(f"in_place:{name}", wrapper, in_place=True)
         wrapt.wrap_function_wrapper(theirs, name, wrapper)
-    assert [patch.state for patch in lazypatch.patches()] == ["applied"] * 3
+    assert [patch.state for patch in lazypatch.patches()] == ["applied"] * 5
     cases = {
         "replace": ("it.replaced(1)", theirs, ours),
         "function": ("it.function(1)", theirs, ours),
         "method": ("it.method(1)", theirs.Class(), ours.Class()),
+        "function in place": ("it.function(1)", theirs, in_place),
+        "method in place": ("it.method(1)", theirs.Class(), in_place.Class()),
     }
     found = {
         case: take_turns({"base": per_call(call, base), "lazypatch": per_call(call, own)}, rounds)

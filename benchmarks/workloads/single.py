@@ -53,6 +53,15 @@ class Function:
         assert self.value is self.original and self.copies_hold(self.original), self.target
         return patching, undoing
 
+    def time_in_place(self) -> float:
+        code, start = self.original.__code__, time.process_time()
+        with lazypatch.around(self.target, wrapper, in_place=True):
+            inside = self.value, self.original.__code__
+        cost = time.process_time() - start
+        assert inside[0] is self.original and inside[1] is not code, self.target
+        assert self.original.__code__ is code, self.target
+        return cost
+
     def time_mock(self) -> float:
         """It is given its new value, as ``around`` is: making a ``MagicMock`` would cost more."""
         start = time.process_time()
@@ -77,6 +86,7 @@ def main(count: int, rounds: int) -> None:
         "pass": lambda: seconds(lambda: [names.holding(wanted) for _ in range(PASSES)]) / PASSES,
         "around": partial(mean, lambda function: sum(function.time_around(None)), sample),
         "no aliases": partial(mean, lambda function: function.time_around(False)[0], sample),
+        "in place": partial(mean, Function.time_in_place, sample),
         "mock": partial(mean, Function.time_mock, sample),
     }
     print(json.dumps(take_turns(runs, rounds)))

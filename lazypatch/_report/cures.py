@@ -22,6 +22,7 @@ BYPASSED_SETATTR = (
     "the object also keeps {name!r} in a table, which its __setattr__ fills and which still has "
     "the original; assign to the attribute instead, in an on_import() callback if need be"
 )
+_ITEM = "patch that item too"
 _BY_KIND = {
     "attribute": "patch that attribute too",
     "item": "store the new value there too, in an on_import() callback",
@@ -39,17 +40,23 @@ def for_holder(stack: Stack, holder: Holder, trail: "Trail") -> str:
     cure = _BY_KIND[holder.kind]
     if holder.kind == "attribute" and "[" in holder.path:  # no target can spell that path
         cure += f", with (object, {holder.path.rpartition('.')[2]!r})"
-    if holder.kind == "item" and (target := _item_target(holder, trail)):
-        cure = f"patch that item too, with the target {target!r}"
+    is_open = class_attribute(type(trail[-2]), "__setitem__") is not ABSENT
+    if holder.kind == "item" and is_open and _item_target(holder):
+        cure = _ITEM
     cure = cure if is_in_own_class else _sooner(stack, cure)
     return f"pass in_place=True, or {cure}" if _can_be_in_place(stack) else cure
 
 
-def _item_target(holder: Holder, trail: "Trail") -> "str | None":
-    if holder.note or class_attribute(type(trail[-2]), "__setitem__") is ABSENT:
-        return None
+def with_example(cure: str, holder: Holder) -> str:
+    """Holders share a line if they have the same cure, and the first is its example."""
+    return f"{cure}, with the target {_item_target(holder)!r}" if cure.endswith(_ITEM) else cure
+
+
+def _item_target(holder: Holder) -> "str | None":
+    text = f"{holder.module}:{holder.path[1:]}"
     try:
-        return parse_path(f"{holder.module}:{holder.path[1:]}".replace("'", '"'), "target").text
+        parse_path(text, "target")
+        return None if holder.note else text if '"' in text else text.replace("'", '"')
     except ValueError:
         return None
 

@@ -27,8 +27,7 @@ if TYPE_CHECKING:
 
     from lazypatch._report.heap import Trail
 
-    # By problem and cure, the holders' descriptions by their paths.
-    Users = dict[str, dict[str, dict[str, str]]]
+    Users = dict[str, dict[str, dict[str, Holder]]]  # by problem, cure and path
 
 _MOST_NAMED = 5
 # The problems. A patch gets one finding for each, with a line for each cure.
@@ -49,15 +48,16 @@ def find(in_force: "dict[Record, Stack]") -> "Iterator[tuple[Record, str]]":
     found = search.run()
     for stack, record in first.items():
         for problem, by_cure in found.get(stack, {}).items():
-            lines = (f"{problem} {_listed(names)}; {cure}" for cure, names in by_cure.items())
+            lines = (_line(problem, [*users.values()], cure) for cure, users in by_cure.items())
             yield record, "\n".join(lines)
         if stack.slot.kind == "instance" and _is_also_an_item(stack):
             yield record, cures.BYPASSED_SETATTR.format(name=stack.slot.name)
 
 
-def _listed(names: "dict[str, str]") -> str:
-    more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
-    return ", ".join(list(names.values())[:_MOST_NAMED]) + more
+def _line(problem: str, users: "list[Holder]", cure: str) -> str:
+    names = ", ".join(map(str, users[:_MOST_NAMED]))
+    more = f" and {len(users) - _MOST_NAMED} more" if len(users) > _MOST_NAMED else ""
+    return f"{problem} {names}{more}; {cures.with_example(cure, users[0])}"
 
 
 def _is_also_an_item(stack: Stack) -> bool:
@@ -175,7 +175,7 @@ class _Search:
         by_cure = self._found.setdefault(stack, {}).setdefault(problem, {})
         path = holder.module + holder.path
         if not any(path in names for names in by_cure.values()):
-            by_cure.setdefault(cure, {})[path] = str(holder)
+            by_cure.setdefault(cure, {})[path] = holder
 
 
 def _counts_as_holder(stack: Stack, holder: Holder, is_plain_name: bool) -> bool:

@@ -186,3 +186,29 @@ def test_object_that_keeps_its_attributes_in_a_table(project):
     assert details() == []
     lazypatch.replace("m:options.rate", 5)
     assert "__setattr__" in details()[0]
+
+
+@pytest.mark.parametrize(
+    ("user", "item"),
+    [
+        ("TABLE = {'a': [1, f]}; call = lambda: TABLE['a'][1]()", 'u:TABLE["a"][1]'),
+        ("TABLE = (f,); call = lambda: TABLE[0]()", None),
+        ("TABLE = {int: f}; call = lambda: TABLE[int]()", None),
+        ("def call(callback=f): return callback()", None),
+    ],
+)
+def test_in_place_and_an_item_are_offered_where_they_cure(project, user, item):
+    patch_under(project, user)
+    [detail], call = details(), sys.modules["u"].call
+    assert "pass in_place=True" in detail and ("with the target" in detail) == bool(item)
+    if item:
+        with lazypatch.replace(item, two):
+            assert (detail.endswith(repr(item)), call(), details()) == (True, 2, [])
+    lazypatch.uninstall()
+    lazypatch.replace("m:f", two, in_place=True)
+    assert (call(), details()) == (2, [])
+
+
+def test_in_place_is_not_offered_for_a_class(project):
+    patch_under(project, "TABLE = {'a': C}", "m:C")
+    assert ["in_place" in detail for detail in details()] == [False]

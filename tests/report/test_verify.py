@@ -217,3 +217,25 @@ def test_type_in_c_that_has_not_been_used_yet(project):
         print(lazypatch.verify().ok)
     """
     assert project.python("-c", program).stdout == "True\n"
+
+
+def test_missed_offers_the_pattern_that_cures_it(project):
+    project.write({"file.py": "def f(): return 1"})
+
+    def run():
+        spec = importlib.util.spec_from_file_location("remote.code", project.root / "file.py")
+        sys.modules["remote.code"] = module = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(module)
+        return module.f()
+
+    lazypatch.replace("remote.code:f", lambda: 2)
+    assert run() == 1 and "the pattern 'remote.*'" in lazypatch.verify().findings[0].detail
+    lazypatch.on_import("remote.*", id)
+    assert (run(), lazypatch.verify().findings) == (2, ())
+
+
+def test_replaced_submodule_offers_a_redirect(project):
+    project.write({"p/__init__.py": "from . import sub", "p/sub.py": ""})
+    lazypatch.replace("p:sub", sys)
+    importlib.import_module("p")
+    assert "redirect('p.sub', ...)" in lazypatch.verify().findings[0].detail

@@ -44,7 +44,7 @@ FILES = {
             return lambda wrapped, instance, args, kwargs: (*wrapped(*args, **kwargs), label)
     """,
     "lib/core.py": """
-        import journal
+        import collections, journal, types
 
         def f(): return ("f",)
         def g(): return ("g",)
@@ -61,6 +61,11 @@ FILES = {
         class Child(Base): pass
 
         shared = Child()
+        HELD = {"f": f, "g": g, "Base.method": shared.method, "Base.static": Base.static}
+        # The model reads an item as an attribute of the object whose dict the table is.
+        plain, own = (types.SimpleNamespace(item=lambda: ("item",)) for _ in range(2))
+        PLAIN, OWN = vars(plain), collections.UserDict()
+        OWN.data = vars(own)
         journal.ran(__name__)
         import cyclic
     """,
@@ -92,7 +97,10 @@ DEFINED = {
     "Child.create": "Base.create",
     "Child.size": "Base.size",
     "shared.method": "Child.method",
+    "plain.item": None,
+    "own.item": None,
 }
+ITEMS = {"PLAIN['item']": "plain.item", "OWN['item']": "own.item"}
 # Patches meet more often when one sequence keeps to one family of targets.
 FAMILIES = {
     "re-export": ["lib.core:f", "lib:f"],
@@ -101,6 +109,7 @@ FAMILIES = {
     "staticmethod": ["lib.core:Base.static", "lib.core:Child.static"],
     "classmethod": ["lib.core:Base.create", "lib.core:Child.create"],
     "property": ["lib.core:Base.size", "lib.core:Child.size"],
+    "item": [f"lib.core:{item}" for item in ITEMS],
 }
 FAMILIES["all"] = [target for family in FAMILIES.values() for target in family]
 
@@ -113,6 +122,7 @@ class Registered:
     order: int
     aliases: bool | None
     payload: object
+    in_place: bool = False
     patch: lazypatch.Patch = None
 
     @property
@@ -121,7 +131,8 @@ class Registered:
 
     @property
     def path(self):
-        return self.target.partition(":")[2]
+        path = self.target.partition(":")[2]
+        return ITEMS.get(path, path)
 
     @property
     def attribute(self):
@@ -196,7 +207,7 @@ class Machine(RuleBasedStateMachine):
             self.loaded[module_name] = names = self.define(module)
             if follows_definition:
                 names["f"].required |= reexport.required
-            for owner in (module.Base, module.Child, module.shared):
+            for owner in (module.Base, module.Child, module.shared, module.plain, module.own):
                 self.snapshots[id(owner)] = owner, dict(vars(owner))
         else:
             self.loaded[module_name] = names = self.copy(module, before)
@@ -259,7 +270,10 @@ class Machine(RuleBasedStateMachine):
         aliases = data.draw(st.sampled_from([None, False])) if target == "lib.core:g" else None
         self.count += 1
         label = f"{verb}{self.count}"
-        return Registered(target, verb, label, order, aliases, getattr(self.payloads, verb)(label))
+        patch = Registered(target, verb, label, order, aliases, getattr(self.payloads, verb)(label))
+        is_own = aliases is None and patch.module != "borrower" and DEFINED[patch.path] is None
+        patch.in_place = is_own and data.draw(st.booleans())
+        return patch
 
     def register(self, data, patch, **options):
         spelling = patch.target.replace(":", data.draw(st.sampled_from(":.")))
@@ -268,7 +282,9 @@ class Machine(RuleBasedStateMachine):
             setattr(self.payloads, patch.label, payload)
             payload = ref(f"payloads:{patch.label}")
         verb = getattr(lazypatch, patch.verb)
-        patch.patch = verb(spelling, payload, aliases=patch.aliases, **options)
+        patch.patch = verb(
+            spelling, payload, aliases=patch.aliases, in_place=patch.in_place, **options
+        )
         self.live.append(patch)
         if patch.module in self.loaded:
             self.reach(patch)
@@ -357,6 +373,13 @@ class Machine(RuleBasedStateMachine):
         self.every_name_has_its_layers()
         self.unpatched_names_hold_their_raw_originals()
         self.patches_are_listed_with_their_states()
+        self.holders_have_the_patches_in_place()
+
+    def holders_have_the_patches_in_place(self):
+        for path, held in sys.modules["lib.core"].HELD.items() if "lib.core" in self.loaded else ():
+            patches = [p for p in self.live if p.attribute == path and p.in_place]
+            required, seen = self.loaded["lib.core"][path].required, held()
+            assert seen in histories((path.rpartition(".")[2],), patches, required, seen), path
 
     def every_name_has_its_layers(self):
         for name in self.names():
