@@ -325,7 +325,8 @@ def _set_handled_exception(error: BaseException) -> None:
 
 def trampoline_target(code: "CodeType") -> "FunctionType | None":
     """What the code of an in-place patch calls. No compiler makes a function a constant."""
-    return next((each for each in code.co_consts if type(each) is FunctionType), None)
+    boxes = (each.co_consts for each in code.co_consts if type(each) is type(code))
+    return next((box[0] for box in boxes if box and type(box[0]) is FunctionType), None)
 
 
 def rename_file(code: "CodeType", file: str) -> None:

@@ -52,6 +52,31 @@ def test_first_command_of_the_readme(project):
     assert output == "mean of [1, 2, 6]\n3\nmean of []\n0\n"
 
 
+def test_each_line_of_the_table_of_verbs_applies(project):
+    library = """
+        WIDTH, LOADERS = 4, {"json": len}
+        def load(): return dict(timeout=5)
+        class Model:
+            def forward(self): pass
+    """
+    project.write(dict.fromkeys(("pkg/__init__.py", "fast.py"), library))
+    project.write(dict.fromkeys(("pkg/utils.py", "pkg/models/a.py", "forks/utils.py"), "X = 1\n"))
+    diff = "--- a/pkg/utils.py\n+++ b/pkg/utils.py\n@@ -1 +1 @@\n-X = 1\n+X = 2\n"
+    project.write({"1234.patch": diff})
+    start = (
+        "import argparse, functools, lazypatch; model = argparse.Namespace(forward=len)\n"
+        "mine = wrapper = callback = lambda *args: None\n"
+    )
+    page = (ROOT / "docs/verbs.md").read_text(encoding="utf-8")
+    lines = re.findall(r"\| `(.*)` \|$", page, re.MULTILINE)
+    assert len(lines) == page.count("\n| ") - 1
+    for number, line in enumerate(lines):
+        project.write({f"set{number}.py": f"{start}lazypatch.{line}"})
+        output = project.lazypatch("check", f"-pset{number}.py").stdout
+        state = "pending" if line.startswith("dummy") else "applied"  # nothing imports the dummy
+        assert f"ok: 1 patch (1 {state})" in output, line
+
+
 def assert_is_excerpt(excerpt, whole):
     def flat(text):
         return "\n".join(line.strip() for line in textwrap.dedent(text).strip().splitlines())

@@ -11,7 +11,7 @@ from _frozen_importlib_external import FileLoader
 from lazypatch import _cpython, _registry, _watching
 from lazypatch._apply import lifecycle, patterns
 from lazypatch._apply.events import Execution
-from lazypatch._cpython import namespace
+from lazypatch._cpython import FunctionType, namespace
 from lazypatch._layers.lookalike import function_like
 from lazypatch._layers.own_patch import OwnPatch
 from lazypatch._registry import Record, lock
@@ -55,16 +55,24 @@ def _update() -> None:
 
 
 def _wrap(make_spec: "Any") -> "Any":
-    def observed(*args: object, **kwargs: object) -> object:
-        spec = make_spec(*args, **kwargs)
-        # A finder may call this too. Then the hook hears of the module in the usual way.
-        is_by_path = spec is not None and spec.name not in _watching.thread.searching
-        if is_by_path and issubclass(type(spec.loader), FileLoader):
-            if any(patterns.matches(record, str(spec.name)) for record in list(_patterns)):
-                _observe(spec.name, spec.loader)
-        return spec
+    notice = _notice
 
-    return function_like(make_spec, observed, (_UTIL, make_spec.__name__))
+    def observed(*args: object, **kwargs: object) -> object:
+        return notice(make_spec(*args, **kwargs))
+
+    # Some callers find importlib's classes through this function's globals, so it keeps those.
+    names = getattr(make_spec, "__globals__", globals())
+    call = FunctionType(observed.__code__, names, closure=observed.__closure__)
+    return function_like(make_spec, call, (_UTIL, make_spec.__name__))
+
+
+def _notice(spec: "Any") -> object:
+    # A finder may make a spec too. Then the hook hears of the module in the usual way.
+    is_by_path = spec is not None and spec.name not in _watching.thread.searching
+    if is_by_path and issubclass(type(spec.loader), FileLoader):
+        if any(patterns.matches(record, str(spec.name)) for record in list(_patterns)):
+            _observe(spec.name, spec.loader)
+    return spec
 
 
 def _observe(name: str, loader: "Any") -> None:

@@ -1,8 +1,10 @@
 """What a function runs, as a slot. That is where ``in_place=True`` stores a stack's value.
 
 The function's own code moves to a *clone*, which is the value under the layers. The function gets a
-*trampoline* in its place: code that passes each call on to the stack's value. That value is one of
-the code's constants, because the function's globals and closure are not ours to change.
+*trampoline* in its place: code that passes each call on to the stack's value. That value is kept
+among the code's constants, because the function's globals and closure are not ours to change.
+torch.compile fails on a constant that is a function. So the constant is a *box*: a code object that
+never runs, and whose one constant is the value.
 
 Python allows only code with as many free variables as the function has, and warns of code of
 another kind. So a trampoline is compiled to match.
@@ -23,20 +25,21 @@ if TYPE_CHECKING:
     from types import CodeType
     from typing import Any
 
-_MARK = 0.5  # the constant that is swapped for the target
+_MARK = 0.5  # the constant that is swapped for the box
+_BOX = (lambda: None).__code__
 _TEMPLATE = """
 def outer({free}):
     {prefix}def trampoline(*args, **kwargs):
         if False: [{free}]
-        call = {mark}
+        box = {mark}
         {passing}
 """
-_PLAIN = "return call(*args, **kwargs)"
+_CALL = "box.co_consts[0](*args, **kwargs)"
 # Before Python 3.11, code with the flags of a generator or coroutine has to be one.
 _PASSING = {
-    lookalike.GENERATOR: "return (yield from call(*args, **kwargs))",
-    lookalike.COROUTINE: "return await call(*args, **kwargs)",
-    lookalike.ASYNC_GENERATOR: """call = call(*args, **kwargs)
+    lookalike.GENERATOR: f"return (yield from {_CALL})",
+    lookalike.COROUTINE: f"return await {_CALL}",
+    lookalike.ASYNC_GENERATOR: f"""call = {_CALL}
         args = call.asend(None)
         while True:
             try: args = await args
@@ -89,7 +92,8 @@ class Body(Slot):
                     del vars(function)[name]
         else:
             vars(function).update(self._attributes)
-            constants = tuple(value if each == _MARK else each for each in self._code.co_consts)
+            box = _BOX.replace(co_consts=(value,))
+            constants = tuple(box if each == _MARK else each for each in self._code.co_consts)
             function.__code__ = self._code.replace(co_consts=constants)
 
     def without_patches(self, raw: object, slot: Slot) -> object:
@@ -123,7 +127,7 @@ def _template(kind: int, free_count: int) -> "CodeType":
             free=", ".join(f"free{number}" for number in range(free_count)),
             prefix="async " * (kind in (lookalike.COROUTINE, lookalike.ASYNC_GENERATOR)),
             mark=_MARK,
-            passing=_PASSING.get(kind, _PLAIN),
+            passing=_PASSING.get(kind, f"return {_CALL}"),
         )
         tree = reading.parse(text, "<trampoline>")
         for node in syntax.descendants(tree):

@@ -38,7 +38,7 @@ class Report:
 
     @property
     def ok(self) -> bool:
-        """Whether no finding is of the kind failed, missed, displaced, ineffective or recursion."""
+        """False if a finding is failed, missed, displaced, ineffective, recursion or drifted."""
         return not any(finding.kind in PROBLEMS for finding in self.findings)
 
     def to_dict(self) -> "dict[str, Any]":

@@ -2,6 +2,7 @@
 
 import importlib.metadata
 import inspect
+import json
 import warnings
 
 import pytest
@@ -166,7 +167,8 @@ def test_pattern_patches_remote_code(project):
                 self.post_init()
             def forward(self, x): return self.linear(x)
     """
-    config = '{"model_type": "tiny", "auto_map": {"AutoConfig": "tiny.Config", "AutoModel": "tiny.Tiny"}}'
+    classes = {"AutoConfig": "tiny.Config", "AutoModel": "tiny.Tiny"}
+    config = json.dumps({"model_type": "tiny", "auto_map": classes})
     project.write({"my-model/tiny.py": code, "my-model/config.json": config})
     program = """
         lazypatch.on_import("transformers_modules.**", patch_forwards)

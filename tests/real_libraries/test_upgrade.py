@@ -8,7 +8,6 @@ pytestmark = pytest.mark.megatron
 
 PATCHES = """
     import lazypatch
-    from lazypatch.recipes import megatron_cpu
     def anything(*args, **kwargs): ...
     def through(wrapped, instance, args, kwargs): return wrapped(*args, **kwargs)
     lazypatch.replace("megatron.core.parallel_state:initialize_model_parallel", anything)
