@@ -25,6 +25,11 @@ def test_changed_functions_and_their_new_parameters_are_named(project):
     project.write({"lock.json": project.lazypatch(*command, env=old).stdout})
     project.lazypatch(*command, "--against=lock.json", env=old)
     report = json.loads(project.lazypatch(*command, "--against=lock.json", status=1).stdout)
-    found = {each["patch"]["target"].split(":")[1]: each for each in report["findings"]}
-    print(found)
-    assert found == {}
+    assert {each["kind"] for each in report["findings"]} == {"drifted"}
+    found = {each["patch"]["target"].split(":")[1]: each["detail"] for each in report["findings"]}
+    assert found.keys() == {"initialize_model_parallel", "MLP.__init__"}
+    assert found["MLP.__init__"].startswith("it has gained the parameters name, pg_collection;")
+    source, gained, lost, _ = found["initialize_model_parallel"].split("; ")
+    assert source == "the original's source has changed"
+    assert gained.startswith("it has gained") and " rank_offset, local_world_size," in gained
+    assert lost == "it has lost the parameters hybrid_context_parallel, create_all_gather_group"
