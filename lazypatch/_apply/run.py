@@ -6,7 +6,9 @@ import sys
 from lazypatch import _cpython, _watching
 from lazypatch._apply import guards, lifecycle, patterns, placing
 from lazypatch._apply.outcome import Outcome
-from lazypatch._errors import NotYet, Refusal, describe
+from lazypatch._cpython import FunctionType
+from lazypatch._errors import NotYet, PatchError, Refusal, describe
+from lazypatch._layers.lookalike import kind_of
 from lazypatch._layers.stack import Stack, outranked
 from lazypatch._lookup import lazy, refs, traps
 from lazypatch._lookup.walk import Walk
@@ -20,7 +22,10 @@ if TYPE_CHECKING:
 
     from lazypatch._registry import State
 
-ALREADY_LOADED = "the module is already loaded; register the redirect before its import"
+ALREADY_LOADED = (
+    "the module is already loaded; register the redirect before its import, or undo the redirect "
+    "that has loaded it"
+)
 
 
 class _ThreadState(_thread._local):
@@ -269,9 +274,14 @@ class Run(Outcome):
             self.change.find_copies(self._just_imported)
         return refs.resolve(record)
 
-    def _call_back(self, record: Record, walk: Walk, in_round: int) -> None:
+    def _callback_of(self, record: Record) -> "Any":
         callback = self._resolve(record)
-        assert callable(callback)
+        if type(callback) is FunctionType and kind_of(callback):
+            raise Refusal("the callback would never run, since it has `async` or `yield`")
+        return callback
+
+    def _call_back(self, record: Record, walk: Walk, in_round: int) -> None:
+        callback = self._callback_of(record)
         self.change.find_copies(self._just_imported)
         if lifecycle.claim_callback(record, in_round):
             callback(walk.owner)
@@ -288,10 +298,15 @@ class Run(Outcome):
             if not (record.is_due and patterns.matches(record, name)):
                 continue
             objection = guards.objection(record)
-            callback: Any = None if objection else self._resolve(record)
+            callback: Any = None if objection else self._callback_of(record)
             self.change.find_copies(self._just_imported)
             if patterns.claim(record, module) and not objection:
-                callback(module)
+                try:
+                    callback(module)
+                except PatchError:
+                    raise
+                except Exception as error:
+                    raise Refusal(f"the callback fails for {name}: {describe(error)}") from error
             if not objection or record.state != "applied":
                 lifecycle.settle(record, record.round, objection)
 

@@ -66,6 +66,9 @@ def _review(lock_file: str) -> "dict[str, Any]":
             events.fail_now(record, Refusal(problem))
     report = checks.verify([("added", review.added), ("signature", review.signature)])
     found = list(report.findings)
+    for record in list(_registry.records):
+        if detail := review.added_module(record):
+            found.append(findings.Finding("added", record.patch, detail))
     added = {finding.patch for finding in found if finding.kind == "added"}
     facts = {record: drift.facts(record) for record in list(_registry.records)}
     for record, now in facts.items():
@@ -108,13 +111,20 @@ def _import_targets() -> None:
             tried.add(record)
             if record.verb.matches_many:
                 _import_matches(record, record.target.modules[-2])
-            elif record.state == "pending" and not record.verb.makes_dummy:
+            elif _is_untried(record):
                 if shows_progress:
                     line = f"[{len(tried)}/{len(_registry.records)}] {record.target.text}"
                     print(f"\r\x1b[K{line[:79]}", end="", file=sys.stderr, flush=True)
                 _import_target(record, broken)
     if shows_progress:
         print("\r\x1b[K", end="", file=sys.stderr, flush=True)
+
+
+def _is_untried(record: Record) -> bool:
+    """A redirect has applied once its file begins to run, and that may yet raise."""
+    if record.verb.redirects and record.state == "applied":
+        return record.target.text not in sys.modules
+    return record.state == "pending" and not record.verb.makes_dummy
 
 
 def _import_target(record: Record, broken: dict[str, BaseException]) -> None:
@@ -134,7 +144,7 @@ def _import_target(record: Record, broken: dict[str, BaseException]) -> None:
             if walk.status != "waiting":
                 return
             error = ModuleNotFoundError(name=walk.module_name)
-    if record.state != "pending":
+    if not _is_untried(record):
         return
     is_absent = isinstance(error, ModuleNotFoundError) and error.name in modules
     dummies = [dummy for dummy in _registry.dummy_makers if dummy.visible_to]

@@ -27,7 +27,8 @@ if TYPE_CHECKING:
     from typing import Any
 
 _ORIGIN = "lazypatch redirect"
-_served: "dict[Record, set[str]]" = {}  # the names that each redirect has put into sys.modules
+# The names that each redirect has put into sys.modules, and whether their packages asked for them.
+_served: "dict[Record, dict[str, bool]]" = {}
 
 
 def add(record: Record) -> "Refusal | None":
@@ -55,13 +56,13 @@ def spec_for(
     for record in reversed(list(filter(is_wanted, redirects.get(name, ())))):
         if objection := _objection(record, is_wanted):
             events.fail_now(record, objection)
-        elif _is_file(record):
+        elif runs_file(record):
             return _file_spec(record, upstream)
         else:
             return ModuleSpec(name, _AliasLoader(record, record.payload), origin=_ORIGIN)  # type: ignore[arg-type]
     package, _, child = name.rpartition(".")
     for record, names in list(_served.items()):
-        if package in names and not _is_file(record) and is_within(package, record.target.text):
+        if package in names and not runs_file(record) and is_within(package, record.target.text):
             real = f"{namespace(sys.modules.get(package)).get('__name__')}.{child}"
             if real in sys.modules or _cpython.find_spec(real, path) is not None:
                 return ModuleSpec(name, _AliasLoader(record, real), origin=_ORIGIN)  # type: ignore[arg-type]
@@ -119,9 +120,16 @@ class _AliasLoader:
 
 class _FileLoader(SourceFileLoader):
     serve: "Callable[[], None] | None" = None  # a probe with find_spec() is no import yet
+    upstream: "Any" = None  # the loader of the module that is passed over
 
     def create_module(self, spec: ModuleSpec) -> None:
         vars(self).pop("serve", lambda: None)()
+
+    def get_resource_reader(self, name: "Any" = None) -> "Any":
+        """Package data stays the library's."""
+        has_reader = hasattr(self.upstream, "get_resource_reader")
+        loader: Any = self.upstream if has_reader else super()
+        return loader.get_resource_reader(name)
 
 
 def _file_spec(record: Record, upstream: "ModuleSpec | None") -> ModuleSpec:
@@ -129,6 +137,7 @@ def _file_spec(record: Record, upstream: "ModuleSpec | None") -> ModuleSpec:
     name, file = record.target.text, record.payload
     spec, loader = _cpython.file_spec(name, file), _FileLoader(name, file)
     spec.loader, loader.serve = loader, lambda: _mark_served(record, name)
+    loader.upstream = upstream and upstream.loader
     if upstream is not None and upstream.submodule_search_locations is not None:
         spec.submodule_search_locations = upstream.submodule_search_locations
     elif os.path.basename(file) == "__init__.py":
@@ -137,13 +146,14 @@ def _file_spec(record: Record, upstream: "ModuleSpec | None") -> ModuleSpec:
 
 
 def _mark_served(record: Record, name: str) -> None:
-    _served.setdefault(record, set()).add(name)
+    is_for_package = _watching.is_loaded_and_running(name.rpartition(".")[0])
+    _served.setdefault(record, {})[name] = is_for_package
     if record.state != "applied":
         lifecycle.settle(record, record.round)
 
 
-def _is_file(record: Record) -> bool:
-    return bool(record.payload.endswith(".py"))
+def runs_file(record: Record) -> bool:
+    return record.verb.redirects and record.payload.endswith(".py")
 
 
 def _objection(record: Record, counts: "Callable[[Record], bool]") -> "Refusal | None":
@@ -152,7 +162,7 @@ def _objection(record: Record, counts: "Callable[[Record], bool]") -> "Refusal |
     for rival in redirects.get(name, ()):
         if rival.serial < record.serial and not record.has_key_of(rival) and counts(rival):
             return Conflict(rival, record)
-    if _is_file(record):
+    if runs_file(record):
         return None if os.path.isfile(record.payload) else Refusal(f"{record.payload} is no file")
     chain, used = [name, record.payload], {record}
     while not is_within(chain[-1], name):
@@ -160,7 +170,7 @@ def _objection(record: Record, counts: "Callable[[Record], bool]") -> "Refusal |
         others = [each for each in others if is_within(chain[-1], each.target.text)]
         others = [each for each in others if each not in used and counts(each)]
         last = max(others, key=lambda each: len(each.target.text), default=None)
-        if last is None or _is_file(last):
+        if last is None or runs_file(last):
             return None
         used.add(last)
         chain.append(last.payload + chain[-1].removeprefix(last.target.text))
@@ -174,7 +184,9 @@ def _remove(record: Record) -> None:
         others = tuple(other for other in redirects.pop(name, ()) if other is not record)
         redirects.update({name: others} if others else {})
     # From the top down. Evicting a submodule first would take it out of the real package.
-    for served in sorted(_served.pop(record, ())):
+    for served, is_for_package in sorted(_served.pop(record, {}).items()):
+        if is_for_package:  # whose own code may go on using it
+            sys.modules.pop(served, None)
         evict(served)
         for other in _watching.watching(served):
             if served in other.target.modules:

@@ -12,7 +12,7 @@ another kind. So a trampoline is compiled to match.
 
 import sys
 
-from lazypatch._cpython import FunctionType, trampoline_target
+from lazypatch._cpython import FunctionType, namespace, trampoline_target
 from lazypatch._errors import Refusal
 from lazypatch._layers import lookalike
 from lazypatch._layers.descriptors import function_inside, open_up
@@ -53,14 +53,16 @@ _templates: "dict[tuple[int, int], CodeType]" = {}  # by kind and number of free
 class Body(Slot):
     """It holds nothing while the function runs its own code. The clone is then what it serves."""
 
-    __slots__ = ("_attributes", "_code", "_enclosed", "clone", "takes_self")
+    __slots__ = ("_code", "_enclosed", "_lent", "_own", "_signature", "clone", "takes_self")
 
     def __init__(self, function: FunctionType, takes_self: bool) -> None:
         self.owner, self.name, self.kind = hold_weakly(function), BODY, "body"
         self.key, self.takes_self = (id(function), BODY), takes_self
         self.clone = lookalike.copy_of(function)
         self._code = _trampoline_like(function.__code__)
-        self._attributes = lookalike.signature_attributes(self.clone)
+        self._signature = lookalike.signature_attributes(self.clone)
+        self._own = dict(vars(function))  # its attributes without the patches
+        self._lent: dict[str, object] = {}  # and those that it has from them
         self._enclosed: dict[type, object] = {}
 
     def bases(self) -> "tuple[type, ...]":
@@ -87,14 +89,32 @@ class Body(Slot):
             return
         if value is ABSENT:
             function.__code__ = self.clone.__code__  # which an edit may have changed meanwhile
-            for name, ours in self._attributes.items():
-                if vars(function).get(name) is ours:
-                    del vars(function)[name]
+            self._lend(vars(function), {})
         else:
-            vars(function).update(self._attributes)
+            self._lend(vars(function), self._signature | self._marks_of(value))
             box = _BOX.replace(co_consts=(value,))
             constants = tuple(box if each == _MARK else each for each in self._code.co_consts)
             function.__code__ = self._code.replace(co_consts=constants)
+        # torch.compile remembers each function's parameters, and does not notice new code.
+        compiler = namespace(sys.modules.get("torch._dynamo.variables.functions"))
+        compiler.get("_spec_cache", {}).pop(function, None)
+
+    def _marks_of(self, value: object) -> "dict[str, object]":
+        """What a decorator has set for a framework to read, such as Django's ``csrf_exempt``."""
+        return {
+            name: each
+            for name, each in vars(value).items()
+            if not str(name).startswith(("__", lookalike.SHORTCUT))
+            if self._own.get(name, ABSENT) is not each
+        }
+
+    def _lend(self, attributes: "dict[str, object]", new: "dict[str, object]") -> None:
+        for name in self._lent.keys() - new.keys():
+            if attributes.get(name, ABSENT) is self._lent[name]:
+                del attributes[name]
+                attributes.update({name: self._own[name]} if name in self._own else {})
+        attributes.update(new)
+        self._lent = new
 
     def without_patches(self, raw: object, slot: Slot) -> object:
         """The clone, enclosed as the function is in ``raw``. It is the same object each time."""

@@ -123,7 +123,7 @@ def _examine_pattern(record: Record) -> "tuple[str, str] | None":
         return None
     if record.ref_waits_for is not None:
         return _examine_pending(record)
-    return "pending", "no module that matches was imported; `lazypatch check` tries the patch"
+    return "pending", "no module that matches was imported; if one should be, check the spelling"
 
 
 def _has_file(module: object) -> bool:

@@ -10,14 +10,18 @@ from inspect import Parameter
 from pathlib import Path
 from typing import Any
 
+from lazypatch._dummy.redirects import runs_file
 from lazypatch._errors import PatchError, Refusal
 from lazypatch._layers.descriptors import function_behind, function_inside
 from lazypatch._layers.lookalike import is_literal
 from lazypatch._lookup import original
+from lazypatch._lookup.fingerprint import fingerprints
 from lazypatch._registry import Record
 from lazypatch._report.findings import FORMAT
 from lazypatch._report.review import signature_of
 from lazypatch._slot import Slot, is_class, is_placeholder
+from lazypatch._source.loading import read_upstream
+from lazypatch._source.revision import OBSOLETE
 from lazypatch._target import parse_path
 
 
@@ -32,7 +36,9 @@ def facts(record: Record) -> dict[str, str | None]:
     """The keys that ``check`` adds to a patch's entry. Each is None where there is none to give."""
     found: dict[str, str | None] = {"fingerprint": None, "signature": None}
     has_original = not record.verb.targets_module or record.target.is_file
-    if record.state == "applied" and has_original and not record.is_for_program:
+    if record.state == "applied" and runs_file(record):
+        found["fingerprint"] = _fingerprint_of_forked(record.target.text)
+    elif record.state == "applied" and has_original and not record.is_for_program:
         try:
             if not record.target.is_file:
                 walk = original.walk_to(record.target)
@@ -42,6 +48,14 @@ def facts(record: Record) -> dict[str, str | None]:
         except PatchError:  # it has no source, or a patch has added it
             pass
     return found
+
+
+def _fingerprint_of_forked(module: str) -> str | None:
+    try:
+        text = read_upstream(module)[1]
+        return None if text is None else fingerprints(ast.parse(text).body)[0]
+    except (Refusal, SyntaxError):  # a fork may be there because the original does not compile
+        return None
 
 
 def _signature(raw: Any, name: str) -> str | None:
@@ -96,6 +110,8 @@ class Lock:
 
     def drift(self, record: Record, now: dict[str, str | None], is_added: bool) -> str | None:
         """The detail of a ``drifted`` finding, if there is one. ``now`` is from ``facts``."""
+        if self.has(record) and _has_lost_target(record):
+            return f"it is now skipped, since {record.problem}; find its successor, or delete it"
         if record.state != "applied" or not self.has(record):
             return None
         then = self._entries[record.target.path]
@@ -103,7 +119,8 @@ class Lock:
             gone = "upstream no longer has this name, so the patch has only added it"
             return None if record.target.path in self._added else gone + "; find its successor"
         changes = []
-        if record.verb.replaces and then["fingerprint"] != now["fingerprint"]:
+        hides_original = record.verb.replaces or record.verb.redirects
+        if hides_original and then["fingerprint"] != now["fingerprint"]:
             changes.append(
                 "upstream now has this name itself"
                 if record.target.path in self._added
@@ -116,6 +133,12 @@ class Lock:
                     changes.append(f"it has {deed} {_listed(different)}")
         advice = "review the patch against upstream, then record the lock file again"
         return "; ".join([*changes, advice]) if changes else None
+
+
+def _has_lost_target(record: Record) -> bool:
+    is_wanted = not record.has_guard or record.guards_passed_round == record.round
+    is_skipped = record.state == "skipped" and record.problem != OBSOLETE
+    return is_skipped and is_wanted and record.missing == "skip" and not record.is_for_program
 
 
 def _path(target: str) -> str:

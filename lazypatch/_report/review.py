@@ -12,11 +12,13 @@ from typing import Any
 
 from lazypatch._changes import FileChange
 from lazypatch._cpython import namespace
+from lazypatch._dummy.redirects import runs_file
 from lazypatch._layers.descriptors import open_up
 from lazypatch._layers.layer import AroundLayer
 from lazypatch._layers.stack import Stack, effective
 from lazypatch._registry import Record
 from lazypatch._slot import ABSENT, is_class, is_placeholder
+from lazypatch._source.loading import upstream_spec
 from lazypatch._source.revision import OBSOLETE
 
 _BY_POSITION = (Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD)
@@ -32,6 +34,16 @@ def added(record: Record, stack: Stack) -> str | None:
     return (
         "the name did not exist, so the patch has added it; "
         "if it was meant to replace something, upstream has renamed or removed that"
+    )
+
+
+def added_module(record: Record) -> str | None:
+    """Only for a file. Another module's name is most often given to one that is gone."""
+    if record.state != "applied" or not runs_file(record) or upstream_spec(record.target.text):
+        return None
+    return (
+        "there was no such module, so the redirect has added it; "
+        "if the file is a fork, upstream has renamed or removed its original"
     )
 
 

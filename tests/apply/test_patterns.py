@@ -107,11 +107,20 @@ def test_guard_is_asked_for_each_match():
 def test_failure_fails_every_later_match():
     patch = lazypatch.on_import("p.*.x", lambda module: 1 / 0)
     for name in ("p.a.x", "p.a.x", "p.b.x"):
-        with pytest.raises(PatchError, match="ZeroDivisionError"):
+        with pytest.raises(PatchError, match=r"fails for p\.a\.x: ZeroDivisionError"):
             import_module(name)
     assert import_module("p.a.y") and kinds() == ["failed"]
     patch.undo()
     assert import_module("p.a.x").f() == 1
+
+
+@pytest.mark.parametrize("module", ["p.a", "p.*"])
+def test_callback_that_would_never_run_fails(module):
+    async def callback(module): ...
+
+    lazypatch.on_import(module, callback)
+    with pytest.raises(PatchError, match="would never run"):
+        import_module("p.a")
 
 
 def test_each_thread_gets_its_module_called_back(project):

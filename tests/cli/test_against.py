@@ -105,6 +105,35 @@ def test_drift(project, lock, old, new, expected):
     assert drift(project, status=int(bool(expected))) == expected
 
 
+def test_fork_of_a_file(project):
+    patches = "import lazypatch; lazypatch.redirect('pkg.m', 'fork.py')"
+    project.write({"pkg/m.py": "X = 1", "pkg/other.py": "", "fork.py": "", "patches.py": patches})
+    project.write({"lock.json": project.lazypatch("check", "-ppatches.py", "--json").stdout})
+    project.write({"fork.py": "X = 5"})
+    assert drift(project, status=0) == {}
+    project.write({"pkg/m.py": "X = 20"})
+    assert drift(project, status=1) == {"pkg.m": "the original's source has changed"}
+    (project.root / "pkg/m.py").unlink()
+    assert "no longer has this name" in drift(project, status=1)["pkg.m"]
+    assert "added      pkg.m" in project.lazypatch("check", "-ppatches.py").stdout
+    project.write({"fork.py": "def f(:"})
+    assert "SyntaxError" in project.lazypatch("check", "-ppatches.py", status=1).stdout
+
+
+def test_patch_that_is_skipped_since_its_target_is_gone(project):
+    patches = """
+        import lazypatch, sys
+        lazypatch.replace("up:A", 2, missing="skip", when=lambda: True)
+        lazypatch.replace("up:B", 2, missing="skip", when=lambda: hasattr(sys.modules["up"], "B"))
+        lazypatch.replace("up:NEVER", 2, missing="skip")
+    """
+    project.write({"up.py": "A = B = 1", "patches.py": patches})
+    project.write({"lock.json": project.lazypatch("check", "-ppatches.py", "--json").stdout})
+    project.write({"up.py": ""})
+    [(target, detail)] = drift(project, status=1).items()
+    assert target == "up:A" and detail.startswith("it is now skipped, since module up has no")
+
+
 def test_patches_may_move_change_their_spelling_and_be_new(project, lock):
     patches = PATCHES.replace("up:body", "up.body") + "    lazypatch.around('os:getenv', through)"
     project.write({"other/p.py": patches, "up.py": UPSTREAM.replace("body(x)", "body(y)")})

@@ -57,6 +57,24 @@ def test_both_names_give_the_same_modules(project, first, is_there):
         import_module("old.gone")
 
 
+@pytest.mark.parametrize("line", ["from . import m", "from .m import f"])
+def test_undo_leaves_a_package_what_it_has_imported(project, line):
+    project.write({"pkg/__init__.py": line})
+    with lazypatch.redirect("pkg.m", project.root / "fork.py"):
+        package = import_module("pkg")
+    assert package.m.f() == 41
+    assert import_module("pkg.m").f() == package.m.f() == "upstream"
+
+
+def test_package_data_stays_the_librarys(project):
+    project.write({"pkg/data.txt": "theirs", "forks/__init__.py": "", "forks/data.txt": "ours"})
+    for name in ("pkg", "absent"):
+        lazypatch.redirect(name, project.root / "forks/__init__.py")
+    files = import_module("importlib.resources").files
+    texts = [(files(name) / "data.txt").read_text().strip() for name in ("pkg", "absent")]
+    assert texts == ["theirs", "ours"]
+
+
 def test_undo_and_reload():
     with lazypatch.redirect("old", "new"):
         leaf = import_module("old.sub.leaf")

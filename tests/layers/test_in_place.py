@@ -135,6 +135,37 @@ def test_bound_method_registry_closure_and_command(m):
     assert (lazypatch.original("m:command")(), kinds()) == (1, [])
 
 
+def test_function_under_a_decorator(project):
+    source = """
+        import functools
+        HELD = []
+        def guard(inner): return functools.wraps(inner)(lambda: inner())
+        @guard
+        @(lambda function: HELD.append(function) or function)
+        def view(): return 1
+    """
+    project.write({"app.py": source})
+    app = importlib.import_module("app")
+    with lazypatch.replace("app:view.__wrapped__", two, in_place=True):
+        assert (app.view(), app.HELD[0](), kinds()) == (2, 2, [])
+    assert (app.view(), app.HELD[0]()) == (1, 1)
+
+
+@pytest.mark.parametrize("is_new", [False, True])
+def test_attributes_that_a_decorator_sets(m, is_new):
+    def mark(function):
+        marked = functools.wraps(function)(lambda: function()) if is_new else function
+        marked.exempt = marked.atomic = True
+        return marked
+
+    m.f.atomic = False
+    outer = lazypatch.around("m:f", through, in_place=True, order=1)
+    with lazypatch.wrap("m:f", mark, in_place=True):
+        assert (m.TABLE["k"].exempt, m.f.atomic, m.f()) == (True, True, 1)
+    outer.undo()
+    assert vars(m.f) == {"atomic": False}
+
+
 def test_item_in_place(m):
     with lazypatch.around("m:TABLE['k']", plus(1), in_place=True):
         assert (m.TABLE["k"] is m.f, m.f(), kinds()) == (True, 2, [])

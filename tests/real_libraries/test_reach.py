@@ -202,7 +202,12 @@ def test_torch_compile_runs_a_wrapper_in_place(project):
     project.write({"net.py": "def act(x): return x * 2\ndef net(x, act=act): return act(x) + 1"})
     output = project.code("""
         import lazypatch, net, torch
-        lazypatch.around("net:act", lambda f, _, args, kwargs: f(*args) + 10, in_place=True)
-        print(torch.compile(net.net, backend="eager", fullgraph=True)(torch.ones(1)).item())
+        def compiled():
+            return torch.compile(net.net, backend="eager", fullgraph=True)(torch.ones(1)).item()
+        print(compiled())
+        with lazypatch.around("net:act", lambda f, _, args, kwargs: f(*args) + 10, in_place=True):
+            print(compiled())
+        torch._dynamo.reset()
+        print(compiled())
     """)
-    assert output == "13.0\n"
+    assert output == "3.0\n13.0\n3.0\n"
