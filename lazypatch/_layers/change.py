@@ -241,7 +241,10 @@ class Change:
         if stack.layers or layers:
             self.replaced_values.append(stack.installed() if stack.layers else stack.base)
             self.use(stack)
+        # Under a replacement in place the name has held its base, and others may have copied that.
+        leaves_base = bool(stack.layers) and stack.installed() is stack.base is not value
         stack.commit(layers, value)
+        stack.seeks_copies |= leaves_base and (stack.reaches_copies or stack.reaches_namesakes)
         versions.note(stack, value, layers, prepared)
 
     def _update_copy(self, stack: Stack, copy: Stack) -> None:

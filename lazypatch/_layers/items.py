@@ -13,7 +13,7 @@ import _weakref
 from lazypatch._cpython import MethodType, namespace, take_module_lock
 from lazypatch._errors import Refusal, suggest
 from lazypatch._registry import lock
-from lazypatch._slot import ABSENT, Slot, class_attribute, hold_weakly
+from lazypatch._slot import ABSENT, Slot, class_attribute
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -34,7 +34,8 @@ class Item(Slot):
     _writes = _stored = 0  # how many writes there have been, and how many have reached the table
 
     def __init__(self, table: object, key: "str | int") -> None:
-        self.owner, self.name, self.kind = hold_weakly(table), f"[{key!r}]", "item"
+        # The table is kept alive: its entries may live on elsewhere, and undo needs its methods.
+        self.owner, self.name, self.kind = (lambda: table), f"[{key!r}]", "item"
         self.key, self._key = (id(table), self.name), key
         self.is_known = self._is_raw = type(table) is dict
 
@@ -43,7 +44,7 @@ class Item(Slot):
 
     def read(self) -> "Any":
         table: Any = self.owner()
-        if table is not None and self._is_raw and self._stored == self._writes:
+        if self._is_raw and self._stored == self._writes:
             return dict.get(table, self._key, ABSENT)
         return self._value
 
@@ -91,7 +92,7 @@ class Item(Slot):
         )
 
     def _look_up(self, table: "Any") -> object:
-        if self._is_raw and table is not None:
+        if self._is_raw:
             return dict.get(table, self._key, ABSENT)
         try:  # a table with defaults would add the key if it were simply asked
             is_absent = not is_table(table) or (_is_mapping(table) and self._key not in table)
@@ -100,8 +101,6 @@ class Item(Slot):
             return ABSENT
 
     def _store(self, table: "Any", value: object) -> None:
-        if table is None:
-            return
         # Deleting brings back what was hidden. Between two patches, nobody may see that.
         is_undo = value is ABSENT or (self._hidden is not ABSENT and value is self._hidden)
         if is_undo and (self._hidden is not ABSENT or self._look_up(table) is not ABSENT):

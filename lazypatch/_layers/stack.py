@@ -95,7 +95,7 @@ class Stack:
     # It took a value with an aliases="name" patch in it under another name, and undo has restored
     # it. It is kept, and gets the next such patch: by its name it would never be found again.
     wants_patch_back = False
-    seeks_copies = False  # it has gained a layer for copies, and they have yet to be sought
+    seeks_copies = False  # a layer for copies has come into force, and they have yet to be sought
     # The base, and what each series of layers has given on it, so that no decorator runs in vain.
     _built: "tuple[object, dict[Layers, Callable[[], object]]] | None" = None
     _heir_keys: "tuple[tuple[int, str], ...]" = ()

@@ -260,6 +260,16 @@ def test_wrapper_lies_around_a_plain_replacement(m):
     assert m.f() == 11
 
 
+def test_copy_that_was_taken_while_it_overrode_a_plain_replacement(project, m):
+    project.write({"user.py": "from m import f"})
+    with lazypatch.replace("m:f", two):
+        with lazypatch.replace("m:f", int, in_place=True, override=True):
+            user = importlib.import_module("user")
+            assert user.f() == 0
+        assert user.f is two
+    assert user.f() == 1
+
+
 def test_same_wrapper_runs_once(m):
     wrapper = plus(1)
     for in_place in (False, True, True):

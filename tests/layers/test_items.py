@@ -164,6 +164,15 @@ def test_reload(load, name):
     assert (old["k"](), table(name)["k"]()) == (1, 1)
 
 
+def test_undo_reaches_the_entries_of_a_table_that_a_reload_has_dropped(project):
+    project.write({"views.py": "import collections; TABLE = collections.ChainMap({'k': 1})"})
+    views = importlib.import_module("views")
+    entries = views.TABLE.maps[0]
+    with lazypatch.replace("views:TABLE['k']", 2):
+        importlib.reload(views)
+    assert (entries, views.TABLE["k"]) == ({"k": 1}, 1)
+
+
 def test_beside_an_edit_and_a_replaced_table(project):
     project.write({"m.py": TABLES + "    EARLY = {'k': f}\n    SEEN = EARLY['k']()\n"})
     lazypatch.around("m:PLAIN['k']", plus(1))

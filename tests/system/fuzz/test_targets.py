@@ -63,6 +63,7 @@ def test_text_is_a_module_name_or_is_refused(project, text, is_dummy):
         with register(text) as patch:
             assert (patch.target, patch.state) == (text, "pending")
     else:
+        assume(is_dummy or "*" not in text)  # it may be a pattern
         with pytest.raises(ValueError, match="malformed module name"):
             register(text)
     assert lazypatch.patches() == ()
