@@ -113,10 +113,14 @@ class Change:
         self.pass_on(stack)
         return True
 
-    def remove(self, stack: Stack, records: "Collection[Record]") -> None:
+    def remove(
+        self, stack: Stack, records: "Collection[Record]", has_new_body: bool = False
+    ) -> None:
         """Rebuild a stack without these patches, and on whatever lies under it now.
 
         Taking a patch off must not fail. So a wrapper that raises on the new value comes off too.
+        ``has_new_body`` says that the patches in place on its function have changed. That is news
+        for its copies, even if the attribute itself holds another value by now.
         """
         dropped = set(records)
         self._attempt(stack.slot.refresh, stack)
@@ -136,7 +140,7 @@ class Change:
                     continue
                 # The same value can be news too: a replacement that was also the base until now.
                 is_news = value is not stack.installed() or versions.is_new(stack, value, layers)
-                if layers != before or (is_news and stack.is_in_force):
+                if layers != before or has_new_body or (is_news and stack.is_in_force):
                     self._commit(stack, layers, value, prepared)
                 for layer in set(before) - set(layers):
                     _leave(layer.record, stack)
@@ -159,7 +163,7 @@ class Change:
         for layer in stack.layers if stack.slot.kind == "body" else ():
             for named in layer.record.stacks:  # see Stack._recipe
                 if named.slot.kind != "body":
-                    self.remove(named, ())
+                    self.remove(named, (), has_new_body=True)
 
     def find_copies(self, just_imported: "str | None" = None) -> None:
         """Find the copies of all that has changed, and bring them up to date.

@@ -270,6 +270,18 @@ def test_copy_that_was_taken_while_it_overrode_a_plain_replacement(project, m):
     assert user.f() == 1
 
 
+@pytest.mark.parametrize("name", ["m:f", "m:second"])
+def test_undo_reaches_a_copy_from_before_a_reload(project, name):
+    project.write({"m.py": "def f(): return 1\nsecond = f", "user.py": "from m import f"})
+    user = importlib.import_module("user")
+    lazypatch.replace("m:f", two)
+    lazypatch.around("m:f", plus(10), in_place=True)
+    with lazypatch.wrap(name, lambda f: lambda: f() + 100, in_place=True):
+        assert user.f() == 112
+        importlib.reload(sys.modules["m"])
+    assert user.f() == 12
+
+
 def test_same_wrapper_runs_once(m):
     wrapper = plus(1)
     for in_place in (False, True, True):
