@@ -71,7 +71,11 @@ def attach_holders(
         ]
         # What each stack has held, and no longer does.
         former = [(stack, version.value) for stack, version in outdated]
-        former += [(stack, stack.base) for stack in stacks if stack.seeks_copies]
+        former += [
+            (stack, stack.base)
+            for stack in stacks
+            if stack.seeks_copies or (is_thorough and stack.has_in_place)
+        ]
         told_by_value = [
             (stack, value) for stack, value in former if _is_told_by_value(stack, value)
         ]
@@ -257,8 +261,12 @@ class _Seekers:
     def __init__(self, value: object) -> None:
         self._value = value
         stacks = {} if versions.is_shared_by_chance(value) else by_base.get(id(value), {})
-        self._stacks = [stack for stack in stacks if stack.layers]
-        self._stacks = [s for s in self._stacks if s.reaches_copies or s.reaches_namesakes]
+        self._stacks = [
+            stack
+            for stack in stacks
+            if stack.layers
+            if stack.reaches_copies or stack.reaches_namesakes or stack.has_in_place
+        ]
 
     def __bool__(self) -> bool:
         return bool(self._stacks)
@@ -279,6 +287,7 @@ class _Seekers:
                 return stack
         for stack in stacks if known is None else ():
             second_name = Slot(stack.slot.owner(), slot.name)
-            if stack.reaches_copies and under_own_patches(second_name) is not self._value:
+            is_for_copies = stack.reaches_copies or stack.has_in_place
+            if is_for_copies and under_own_patches(second_name) is not self._value:
                 return stack
         return known

@@ -135,6 +135,11 @@ class Stack:
         return any(layer.reaches_copies and not layer.record.in_place for layer in self.layers)
 
     @property
+    def has_in_place(self) -> bool:
+        """Its copies need no update for that, but a later patch on one of them belongs here."""
+        return any(layer.reaches_copies and layer.record.in_place for layer in self.layers)
+
+    @property
     def reaches_namesakes(self) -> bool:
         return any(layer.reaches_namesakes for layer in self.layers)
 

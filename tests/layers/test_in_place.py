@@ -282,6 +282,21 @@ def test_undo_reaches_a_copy_from_before_a_reload(project, name):
     assert user.f() == 12
 
 
+@pytest.mark.parametrize("reloads", [0, 1, 2])
+def test_wrapper_lies_around_the_replacement_of_a_re_export_that_is_left_behind(project, reloads):
+    project.write({"p/__init__.py": "from p.core import f", "p/core.py": "def f(): return 1"})
+    p = importlib.import_module("p")
+    original = p.f
+    wrapper = lazypatch.around("p.core:f", plus(10), in_place=True)
+    for _ in range(reloads):
+        importlib.reload(p.core)
+    del sys.modules["p.core"]
+    with lazypatch.replace("p:f", two):
+        assert p.f() == 12
+    wrapper.undo()
+    assert (p.f, p.f()) == (original, 1)
+
+
 def test_same_wrapper_runs_once(m):
     wrapper = plus(1)
     for in_place in (False, True, True):
