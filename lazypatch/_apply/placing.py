@@ -111,6 +111,8 @@ def _try_to_place(change: Change, record: Record, payload: object, walk: Walk) -
         # objects. Each gets the patch: the new definition here, the name through its old tree.
         current = Slot(sys.modules.get(str(main.module_name)), main.slot.name)
         if current.kind == "module" and current.read() is not ABSENT:
+            if record.in_place:
+                _place_in_body(change, record, payload, current, ownership.under_patches(current))
             if not change.add(new_layer(record, payload, reach), change.stack_for(current)):
                 return False
     if not change.add(new_layer(record, payload, reach), main, is_left_behind):

@@ -297,6 +297,17 @@ def test_wrapper_lies_around_the_replacement_of_a_re_export_that_is_left_behind(
     assert (p.f, p.f()) == (original, 1)
 
 
+def test_re_export_that_is_left_behind_reaches_the_new_function_too(project):
+    project.write({"p/__init__.py": "from p.core import f", "p/core.py": "def f(): return 1"})
+    p = importlib.import_module("p")
+    lazypatch.around("p.core:f", plus(10), in_place=True)
+    held = p.f, importlib.reload(p.core).f
+    with lazypatch.replace("p:f", two, in_place=True):
+        assert [function() for function in held] == [12, 12]
+        assert (p.f, p.core.f) == held
+    assert [function() for function in held] == [11, 11]
+
+
 def test_same_wrapper_runs_once(m):
     wrapper = plus(1)
     for in_place in (False, True, True):
