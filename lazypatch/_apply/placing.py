@@ -105,8 +105,7 @@ def _try_to_place(change: Change, record: Record, payload: object, walk: Walk) -
     main, reach = ownership.stack_for_patch(change, named, walk.module_name, aliases)
     if main is not named:
         named.is_target, named.source_revision = True, -1
-    is_left_behind = main is not named and not main.is_in_force
-    if is_left_behind and main.module_ran_again:
+    if main is not named and main.module_ran_again:
         # The name is a re-export whose defining module has run again, so the two now hold different
         # objects. Each gets the patch: the new definition here, the name through its old tree.
         current = Slot(sys.modules.get(str(main.module_name)), main.slot.name)
@@ -115,6 +114,7 @@ def _try_to_place(change: Change, record: Record, payload: object, walk: Walk) -
                 _place_in_body(change, record, payload, current, ownership.under_patches(current))
             if not change.add(new_layer(record, payload, reach), change.stack_for(current)):
                 return False
+    is_left_behind = main is not named and not main.is_in_force
     if not change.add(new_layer(record, payload, reach), main, is_left_behind):
         return False
     _watch_definition(record, main.slot)

@@ -18,7 +18,7 @@ import sys
 from lazypatch._cpython import FunctionType, is_module, namespace
 from lazypatch._layers import versions
 from lazypatch._layers.layer import defining_module, own_name
-from lazypatch._layers.stack import Stack, by_base, by_slot
+from lazypatch._layers.stack import Stack, by_base, by_slot, stack_at
 from lazypatch._slot import Slot
 
 TYPE_CHECKING = False
@@ -29,16 +29,24 @@ if TYPE_CHECKING:
 
 
 def note_strangers(holders: "list[Slot]", value: object) -> None:
-    """In the search right after the patch, all holders in older modules are strangers."""
+    """In the search right after the patch, the holders in older modules are strangers.
+
+    That leaves out the target and its known copies, to which the patch has just given the value.
+    """
     strangers = versions.strangers.get(id(value))
     if strangers is not None and strangers.is_new and strangers.stored_at is not None:
         newer = strangers.stored_at.modules_since()
         if newer is not None:
             ids = set(map(id, newer))
             for slot in holders:
-                if slot.key[0] not in ids:
+                if slot.key[0] not in ids and not _has_it_from_a_patch(slot, value):
                     strangers.add(slot)
             strangers.stored_at = None
+
+
+def _has_it_from_a_patch(slot: Slot, value: object) -> bool:
+    stack = stack_at(slot)
+    return stack is not None and any(id(value) in each.versions for each in stack.lineage())
 
 
 def settle(holders: "list[Slot]", value: object, has_all_holders: bool) -> "Verdicts":

@@ -51,6 +51,18 @@ def test_reexport_that_is_patched_after_its_definition_ran_again(project):
     assert (p.f(), p.m.f(), importlib.reload(p).f(), lazypatch.verify().ok) == (12, 12, 12, True)
 
 
+def test_reexport_reaches_the_new_definition_while_the_old_module_lives_on(project):
+    project.write({"p/__init__.py": "from p.m import f", "p/m.py": M})
+    lazypatch.replace("p:f", two)
+    import p
+
+    old = sys.modules.pop("p.m")
+    new = importlib.import_module("p.m")
+    with lazypatch.around("p:f", plus(10)):
+        assert (p.f(), old.f(), new.f()) == (12, 12, 12)
+    assert (p.f(), old.f(), new.f()) == (2, 2, 2)
+
+
 def test_failed_import_then_a_good_one(project):
     project.write({"m.py": M + "\nimport dependency"})
     patch = lazypatch.around("m:f", plus(10))

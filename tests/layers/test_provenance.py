@@ -7,7 +7,7 @@ import sys
 import pytest
 
 import lazypatch
-from tests.support import M
+from tests.support import M, plus
 
 pytestmark = pytest.mark.forked
 FILES = {"m.py": M, "r.py": "def g(): return 2"}
@@ -105,6 +105,15 @@ def test_stranger_that_got_it_through_a_name_which_is_patched_since(project, par
     with lazypatch.replace("m:f", r.g):
         importlib.import_module("m")
     assert u.f is r.g
+
+
+def test_known_copy_that_gets_the_replacement_at_once_is_no_stranger(project, parsed):
+    r, m, u = load(project, r=FILES["r.py"], m=M, u="from m import f")
+    original = m.f
+    with lazypatch.replace("m:f", lambda: 3), lazypatch.replace("m:f", r.g, override=True):
+        with lazypatch.around("u:f", plus(10)):
+            assert importlib.reload(u).f() == 12
+    assert u.f is original
 
 
 def test_silent_holder_of_a_replacement_that_is_on_two_targets(project, parsed):

@@ -236,6 +236,8 @@ class Machine(RuleBasedStateMachine):
             old = self.loaded[source][path]
             name = names[key] = Name(module, key, path, old.originals, old.definition)
             name.required = set(old.required)
+            if vars(module)[key] in old.originals:  # a replacement in place hides the other layers
+                name.required -= {patch for patch in old.required if patch.aliases is False}
             earlier = before.get(key)
             is_rebound = earlier and earlier.owner is module and not self.is_current(earlier)
             is_replaced = any(p.verb == "replace" and p.attribute == path for p in self.live)
