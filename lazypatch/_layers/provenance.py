@@ -11,6 +11,10 @@ stranger, and that needs no reading. A name that appeared later is settled in th
    name, and a stranger if it has the replacement's. Any other name counts as a copy, unless its
    module ran before the patch. If it could be a copy of several targets, it stays undecided until
    only one is left.
+
+A reload or a removal from ``sys.modules`` can make it impossible to tell which modules ran before
+the patch. Then such a name is a copy only if its module has imported it. A wrong guess the other
+way would overwrite the replacement in its own module.
 """
 
 import sys
@@ -103,7 +107,7 @@ class _Inquiry:
                 slot.name in self._targets or not self._is_old(slot)
             ):
                 (self._verdicts[slot.key],) = ways[slot.name]
-            elif slot.name in ways:
+            elif slot.name in ways or self._is_old(slot) is None:
                 self._verdict(slot)
             else:
                 self._verdicts[slot.key] = self._guess(slot)
@@ -132,14 +136,18 @@ class _Inquiry:
         return self._guess(slot)
 
     def _guess(self, slot: Slot) -> "Stack | None":
+        from lazypatch._source import origins
+
         stacks = self._targets.get(slot.name)
         if stacks is None:
-            if slot.name in self._own_names or self._is_old(slot):
+            if slot.name in self._own_names or (is_old := self._is_old(slot)):
+                return None
+            if is_old is None and not origins.imports(slot.owner(), slot.name):
                 return None
             stacks = self._stacks
         # Several stacks on one attribute come from executions of its module. The newest is meant.
         if len({(stack.module_name, stack.slot.name) for stack in stacks}) == 1:
-            return stacks[-1]
+            return max(reversed(stacks), key=lambda stack: not stack.module_ran_again)
         self.undecided.add(slot.key)
         return None
 
@@ -149,16 +157,20 @@ class _Inquiry:
         module = namespace(slot.owner()).get("__name__")
         return slot.name in self._own_names and module == defining_module(self._value)
 
-    def _is_old(self, slot: Slot) -> bool:
-        """Whether the module ran before a patch that applied during an import.
+    def _is_old(self, slot: Slot) -> "bool | None":
+        """Whether the module ran before a patch that applied during an import. None if unknown.
 
         Such a patch searches only the new modules, so the strangers in older ones are not known.
         """
         moment = self._strangers.stored_at
-        if moment is not None and self._newer_ids is None:
+        if moment is None:
+            return False
+        if self._newer_ids is None:
             newer = moment.modules_since()
-            self._newer_ids = None if newer is None else set(map(id, newer))
-        return self._newer_ids is not None and slot.key[0] not in self._newer_ids
+            if newer is None:
+                return None
+            self._newer_ids = set(map(id, newer))
+        return slot.key[0] not in self._newer_ids
 
 
 def _names_in_tree(stack: Stack) -> "Iterator[str]":

@@ -63,6 +63,21 @@ def test_reexport_reaches_the_new_definition_while_the_old_module_lives_on(proje
     assert (p.f(), old.f(), new.f()) == (2, 2, 2)
 
 
+def test_undo_gives_a_copy_the_last_original_after_the_definition_is_gone(project):
+    project.write({"p/__init__.py": "from p.m import f", "p/m.py": M})
+    project.write({"u.py": "from p.m import f as renamed"})
+    lazypatch.replace("p:f", two)
+    old = importlib.import_module("p.m")
+    del sys.modules["p.m"]
+    new = importlib.import_module("p.m")
+    lazypatch.replace("p:f", lambda: 3, override=True)
+    import u
+
+    del sys.modules["p.m"]
+    lazypatch.uninstall()
+    assert u.renamed is new.f is not old.f
+
+
 def test_failed_import_then_a_good_one(project):
     project.write({"m.py": M + "\nimport dependency"})
     patch = lazypatch.around("m:f", plus(10))

@@ -110,10 +110,29 @@ def test_stranger_that_got_it_through_a_name_which_is_patched_since(project, par
 def test_known_copy_that_gets_the_replacement_at_once_is_no_stranger(project, parsed):
     r, m, u = load(project, r=FILES["r.py"], m=M, u="from m import f")
     original = m.f
-    with lazypatch.replace("m:f", lambda: 3), lazypatch.replace("m:f", r.g, override=True):
-        with lazypatch.around("u:f", plus(10)):
-            assert importlib.reload(u).f() == 12
+    with (
+        lazypatch.replace("m:f", lambda: 3),
+        lazypatch.replace("m:f", r.g, override=True),
+        lazypatch.around("u:f", plus(10)),
+    ):
+        assert importlib.reload(u).f() == 12
     assert u.f is original
+
+
+@pytest.mark.parametrize("by_ref", [False, True])
+@pytest.mark.parametrize("disturb", [importlib.reload, lambda last: sys.modules.pop(last.__name__)])
+def test_strangers_of_a_nameless_replacement_after_the_last_module_is_gone(
+    project, by_ref, disturb
+):
+    """The order of ``sys.modules`` then no longer tells which modules are older than the patch."""
+    r, old = load(project, r="g = lambda: 2", old="from r import g")
+    project.write({"m.py": M + "\nimport last", "last.py": ""})
+    g = r.g
+    with lazypatch.replace("m:f", lazypatch.ref("r:g") if by_ref else g):
+        (u,) = load(project, u="from m import f as renamed")
+        disturb(sys.modules["last"])
+    assert (r.g, old.g, u.renamed) == (g, g, sys.modules["m"].f)
+    assert u.renamed() == 1
 
 
 def test_silent_holder_of_a_replacement_that_is_on_two_targets(project, parsed):

@@ -235,9 +235,9 @@ class Machine(RuleBasedStateMachine):
                 continue
             old = self.loaded[source][path]
             name = names[key] = Name(module, key, path, old.originals, old.definition)
-            name.required = set(old.required)
-            if vars(module)[key] in old.originals:  # a replacement in place hides the other layers
-                name.required -= {patch for patch in old.required if patch.aliases is False}
+            # With aliases=False, a patch that a replacement hides leaves no trace in a copy.
+            seen = old.call()
+            name.required = {p for p in old.required if p.aliases is None or p.label in seen}
             earlier = before.get(key)
             is_rebound = earlier and earlier.owner is module and not self.is_current(earlier)
             is_replaced = any(p.verb == "replace" and p.attribute == path for p in self.live)
