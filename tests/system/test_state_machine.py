@@ -174,8 +174,11 @@ def histories(bottom, patches, required, seen):
     """The histories that are allowed. ``seen`` shows which optional patches reached the name."""
     shown = [patch for patch in patches if patch in required or patch.label in seen]
     return {history(bottom, shown), history(bottom, [p for p in patches if p in required])} | {
-        history(bottom, [p for p in shown if p is not twin])  # one wrapper, registered twice
-        for twin in shown
+        # A wrapper can be registered several times, and the first few may not have got here.
+        history(
+            bottom, [p for p in shown[:end] if p in required or p.label != twin.label] + shown[end:]
+        )
+        for end, twin in enumerate(shown, 1)
         if twin not in required
     }
 
