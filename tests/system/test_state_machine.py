@@ -170,17 +170,17 @@ def history(bottom, patches):
     return (*(replacements[-1:] or bottom), *dict.fromkeys(patch.label for patch in wrappers))
 
 
-def histories(bottom, patches, required, seen):
-    """The histories that are allowed. ``seen`` shows which optional patches reached the name."""
-    shown = [patch for patch in patches if patch in required or patch.label in seen]
-    return {history(bottom, shown), history(bottom, [p for p in patches if p in required])} | {
-        # A wrapper can be registered several times, and the first few may not have got here.
-        history(
-            bottom, [p for p in shown[:end] if p in required or p.label != twin.label] + shown[end:]
-        )
-        for end, twin in enumerate(shown, 1)
-        if twin not in required
-    }
+def allowed_history(bottom, patches, required, seen):
+    """The history with the required patches, and with the others that ``seen`` has in their turn.
+
+    A label alone does not tell which: one wrapper can be registered several times.
+    """
+    reached = []
+    for patch in sorted(patches, key=lambda p: (p.verb != "replace", p.order)):
+        with_it = history(bottom, [*reached, patch])
+        if patch in required or seen[: len(with_it)] == with_it:
+            reached.append(patch)
+    return history(bottom, reached)
 
 
 class Machine(RuleBasedStateMachine):
@@ -384,22 +384,21 @@ class Machine(RuleBasedStateMachine):
         for path, held in sys.modules["lib.core"].HELD.items() if "lib.core" in self.loaded else ():
             patches = [p for p in self.live if p.attribute == path and p.in_place]
             required, seen = self.loaded["lib.core"][path].required, held()
-            assert seen in histories((path.rpartition(".")[2],), patches, required, seen), path
+            bottom = (path.rpartition(".")[2],)
+            assert seen == allowed_history(bottom, patches, required, seen), path
 
     def every_name_has_its_layers(self):
         for name in self.names():
             seen = name.call()
-            assert seen in self.expected(name, seen), f"{name.owner!r}.{name.key}"
+            assert seen == self.expected(name, seen), f"{name.owner!r}.{name.key}"
 
     def expected(self, name, seen):
-        bottoms = (
-            {(name.attribute.rpartition(".")[2],)} if name.below is None else {name.below.call()}
-        )
+        bottom = (name.attribute.rpartition(".")[2],) if name.below is None else name.below.call()
         is_borrowed = getattr(name.owner, "__name__", None) == "borrower"
         for attribute in (name.attribute, *["borrower:g"] * is_borrowed):
             patches = [p for p in self.live if p.attribute == attribute and p not in name.barred]
-            bottoms = {h for b in bottoms for h in histories(b, patches, name.required, seen)}
-        return bottoms
+            bottom = allowed_history(bottom, patches, name.required, seen)
+        return bottom
 
     def unpatched_names_hold_their_raw_originals(self):
         patched = {patch.path for patch in self.live}
