@@ -34,7 +34,8 @@ def outer({free}):
         box = {mark}
         {passing}
 """
-_CALL = "box.co_consts[0](*args, **kwargs)"
+# Passing ** copies the dict even if it is empty, which adds about a tenth to a wrapped call.
+_CALL = "(box.co_consts[0](*args, **kwargs) if kwargs else box.co_consts[0](*args))"
 # Before Python 3.11, code with the flags of a generator or coroutine has to be one.
 _PASSING = {
     lookalike.GENERATOR: f"return (yield from {_CALL})",
