@@ -34,7 +34,7 @@ _BY_KIND = {
 }
 
 
-def for_holder(stack: Stack, holder: Holder, trail: "Trail") -> str:
+def for_holder(stack: Stack, holder: Holder, trail: "Trail", early_helps: bool) -> str:
     # An early patch comes after the whole class statement, and so after its body and metaclass.
     is_in_own_class = stack.slot.kind == "class" and any(stack.slot.owner() is one for one in trail)
     cure = _BY_KIND[holder.kind]
@@ -43,7 +43,7 @@ def for_holder(stack: Stack, holder: Holder, trail: "Trail") -> str:
     is_open = class_attribute(type(trail[-2]), "__setitem__") is not ABSENT
     if holder.kind == "item" and is_open and _item_target(holder):
         cure = _ITEM
-    cure = cure if is_in_own_class else _sooner(stack, cure)
+    cure = _sooner(cure, early_helps and not is_in_own_class)
     return f"pass in_place=True, or {cure}" if _can_be_in_place(stack) else cure
 
 
@@ -66,19 +66,21 @@ def _can_be_in_place(stack: Stack) -> bool:
     return type(function_inside(stack.base)) is FunctionType and callable(new) and not is_class(new)
 
 
-def for_class(stack: Stack) -> str:
+def for_class(early_helps: bool) -> str:
     """For a subclass or an object of a class that has been replaced."""
-    return _sooner(stack, "patch the methods of the class instead of replacing it")
+    return _sooner("patch the methods of the class instead of replacing it", early_helps)
 
 
-def _sooner(stack: Stack, otherwise: str) -> str:
-    """Patching sooner is the best cure, if there is a moment at which that would do."""
-    owner = stack.slot.owner()
-    home = stack.module_name or declared_module(owner)
-    records = [layer.record for layer in stack.layers]
-    if any(record.is_early for record in records) or _may_be_decorated(stack, str(home)):
-        return otherwise
-    return f"register before the import with early=True, or {otherwise}"
+def _sooner(cure: str, early_helps: bool) -> str:
+    """Patching sooner is the best cure, where it would do."""
+    return f"register before the import with early=True, or {cure}" if early_helps else cure
+
+
+def would_early_help(stack: Stack) -> bool:
+    """Whether there is a moment at which the patch would come soon enough. This reads a file."""
+    home = stack.module_name or declared_module(stack.slot.owner())
+    is_early = any(layer.record.is_early for layer in stack.layers)
+    return not (is_early or _may_be_decorated(stack, str(home)))
 
 
 def _may_be_decorated(stack: Stack, home: str) -> bool:

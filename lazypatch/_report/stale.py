@@ -80,6 +80,7 @@ class _Search:
         self._by_patched_class: dict[int, list[Stack]] = {}  # the stacks on its methods
         self._roots: dict[int, tuple[str, str, object]] = {}  # module, path in it, and owner
         self._found: dict[Stack, Users] = {}
+        self._early_helps: dict[Stack, bool] = {}
         for stack in stacks:
             value = function_inside(stack.original if stack.slot.kind == "class" else stack.base)
             if not is_shared_by_chance(value):
@@ -144,10 +145,11 @@ class _Search:
         for stack in self._by_original.get(id(end), ()):
             is_plain_name = len(trail) == 2 and owner is not None
             if trail[0] is not end and _counts_as_holder(stack, holder, is_plain_name):
-                self._note(stack, _HOLDER, holder, cures.for_holder(stack, holder, trail))
+                cure = cures.for_holder(stack, holder, trail, self._would_early_help(stack))
+                self._note(stack, _HOLDER, holder, cure)
         for stack in self._by_original.get(id(type(end)), ()):
             if trail[0] is not type(end) and is_class(stack.installed()):
-                self._note(stack, _OBJECT, holder, cures.for_class(stack))
+                self._note(stack, _OBJECT, holder, cures.for_class(self._would_early_help(stack)))
         for base in mro(type(end)):
             for stack in self._by_patched_class.get(id(base), ()):
                 name = stack.slot.name
@@ -161,7 +163,12 @@ class _Search:
             if not is_replacement and not any(base is new for base in mro(heir)):
                 name = vars(type)["__qualname__"].__get__(heir)
                 holder = Holder(str(declared_module(heir)), f".{name}")
-                self._note(stack, _SUBCLASS, holder, cures.for_class(stack))
+                self._note(stack, _SUBCLASS, holder, cures.for_class(self._would_early_help(stack)))
+
+    def _would_early_help(self, stack: Stack) -> bool:
+        if stack not in self._early_helps:
+            self._early_helps[stack] = cures.would_early_help(stack)
+        return self._early_helps[stack]
 
     def _note(self, stack: Stack, problem: str, holder: Holder, cure: str) -> None:
         if stack.slot.kind == "module" and not _is_for_others(stack):
