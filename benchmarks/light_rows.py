@@ -31,6 +31,32 @@ def start(bench: Bench) -> Iterator[Figure]:
     yield Figure("start Python, `install()`, register one patch", "bare Python", 1.10, samples)
 
 
+def one_patch(bench: Bench) -> Iterator[Figure]:
+    patch = "lazypatch.around('small:f', lambda wrapped, instance, args, kwargs: 'patched')"
+    yield _whole_process(bench, "a process in which one patch applies", patch, 1.6)
+
+
+def one_diff(bench: Bench) -> Iterator[Figure]:
+    """The first run fills the cache."""
+    hunk = "@@ -1,2 +1,2 @@\n def f():\n-    return 'original'\n+    return 'patched'\n"
+    bench.write("small.patch", "--- a/small.py\n+++ b/small.py\n" + hunk)
+    work = "a process with a diff of one hunk, cache warm"
+    yield _whole_process(bench, work, "lazypatch.apply_diff('small.patch')", 2.3)
+
+
+def _whole_process(bench: Bench, work: str, patch: str, limit: float) -> Figure:
+    """Each program is a cached module that imports a small one and calls its function."""
+    bench.write("small.py", "def f():\n    return 'original'\n")
+    use = "import small\nassert small.f() == {!r}\n"
+    modules = {BASE: "without_patch", OURS: f"with_{patch.partition('(')[0].partition('.')[2]}"}
+    bench.write(f"{modules[BASE]}.py", use.format("original"))
+    bench.write(f"{modules[OURS]}.py", f"import lazypatch\n{patch}\n" + use.format("patched"))
+    runs = {name: partial(bench.cpu_time, "-c", f"import {each}") for name, each in modules.items()}
+    for run in runs.values():
+        run()
+    return Figure(work, "the same without lazypatch", limit, take_turns(runs, bench.rounds(STARTS)))
+
+
 def child(bench: Bench) -> Iterator[Figure]:
     """The peers have no way into a child, so theirs is a plain ``sitecustomize``."""
     for name, source in LIBRARY.items():

@@ -24,6 +24,8 @@ from bench import ROOT, Bench
 # name: (the function that measures it, the option that gives its interpreter)
 ROWS = {
     "start": (light_rows.start, None),
+    "one-patch": (light_rows.one_patch, None),
+    "one-diff": (light_rows.one_diff, None),
     "child": (light_rows.child, None),
     "launcher": (light_rows.launcher, None),
     "imports": (heavy_rows.imports, "heavy"),

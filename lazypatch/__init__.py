@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from lazypatch._errors import PatchConflict, PatchError
     from lazypatch._group import Group
     from lazypatch._registry import Verb
-    from lazypatch._report.findings import Finding, Report
+    from lazypatch._report import Finding, Report
     from lazypatch._signatures import (
         AnyTarget,
         D,
@@ -46,7 +46,7 @@ if TYPE_CHECKING:
     )
 
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Finding",
     "Group",
@@ -109,14 +109,18 @@ def uninstall() -> None:
     _registry.uninstalled.update(record.registrar for record in records)
     try:
         if records or "lazypatch._engine" in sys.modules:
-            from lazypatch import _engine
+            from lazypatch._engine import entry
 
-            _engine.undo_everything(records)
+            entry.undo_everything(records)
     finally:
         if "lazypatch._start" in sys.modules:
             from lazypatch import _start
 
             _start.uninstall()
+        if "lazypatch._adapting" in sys.modules:
+            from lazypatch import _adapting
+
+            _adapting.restore_all()
         _patch.take_hook_out()
 
 
@@ -167,7 +171,7 @@ def replace(
     """
     if override is not False:
         options["override"] = override
-    return _register(_registry.REPLACE, target, new, options)
+    return _register(_registry.REPLACE, target, new, options, takes_anything=True)
 
 
 if TYPE_CHECKING:
@@ -285,8 +289,9 @@ def edit(
         import colorsys; assert colorsys.rgb_to_yiq(1, 2, 6)[0] == 3
 
     The target is "pkg.mod:name" or "pkg.mod:Class.name", or "pkg.mod:" for the whole file. ``old``
-    and ``new`` are dedented. One line of ``old`` is a part of a line, and several are whole lines
-    at any indentation. ``old`` must stand ``count`` times. No installed file is written.
+    and ``new`` are dedented. One line of ``old`` matches whole tokens or a part of a string, and
+    several match whole lines at any indentation. ``old`` must stand ``count`` times, comments
+    aside. No installed file is written.
 
     Options:
         missing="error"  If the target is not there: "error" or "skip".
@@ -303,19 +308,18 @@ def edit(
     PatchError from the module's import. In a loaded module only the bodies of functions can
     change, and any failure is raised now.
     """
-    from lazypatch._changes import Edit
+    from lazypatch._options import check_edit
 
     if not isinstance(target, str):
         raise TypeError(
             f"edit() takes a string such as 'pkg.mod:name', not {type(target).__name__}"
         )
-    parsed, payload = _parse_text_target(target), Edit(old, new, count)
+    parsed = _parse_text_target(target)
+    check_edit(old, new, count)
     if parsed.keys:
         raise ValueError(f"an item has no text of its own; edit {target.partition('[')[0]!r}")
-    verb = _registry.EDIT_FILE if parsed.is_file else _registry.EDIT
-    checked = _checked(verb, dict(options))
-    _registry.has_edits = True
-    return _patch.register(verb, parsed, payload, checked, sys._getframe(1))
+    checked = _checked(_registry.EDIT, dict(options))
+    return _patch.register(_registry.EDIT, parsed, (old, new, count), checked, sys._getframe(1))
 
 
 def apply_diff(
@@ -353,8 +357,8 @@ def apply_diff(
     file = os.fspath(path) if isinstance(path, os.PathLike) else path
     if not isinstance(file, str):
         raise TypeError(f"apply_diff() takes a path, not {type(path).__name__}")
-    layout, checked = _diff.Layout(strip, package, exclude), _checked(_registry.DIFF, dict(options))
-    return _diff.register(file, layout, checked, sys._getframe(1))
+    layout = _diff.Layout(strip, [] if package is None else parse_module(package).parts, exclude)
+    return _diff.register(file, layout, _checked(_registry.DIFF, dict(options)), sys._getframe(1))
 
 
 if TYPE_CHECKING:
@@ -390,10 +394,9 @@ def on_import(module: str, callback: "Any" = _OMITTED, **options: "Any") -> "Any
     Raises TypeError or ValueError for a malformed argument. If the callback raises, raises
     PatchError: now if the module is loaded, and else from its import.
     """
-    is_pattern = isinstance(module, str) and "*" in module
-    return _register(
-        _registry.ON_PATTERN if is_pattern else _registry.ON_IMPORT, module, callback, options
-    )
+    if isinstance(module, str) and "*" in module:
+        return _register(_registry.ON_PATTERN, parse_pattern(module), callback, options)
+    return _register(_registry.ON_IMPORT, parse_module(module), callback, options)
 
 
 def dummy(
@@ -427,6 +430,7 @@ def dummy(
     module raises PatchError.
     """
     checked = _checked(_registry.DUMMY, {**options, "visible_to": visible_to, "version": version})
+    checked["missing"] = "dummy"  # it is a patch that does nothing else
     return _patch.register(_registry.DUMMY, parse_module(module), None, checked, sys._getframe(1))
 
 
@@ -504,54 +508,40 @@ def patches(prefix: "AnyTarget" = "") -> "tuple[Patch, ...]":
         raise TypeError(f"a prefix is a string, not {type(prefix).__name__}")
     records = [record for record in list(_registry.records) if record.state != "undone"]
     if prefix != "":
-        from lazypatch import _engine
+        from lazypatch._engine import lookup
 
-        records = _engine.patches_under(prefix, records)
+        records = lookup.patches_under(prefix, records)
     return tuple(record.patch for record in records)
 
 
 def original(target: "AnyTarget") -> "Any":
     """The target's value under all patches. Imports the target if need be."""
-    parsed = _parse(target)
-    from lazypatch import _engine
+    from lazypatch._engine import lookup
 
-    return _engine.original(parsed)
+    return lookup.original_of(_parse(target))
 
 
 def fingerprint(target: "AnyTarget") -> str:
     """A short hash of the original's source, for ``expect=``. Imports the target if need be."""
-    parsed = _parse_text_target(target)
-    from lazypatch import _engine
+    from lazypatch._engine import lookup
 
-    return _engine.fingerprint(parsed)
+    return lookup.fingerprint_of(_parse_text_target(target))
 
 
 def verify() -> "Report":
     """Report the patches that are not, or not fully, in force. Imports and changes nothing."""
-    from lazypatch._report import checks
+    from lazypatch import _report
 
-    return checks.verify()
+    return _report.verify()
 
 
 def _load_class(name: str) -> object:
     """The module's ``__getattr__``, for the public types that starting does not need."""
-    if name == "Group":
-        from lazypatch._group import Group
-
-        return Group
-    if name in ("Finding", "Report"):
-        from lazypatch._report import findings
-
-        return getattr(findings, name)
-    if name == "Wrapper":
-        from lazypatch._signatures import Wrapper
-
-        return Wrapper
-    if name in ("PatchConflict", "PatchError"):
-        from lazypatch import _errors
-
-        return getattr(_errors, name)
-    raise AttributeError(f"module 'lazypatch' has no attribute {name!r}")
+    homes = {"Group": "_group", "Finding": "_report", "Report": "_report", "Wrapper": "_signatures"}
+    homes |= {"PatchConflict": "_errors", "PatchError": "_errors"}
+    if name not in homes:
+        raise AttributeError(f"module 'lazypatch' has no attribute {name!r}")
+    return _registry.load(f"lazypatch.{homes[name]}:{name}")
 
 
 if not TYPE_CHECKING:  # a type checker would take any misspelt name for one of these
@@ -565,9 +555,9 @@ def __dir__() -> "list[str]":
 def _parse(target: object) -> Target:
     if isinstance(target, str):
         return parse_path(target, "target")
-    from lazypatch import _engine
+    from lazypatch._engine import walk
 
-    return _engine.parse_live(target)
+    return walk.parse_live(target)
 
 
 def _parse_text_target(target: object) -> Target:
@@ -581,11 +571,15 @@ def _checked(verb: "Verb", options: "dict[str, Any]") -> "dict[str, Any]":
     return check_verb_options(verb, options)
 
 
-def _register(verb: "Verb", target: object, payload: object, options: "dict[str, Any]") -> object:
+def _register(
+    verb: "Verb",
+    target: object,
+    payload: object,
+    options: "dict[str, Any]",
+    takes_anything: bool = False,
+) -> object:
     """Return the Patch, or without a payload the decorator. The user's frame is two above."""
-    if verb.targets_module:
-        parsed = parse_pattern(str(target)) if verb.matches_many else parse_module(target)
-    elif type(target) is str:  # by far the commonest, so it is spared a call
+    if type(target) is str:  # by far the commonest, so it is spared a call
         parsed = parse_path(target, "target")
     else:  # the decorator is to keep the parsed target, which does not keep an object alive
         target = parsed = target if type(target) is Target else _parse(target)
@@ -594,11 +588,11 @@ def _register(verb: "Verb", target: object, payload: object, options: "dict[str,
     if payload is _OMITTED:
 
         def decorate(function: "T") -> "T":
-            _register(verb, target, function, options)
+            _register(verb, target, function, options, takes_anything)
             return function
 
         return decorate
-    if not (verb.replaces or callable(payload) or isinstance(payload, Ref)):
+    if not (takes_anything or callable(payload) or isinstance(payload, Ref)):
         hint = f"; for a name write ref({payload!r})" if isinstance(payload, str) else ""
         given = type(payload).__name__
         raise TypeError(f"{verb.name}() takes a callable or a ref, not {given}{hint}")

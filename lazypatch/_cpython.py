@@ -1,28 +1,26 @@
 """What lazypatch needs of the interpreter and its import system, private parts above all.
 
 When a new Python breaks something, look here first. A few private parts are used elsewhere: those
-that every start needs in ``_registry`` and ``_patch``, runpy's in ``_start/program.py`` and
-``_cli/run.py``, ``spec._initializing`` in ``_apply/events.py``, and the source loader in
-``_source/loading.py``.
+that every start needs in ``_registry`` and ``_patch``, runpy's in ``_jobs/program.py`` and
+``_cli/run.py``, ``spec._initializing`` in ``_engine/executions.py``, the warning filters in
+``_text/syntax.py``, and the source loader in ``_source.py``.
 """
 
 import _frozen_importlib
 import _frozen_importlib_external
 import _imp
-import _warnings
 import os
 import sys
 
+from lazypatch._hints import Any, Callable, CodeType, FrameType, ModuleSpec, Sequence
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Sequence
-    from importlib.machinery import ModuleSpec
     from types import BuiltinFunctionType as BuiltinFunctionType
-    from types import CodeType, FrameType
     from types import FunctionType as FunctionType
     from types import MethodType as MethodType
     from types import ModuleType as ModuleType
-    from typing import Any, TypeVar
+    from typing import TypeVar
 
     F = TypeVar("F", bound=Callable[..., Any])
 else:  # a bare interpreter has not loaded `types`
@@ -45,6 +43,10 @@ if sys.version_info >= (3, 15):  # the type has no name outside `types`, so make
     _LAZY_IMPORT = type(_names.pop("sys"))
 IMPORTLIB_FILE = "<frozen importlib._bootstrap>"
 _PRIVATE_FILES = os.path.join(os.path.dirname(__file__), "_")
+
+# What the engine knows better than importlib, of the watched modules that are being imported: True
+# while the body runs, and False once only the patching is left.
+executing: "dict[str, bool]" = {}
 
 
 def is_module(value: object) -> bool:
@@ -159,6 +161,16 @@ def is_executing(name: str, module: object) -> bool:
     if namespace(spec).get("_initializing"):
         return True
     return is_reloading(name)
+
+
+def is_running(name: str, module: object) -> bool:
+    """Whether the module's body has yet to finish."""
+    running = executing.get(name)
+    return is_executing(name, module) if running is None else running
+
+
+def is_loaded_and_running(name: object) -> bool:
+    return type(name) is str and name in sys.modules and is_running(name, sys.modules[name])
 
 
 def is_run_by_hand(module: object) -> bool:
@@ -279,14 +291,6 @@ def take_module_lock(name: str) -> "Callable[[], object]":
     except _bootstrap._DeadlockError:
         return lambda: None
     return module_lock.release  # type: ignore[no-any-return]
-
-
-def warning_filters() -> "list[object]":
-    """The list that is in force. From 3.14 on, each context can have its own."""
-    names = namespace(sys.modules.get("warnings"))
-    if "_get_filters" in names and "filters" in names:
-        return names["_get_filters"]()  # type: ignore[no-any-return]
-    return names.get("filters", _warnings.filters)  # type: ignore[no-any-return]
 
 
 def is_private_file(file: str) -> bool:

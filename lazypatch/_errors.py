@@ -7,12 +7,8 @@ optional imports and attributes, and a failed patch must not be swallowed there.
 import _warnings
 import sys
 
-from lazypatch._cpython import IMPORTLIB_FILE, is_private_file
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Iterable
-    from types import TracebackType
+from lazypatch._cpython import IMPORTLIB_FILE, is_loaded_and_running, is_private_file, namespace
+from lazypatch._hints import Callable, Iterable, TracebackType
 
 
 class PatchError(Exception):
@@ -22,7 +18,7 @@ class PatchError(Exception):
 
 
 class PatchConflict(PatchError):
-    """Two patches replace the same target."""
+    """Two patches replace or redirect the same target."""
 
     __module__ = "lazypatch"
 
@@ -30,16 +26,87 @@ class PatchConflict(PatchError):
 class Refusal(Exception):
     """Why something cannot be done, from code that does not know which patch wanted it.
 
-    Users never see one: ``_apply/wording.py`` turns it into a PatchError that names the patch.
+    Users never see one: ``_engine/turn.py`` turns it into a PatchError that names the patch.
     """
+
+
+class Conflict(Refusal):
+    """Users get a PatchConflict for this one."""
+
+
+class Missing(Refusal):
+    """The target is not there, which ``missing="skip"`` excuses.
+
+    Saying so well means searching for similar names. So the words may come from a function, which
+    is called only if they are needed.
+    """
+
+    def __init__(self, problem: "str | Callable[[], str]") -> None:
+        self._problem = problem
+
+    def __str__(self) -> str:
+        return self._problem if isinstance(self._problem, str) else self._problem()
+
+
+class NotDefined(Missing):
+    """A module's text does not define the target. The module may yet get the name from another."""
+
+
+class Needless(Exception):
+    """There is nothing for a patch to do, so it is skipped. The message says why."""
 
 
 class NotYet(Refusal):
     """Something that a patch needs cannot be imported until ``module`` has finished executing."""
 
-    def __init__(self, module: str) -> None:
-        super().__init__(f"an import that it needs fails while {module} is still executing")
+    def __init__(self, module: str, needed: str = "an import that it needs") -> None:
+        super().__init__(f"{needed} fails while {module} is still executing")
         self.module = module
+
+
+class ImportBanned(BaseException):
+    """Stops a look-up that was about to import ``file``. No ``except Exception`` catches it."""
+
+    def __init__(self, file: "str | None") -> None:
+        self.file = file
+
+
+def running_module_blamed_by(error: BaseException) -> "str | None":
+    """The half-run module in which this error, or one that led to it, has missed a name."""
+    cause: BaseException | None = error
+    seen = set()
+    while cause is not None and id(cause) not in seen:
+        seen.add(id(cause))
+        name = None
+        if isinstance(cause, AttributeError):
+            name = namespace(cause.obj).get("__name__")
+            if is_loaded_and_running(f"{name}.{cause.name}"):  # not yet bound in its package
+                return f"{name}.{cause.name}"
+        elif isinstance(cause, ImportError):
+            name = cause.name
+        if is_loaded_and_running(name):
+            return name
+        cause = cause.__cause__ or cause.__context__
+    return None
+
+
+class UsingLibraries:
+    """Around lazypatch's own use of a library, such as ``packaging``, while it applies a patch.
+
+    Any import can be the one that has made the patch due, even that of a module which the library
+    needs. If the library trips over such a half-run module, the patch waits for it.
+    """
+
+    def __init__(self, purpose: str = "an import that it needs") -> None:
+        self._purpose = purpose
+
+    def __enter__(self) -> None:
+        return None
+
+    def __exit__(self, error_type: object, error: "BaseException | None", _: object) -> None:
+        blamed = running_module_blamed_by(error) if isinstance(error, Exception) else None
+        if blamed is not None:
+            raise NotYet(blamed, self._purpose) from error
 
 
 def describe(error: BaseException) -> str:

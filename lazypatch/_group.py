@@ -1,24 +1,20 @@
 """Groups: the ``with`` block that collects patches, and the handle that users get for them.
 
-``_apply/outcome.py`` brings a group down when one of its patches fails.
+``_engine/turn.py`` brings a group down when one of its patches fails.
 """
 
 import sys
 
 from lazypatch import _cpython
+from lazypatch._hints import Any, Callable, FrameType, Iterator
 from lazypatch._options import check_options
 from lazypatch._patch import begin_batch, end_batch, undo
 from lazypatch._registry import GROUP_OPTIONS, Record, thread
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterator
-    from types import FrameType
-    from typing import Any
-
     from lazypatch._errors import PatchError
     from lazypatch._patch import Patch
-    from lazypatch._registry import GroupState
 
 _task_variable: "list[Any]" = []  # see _open_in_task()
 
@@ -28,7 +24,7 @@ class Group:
 
     __module__ = "lazypatch"
 
-    def __init__(self, state: "GroupState") -> None:
+    def __init__(self, state: "GroupBlock") -> None:
         self._state = state
 
     @property
@@ -56,10 +52,13 @@ class Group:
 
 
 class GroupBlock:
-    """The ``with group(...)`` block, and the ``GroupState`` of the patches that it collects."""
+    """The ``with group(...)`` block, and the patches that it collects. Users get a ``Group``."""
 
     parent: "GroupBlock | None" = None  # the group around it
-    has_fallen = is_reporting = is_notified = False
+    # Written by the event in which a member fails.
+    has_fallen = False
+    is_notified = False  # on_failure has been called, or is about to be
+    is_reporting = False  # on_failure is running
 
     def __init__(
         self,
@@ -72,7 +71,7 @@ class GroupBlock:
         if on_failure is not None and not callable(on_failure):
             raise TypeError(f"on_failure= takes a callable, not {on_failure!r}")
         self.name, self.on_failure = name, on_failure
-        self.members: list[Record] = []
+        self.members: list[Record] = []  # those of nested groups too
         self._defaults = check_options("group", GROUP_OPTIONS, options)
         self._was_entered = False
         self._entered_in_import: FrameType | None = None
@@ -90,7 +89,7 @@ class GroupBlock:
         self._context = _open_in_task()
         if self._context is not None:
             self._context.set((*self._context.get(), self))
-        self._earlier, thread.group = _newest_block(), self
+        self._earlier, thread.group = thread.group, self
         self._owns_batch = begin_batch(self._is_in_this_task)
         return Group(self)
 
@@ -102,17 +101,18 @@ class GroupBlock:
         finally:
             end_batch(self._owns_batch)
 
-    def enrol(self, record: Record) -> "dict[str, Any]":
+    def enrol(self, record: Record) -> "tuple[GroupBlock | None, dict[str, Any]]":
+        """Let a new patch join. Returns its group, and the defaults of its options."""
         block = _current_block()
         if block is None:
-            return {}
-        record.group = block
+            return None, {}
         for group in block.lineage():
             group.members.append(record)
         options = record.verb.options
-        return {name: value for name, value in block._defaults.items() if name in options}
+        return block, {name: value for name, value in block._defaults.items() if name in options}
 
-    def lineage(self) -> "list[GroupState]":
+    def lineage(self) -> "list[GroupBlock]":
+        """This group, then those around it, from the inside out."""
         return [self, *(self.parent.lineage() if self.parent else ())]
 
     def _close(self) -> None:
@@ -141,12 +141,8 @@ def _current_block() -> "GroupBlock | None":
     return None
 
 
-def _newest_block() -> "GroupBlock | None":
-    return thread.group if isinstance(thread.group, GroupBlock) else None
-
-
 def _open_blocks() -> "Iterator[GroupBlock]":
-    block = _newest_block()
+    block = thread.group
     while block is not None:
         yield block
         block = block._earlier

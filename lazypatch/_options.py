@@ -1,12 +1,8 @@
 """Checking the options of the verbs and of ``group()``, before anything is registered."""
 
+from lazypatch._hints import Any
+from lazypatch._registry import Verb
 from lazypatch._target import parse_module
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
-
-    from lazypatch._registry import Verb
 
 _MISSING = ("error", "skip", "add", "dummy")
 # For each option, the types that it takes, and how an error words that.
@@ -29,10 +25,9 @@ _TYPES: "dict[str, tuple[tuple[type, ...], str]]" = {
 
 def check_verb_options(verb: "Verb", options: "dict[str, Any]") -> "dict[str, Any]":
     checked = check_options(verb.name, verb.options, options)
-    if verb.edits_text and checked.get("missing") in ("add", "dummy"):
-        raise ValueError(f"{verb.name}() needs a text to change, so missing= is 'error' or 'skip'")
-    if verb.targets_module and checked.get("missing") == "add":
-        raise ValueError(f"{verb.name}() has no attribute to add; missing='dummy' makes a module")
+    if checked.get("missing", "error") not in verb.missing:
+        taken = " or ".join(map(repr, verb.missing))
+        raise ValueError(f"{verb.name}() takes missing={taken}, not {checked['missing']!r}")
     if checked.get("in_place") and checked.get("aliases") in (False, "name"):
         raise ValueError("in_place=True reaches all who hold the function, so leave aliases= out")
     return checked
@@ -87,3 +82,15 @@ def _packages(value: "Any") -> "tuple[str, ...]":
     if not names:
         raise ValueError("visible_to= takes at least one package name")
     return names
+
+
+def check_edit(old: object, new: object, count: int) -> None:
+    for name, text in (("old", old), ("new", new)):
+        if not isinstance(text, str):
+            raise TypeError(f"edit() takes {name} as a string, not {type(text).__name__}")
+    if not str(old).strip():
+        raise ValueError("edit() needs some old text, to know where the new text goes")
+    if type(count) is not int:
+        raise TypeError(f"count= takes a whole number, not {count!r}")
+    if count < 1:
+        raise ValueError(f"count= is at least 1, not {count}")

@@ -12,15 +12,16 @@ import sys
 from _imp import acquire_lock, release_lock
 
 from lazypatch._registry import (
+    DUMMIES,
     ProgramRecord,
     Record,
     being_applied,
-    dummy_makers,
     import_bans,
     import_listeners,
+    load,
     lock,
+    providers,
     records,
-    replacements,
     roots,
     set_modules,
     thread,
@@ -101,8 +102,8 @@ def register(
     """
     global has_program_patches
     modules = target.modules  # none for a live object
-    needs_engine = not modules or verb.redirects or verb.matches_many
-    if modules and modules[0] == "__main__" and (verb.edits_text or not verb.targets_module):
+    needs_engine = not modules
+    if modules and modules[0] == "__main__" and (target.is_file or not target.names_module):
         record: Record = ProgramRecord()
         has_program_patches, modules = True, ()  # there is no import to wait for
     else:
@@ -118,35 +119,36 @@ def register(
     # The call's own options win over its group's, and those over its patch set's.
     loading, group = thread.loading, thread.group
     if group is not None:
-        options = {**group.enrol(record), **options}
+        record.group, defaults = group.enrol(record)
+        options = {**defaults, **options}
         needs_engine = needs_engine or record.group_has_fallen
     if loading is not None:
         loading.records.append(record)
         record.folder = loading.folder
         if loading.missing is not None and "missing" in verb.options:
             options = {"missing": loading.missing, **options}
-    makes_dummies = verb.makes_dummy
     if options:
         for name, value in options.items():
             setattr(record, "stated_origin" if name == "origin" else name, value)
-        makes_dummies = makes_dummies or (record.missing == "dummy" and not verb.edits_text)
-        needs_engine = needs_engine or record.visible_to is not None or record.key is not None
+        if record.missing not in verb.missing:  # a default that was meant for other verbs
+            record.missing = "error"
+        if record.missing == "dummy":
+            providers[DUMMIES].update(modules[:1])
+        needs_engine = needs_engine or record.key is not None
 
-    if _enter(record, modules, makes_dummies, needs_engine):
+    if _enter(record, modules, needs_engine):
         try:
-            from lazypatch import _engine
+            from lazypatch._engine import entry
 
             if record.key is not None:
-                record.serial = _engine.serial_for(record)
-            _engine.admit(record)
+                record.serial = entry.serial_for(record)
+            entry.admit(record)
         finally:
             being_applied.remove(record)
     return patch
 
 
-def _enter(
-    record: Record, modules: "tuple[str, ...]", makes_dummies: bool, needs_engine: bool
-) -> bool:
+def _enter(record: Record, modules: "tuple[str, ...]", needs_engine: bool) -> bool:
     """Put the patch in the tables. False in the common case: it only has to wait for an import."""
     global last_serial
     if type(sys.meta_path) is not MetaPath:
@@ -166,15 +168,8 @@ def _enter(
             # up its lock, so in this order one of the two tests is sure to see the module.
             if name in _being_imported or name in sys.modules:
                 needs_engine = True
-        if modules and record.verb.replaces:
-            path = record.target.path
-            if path in replacements:
-                replacements[path] += (record,)
-                needs_engine = True  # the two may be in conflict
-            else:
-                replacements[path] = (record,)
-        if makes_dummies:
-            dummy_makers[record] = None
+        if record.verb.enter is not None and record.verb.enter(record):
+            needs_engine = True
         if needs_engine:
             being_applied.append(record)
     finally:
@@ -209,9 +204,9 @@ def beside_caller(path: str, caller: "FrameType") -> str:
 
 def undo(undone: "Sequence[Record]") -> None:
     if undone:
-        from lazypatch import _engine
+        from lazypatch._engine import entry
 
-        _engine.undo(undone)
+        entry.undo(undone)
 
 
 def begin_batch(is_in_batch: "Callable[[], bool]" = lambda: True) -> bool:
@@ -227,11 +222,11 @@ def begin_batch(is_in_batch: "Callable[[], bool]" = lambda: True) -> bool:
 
 def end_batch(is_outermost: bool) -> None:
     if is_outermost:
-        stacks, thread.batch = thread.batch, None
-        if stacks:
-            from lazypatch import _engine
+        batch, thread.batch = thread.batch, None
+        if batch:
+            from lazypatch._engine import entry
 
-            _engine.find_copies(stacks)
+            entry.end_batch(batch)
 
 
 class Finder:
@@ -247,21 +242,17 @@ class Finder:
                 return None
         if name.startswith("lazypatch._"):  # or loading the engine would need the engine
             return None
-        lock.outside(lambda: __import__("lazypatch._engine"))  # another thread may be loading it
-        from lazypatch import _engine
-
         put_hook_in()  # someone may have rebound sys.meta_path to a plain list
-        return _engine.find_spec(name, path, target)
+        spec: ModuleSpec | None = load("lazypatch._engine.entry:find_spec")(name, path, target)
+        return spec
 
     def find_distributions(
         self, context: "DistributionFinder.Context | None" = None
     ) -> "list[Distribution]":
         """Lets ``importlib.metadata`` see the version of a process-wide dummy."""
-        if context is None or not context.name or not dummy_makers:
+        if context is None or not context.name or not providers[DUMMIES]:
             return []
-        from lazypatch import _engine
-
-        return _engine.find_distributions(context)
+        return list(load("lazypatch._effects.dummy.metadata:find_distributions")(context))
 
     def __repr__(self) -> str:
         return "<lazypatch finder>"
@@ -309,7 +300,8 @@ def take_hook_out() -> None:
         if type(sys.meta_path) is MetaPath:
             sys.meta_path = sys.meta_path.plain
         sys.meta_path[:] = others
-        roots.clear()
+        for names in (roots, *providers.values()):
+            names.clear()
 
 
 def _drop_unfinished_imports() -> None:
@@ -326,8 +318,4 @@ def _drop_unfinished_imports() -> None:
 
 
 if hasattr(os, "register_at_fork"):
-    # Python holds a fork handler until the very end. One with this module's globals would keep
-    # every patch alive that long, and make each exit slower. So the handler gets its own globals.
-    _make_function: "Any" = type(_drop_unfinished_imports)
-    _globals = {"sys": sys, "_being_imported": _being_imported}
-    os.register_at_fork(after_in_child=_make_function(_drop_unfinished_imports.__code__, _globals))
+    os.register_at_fork(after_in_child=_drop_unfinished_imports)

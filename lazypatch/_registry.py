@@ -2,18 +2,24 @@
 
 docs/architecture.md defines the words that are used here. This file is loaded at every start, so
 a table that only the engine needs lives with the module that owns it.
+
+For the same reason it cannot import the code of the kinds of patch, which lies far above it. It
+names that code as ``"module:name"``, and ``load`` imports it on first use.
 """
 
 import _imp
 import _thread
+import sys
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from collections.abc import Callable, Iterable
     from types import CodeType
-    from typing import Any, Literal, Protocol, TypeVar
+    from typing import Any, Literal, TypeVar
 
+    from lazypatch._effects import Effect
     from lazypatch._errors import PatchError
+    from lazypatch._group import GroupBlock
     from lazypatch._target import Target
 
     T = TypeVar("T")
@@ -22,65 +28,72 @@ if TYPE_CHECKING:
 
 
 class Verb:
-    """A kind of patch. The engine asks for a trait, and never for the name.
-
-    A verb that neither calls back, serves a module nor edits a text stores a value. It needs a
-    class in ``_layers/layer.py``, which says how that value is built.
-    """
+    """What registering has to know of a kind of patch. All else is up to its ``Effect``."""
 
     def __init__(
         self,
         name: str,
+        effect: str,
         options: "tuple[str, ...]",
-        *,
-        replaces: bool = False,
-        calls_back: bool = False,
-        matches_many: bool = False,
-        makes_dummy: bool = False,
-        redirects: bool = False,
-        edits_text: bool = False,
-        targets_module: bool = False,
+        missing: "tuple[str, ...]" = ("error", "skip", "add", "dummy"),
+        enter: "Callable[[Record], object] | None" = None,
     ) -> None:
-        self.name = name  # for messages and reports
-        self.options = options
-        # Its payload is the new value and ignores the old one. So the payload can be any object,
-        # it can stand where there was no attribute, and two on one target are in conflict.
-        self.replaces = replaces
-        self.calls_back = calls_back  # its payload is called with the module
-        self.matches_many = matches_many  # its target is a pattern
-        self.makes_dummy, self.redirects = makes_dummy, redirects
-        self.serves_module = makes_dummy or redirects  # it applies when the hook serves that
-        self.edits_text = edits_text  # its payload is from _changes, and applies before the body
-        self.targets_module = targets_module or calls_back or self.serves_module  # no attribute
+        """``missing`` has the values that it takes for that option.
+
+        ``enter`` is called with each new patch, under the lock. If it returns true, the engine
+        admits the patch at once, even though its target is not loaded.
+        """
+        self.name, self.effect, self.options = name, effect, options
+        self.missing, self.enter = missing, enter
+
+
+def _may_conflict(record: "Record") -> bool:
+    """Two replacements of one path are refused at once, and not only at the import."""
+    if not record.target.modules or record.is_for_program:
+        return False
+    rivals = replacements.get(record.target.path, ())
+    replacements[record.target.path] = (*rivals, record)
+    return bool(rivals)
 
 
 _GUARDS = ("requires", "when", "reason", "origin")
-_ONE_PATCH = (*_GUARDS, "key")
+ONE_PATCH = (*_GUARDS, "key")
 GROUP_OPTIONS = (*_GUARDS, "missing", "aliases", "follow", "early", "in_place", "expect")
-SHARED_OPTIONS = (*GROUP_OPTIONS, "key")  # of each verb that stores a value
+_VALUE, _TEXT = (*GROUP_OPTIONS, "key"), ("error", "skip")
+_IN = "lazypatch._effects."
 
-REPLACE = Verb("replace", (*SHARED_OPTIONS, "override"), replaces=True)
-WRAP = Verb("wrap", (*SHARED_OPTIONS, "order"))
-AROUND = Verb("around", (*SHARED_OPTIONS, "order"))
-ON_IMPORT = Verb("on_import", (*_ONE_PATCH, "missing"), calls_back=True)
-ON_PATTERN = Verb("on_import", _ONE_PATCH, calls_back=True, matches_many=True)
-DUMMY = Verb("dummy", (*_ONE_PATCH, "visible_to", "version"), makes_dummy=True)
-REDIRECT = Verb("redirect", _ONE_PATCH, redirects=True)
-EDIT = Verb("edit", (*_ONE_PATCH, "missing", "expect"), edits_text=True)
-EDIT_FILE = Verb("edit", EDIT.options, edits_text=True, targets_module=True)
-DIFF = Verb("apply_diff", (*_GUARDS, "missing"), edits_text=True, targets_module=True)
+REPLACE = Verb("replace", _IN + "value:Replace", (*_VALUE, "override"), enter=_may_conflict)
+WRAP = Verb("wrap", _IN + "value:Wrap", (*_VALUE, "order"))
+AROUND = Verb("around", _IN + "value:Around", (*_VALUE, "order"))
+EDIT = Verb("edit", _IN + "text:Edit", (*ONE_PATCH, "missing", "expect"), _TEXT)
+DIFF = Verb("apply_diff", _IN + "text:DiffPart", (*_GUARDS, "missing"), _TEXT)
+ON_IMPORT = Verb("on_import", _IN + "callback:Callback", (*ONE_PATCH, "missing"), (*_TEXT, "dummy"))
+ON_PATTERN = Verb("on_import", _IN + "pattern:Pattern", ONE_PATCH, enter=bool)
+REDIRECT = Verb("redirect", _IN + "redirect:Redirect", ONE_PATCH, enter=bool)
+DUMMY = Verb(
+    "dummy",
+    _IN + "dummy:Dummy",
+    (*ONE_PATCH, "visible_to", "version"),
+    enter=lambda record: record.visible_to,
+)
+
+# A provider may answer an import in place of the other finders. Each is a function of the module's
+# name, the path, and the spec that has been found so far. They are asked in this order, each about
+# the names in its set: "pkg" stands for all in that package, and ".name" for all that end so.
+ADDED_MODULES, DUMMIES = _IN + "text.new_modules:provide", _IN + "dummy:provide"
+REDIRECTS, EMPTY_PACKAGES = _IN + "redirect:provide", _IN + "redirect:provide_package"
+PATCH_SETS = "lazypatch._jobs.sets:provide"
+providers: "dict[str, set[str]]" = {
+    each: set() for each in (ADDED_MODULES, REDIRECTS, DUMMIES, EMPTY_PACKAGES, PATCH_SETS)
+}
 
 
-class Record:
-    """All that is known of one patch. Users get a ``Patch``, which shows a part of it.
+class Spec:
+    """What the user asked for. ``_patch.register`` writes it once.
 
-    Each field has one writer, the module that is named above it. Defaults live on the class, so
-    that a pending patch stays small.
+    Defaults live on the class, so that a pending patch stays small.
     """
 
-    is_for_program = False  # see ProgramRecord
-
-    # Written by _patch, while the patch is registered, and never again.
     verb: Verb
     target: "Target"
     payload: "Any"  # the replacement, decorator, wrapper or callback, or a ref to one
@@ -105,53 +118,9 @@ class Record:
     offset: int  # of the call in that code; turning it into a line is slow, and seldom needed
     registrar: "str | None"  # the name of the caller's module
     folder: "str | None" = None  # where its patch set lies; a ref's module is sought there too
-    patch: "Any"  # its Patch
+    group: "GroupBlock | None" = None  # the innermost group that it has joined
     serial: int  # counts up; a patch that takes another's place, by its key, has that one's
-
-    # Written by _group.
-    group: "GroupState | None" = None  # the innermost group that it has joined
-
-    # Written by _apply.lifecycle, whose docstring explains states and rounds.
-    state: "State" = "pending"
-    problem = ""  # why it failed or was skipped
-    error: "PatchError | None" = None  # set while it is failed
-    failed_in: "str | None" = None  # the module whose import raised that error
-    round = 0
-    settled_round = -1  # the last round in which it was applied or skipped
-    guards_passed_round = -1  # the last round in which requires= and when= let it through
-    called_round = -1  # the last round in which its callback was called
-    ref_waits_for: "str | None" = None  # a module that its ref needs, and that is still executing
-    imported_unpatched: "str | None" = None  # the target's module, if its import ended meanwhile
-    lazy_name: "str | None" = None  # the lazy name whose first use it waits for
-    on_undo: "Callable[[Record], None] | None" = None  # how a dummy is cleared away
-
-    # Written by _watching.
-    also_watches: "tuple[str, ...]" = ()  # modules that the target does not spell out
-
-    # Written by _apply.run.
-    found_in: "str | None" = None  # the name of the last module on the target's path
-
-    # Written by _apply.placing, each time the patch applies.
-    applied_in: "Callable[[], object] | None" = None  # a weak reference to the last module
-    path_ids: "tuple[int, ...]" = ()  # of the classes and objects between module and attribute
-    definition: "Target | None" = None  # where the target is defined, if it is a re-export
-
-    # Written by _apply.patterns.
-    matched: "dict[int, Callable[[], object]] | None" = None  # the modules that have had their turn
-
-    # Written by _apply.early.
-    early_obstacle: "str | None" = "the module is already loaded"  # None if early=True can work
-
-    # Written by _layers.change.
-    stacks: "tuple[Any, ...]" = ()  # each Stack that it lies in, the newest last
-
-    # Written by _layers.layer.
-    arounds: "tuple[Any, ...]" = ()  # each Around that was made for it, to switch off at undo
-    # The code that each function in its values had at first, by a weak reference to the function.
-    first_code: "dict[Callable[[], Any], CodeType] | None" = None
-
-    # Written by _dummy.module.
-    absence: "Any" = None  # the Absence that all its dummies share
+    is_for_program = False  # see ProgramRecord
 
     @property
     def origin(self) -> str:
@@ -164,16 +133,10 @@ class Record:
     def has_guard(self) -> bool:
         return self.requires is not None or self.when is not None
 
-    @property
-    def is_due(self) -> bool:
-        """A pattern always is, since another module may match."""
-        is_open = self.settled_round != self.round or self.verb.matches_many
-        return is_open and self.state not in ("failed", "undone")
-
-    def has_key_of(self, other: "Record") -> bool:
+    def has_key_of(self, other: "Spec") -> bool:
         return self.key is not None and self.key == other.key
 
-    def takes_place_of(self, other: "Record") -> bool:
+    def takes_place_of(self, other: "Spec") -> bool:
         """Whether the other has this one's key, and spells the same target."""
         mine, theirs = self.target, other.target
         is_same_owner = (mine.owner and mine.owner()) is (theirs.owner and theirs.owner())
@@ -188,6 +151,53 @@ class Record:
     def group_has_fallen(self) -> bool:
         return self.group is not None and any(group.has_fallen for group in self.group.lineage())
 
+    def refuse_rivals(self, rivals: "Iterable[Spec]", deed: str, cure: str) -> None:
+        """Each of these would hide all that this patch does, so the user has to say which wins."""
+        from lazypatch._errors import Conflict
+
+        for rival in rivals:
+            later = rival if rival.serial > self.serial else self
+            if rival is self or later.override or self.has_key_of(rival):
+                continue
+            # Each run of a notebook's cell is new code under another name, as is a reloaded file.
+            is_new_run = rival.registrar == self.registrar and rival.caller is not self.caller
+            is_new_run = is_new_run and rival.caller.co_name == self.caller.co_name
+            if is_new_run or rival.origin == self.origin:
+                cure += "; if this is the same line run again, undo the first and give it a key="
+            reason = f" ({rival.reason})" if rival.reason else ""
+            raise Conflict(f"it is also {deed} at {rival.origin}{reason}; {cure}")
+
+
+class Status:
+    """How far a patch has come. ``_engine/lifecycle.py`` explains this, and alone writes it."""
+
+    state: "State" = "pending"
+    problem = ""  # why it failed or was skipped
+    error: "PatchError | None" = None  # set while it is failed
+    failed_in: "str | None" = None  # the module whose import raised that error
+    round = 0
+    settled_round = -1  # the last round in which it was applied or skipped
+
+    @property
+    def is_alive(self) -> bool:
+        return self.state not in ("failed", "undone")
+
+
+class Record(Spec, Status):
+    """One patch. Its spec and status share one object, since each object costs every start time."""
+
+    patch: "Any"  # the Patch that the user gets
+    _effect: "Effect | None" = None
+
+    @property
+    def effect(self) -> "Effect":
+        """What its kind of patch does and knows. A patch that only waits has none yet."""
+        if self._effect is None:
+            kind = load(self.verb.effect)
+            with lock:
+                self._effect = self._effect or kind(self)
+        return self._effect
+
 
 class ProgramRecord(Record):
     """A patch on ``__main__:name``. It is skipped unless the launcher runs the program."""
@@ -197,30 +207,8 @@ class ProgramRecord(Record):
     problem = "the launcher does not run this program"
 
 
-if TYPE_CHECKING:  # making a class takes time, and most processes have no group
-
-    class GroupState(Protocol):
-        """Patches that stand or fall together, as the engine sees them. Users get a ``Group``."""
-
-        # Written by _group.
-        name: str
-        on_failure: Callable[[PatchError], object] | None
-        members: list[Record]  # those of nested groups too
-
-        # Written by _apply.outcome.
-        has_fallen: bool
-        is_reporting: bool  # on_failure is running
-        is_notified: bool  # on_failure has been called, or is about to be
-
-        def enrol(self, record: Record) -> dict[str, Any]:
-            """Let a new patch join, and return the defaults of its options."""
-
-        def lineage(self) -> "list[GroupState]":
-            """This group, then those around it, from the inside out."""
-
-
 class SetLoad:
-    """One loading of a patch set. Written by _start.sets; registering adds to ``records``."""
+    """One loading of a patch set. Written by _jobs.sets; registering adds to ``records``."""
 
     def __init__(self, folder: "str | None", missing: "str | None") -> None:
         self.folder = folder
@@ -231,13 +219,15 @@ class SetLoad:
 
 
 class _ThreadState(_thread._local):
-    """What this thread is in the middle of, as far as that concerns a new patch."""
+    """What this thread is in the middle of."""
 
-    group: "GroupState | None" = None  # the newest `with group(...)` block that is still open
+    group: "GroupBlock | None" = None  # the newest `with group(...)` block that is still open
     loading: "SetLoad | None" = None
-    batch: "dict[Any, None] | None" = None  # the stacks whose copies are sought when it ends
+    batch: "dict[Any, Any] | None" = None  # the work that is put off until it ends
     # Several tasks can take turns in one thread. Tells whether the present one has begun the batch.
     is_in_batch: "Callable[[], bool]"
+    bans_imports = False  # see _engine.lazy
+    searching: "tuple[str, ...]" = ()  # the modules for which the hook is asking the other finders
 
 
 class _ImportLock:
@@ -270,23 +260,33 @@ class _ImportLock:
                 _imp.acquire_lock()
 
 
+def load(path: str) -> "Any":
+    """What ``"module:name"`` names. The first time, this gives up the lock for a moment."""
+    if path not in loaded:
+        module, _, name = path.partition(":")
+        lock.outside(lambda: __import__(module))
+        loaded[path] = getattr(sys.modules[module], name)
+    return loaded[path]
+
+
+loaded: "dict[str, Any]" = {}
 lock = _ImportLock()
 thread = _ThreadState()
 
 verbose = False  # print each patch as it applies; set by _start
-has_edits = False  # whether there has been an edit or a diff
 failure_listeners: "list[Callable[[Record], None]]" = []  # told when a failure comes or goes
 
 # A dict whose values are all None serves as a set that keeps its order.
 records: "dict[Record, None]" = {}  # every patch that is not undone, oldest first
 watchers: "dict[str, dict[Record, None]]" = {}  # by module; "pkg.*" stands for all below pkg
 replacements: "dict[str, tuple[Record, ...]]" = {}  # by path, to see conflicts before any import
-dummy_makers: "dict[Record, None]" = {}  # from dummy() or missing="dummy"
 being_applied: "list[Record]" = []  # each pending patch that some thread is at work on
+# Weak references, by id. A module that has left sys.modules may still be in use.
+seen_modules: "dict[int, Callable[[], object]]" = {}
 uninstalled: "set[str | None]" = set()  # the modules whose patches uninstall() has undone
 
 # What the hook looks at, so that it can leave most imports alone without loading the engine.
 roots: "set[str]" = set()  # top-level names under which it may have work
 set_modules: "dict[str, tuple[str, ...]]" = {}  # by the last part of any name of a set's file
 import_listeners: "dict[str, Callable[[str], None]]" = {}  # told when that import begins
-import_bans: "list[None]" = []  # one item for each thread that must not import; see _lookup.lazy
+import_bans: "list[None]" = []  # one item for each thread that must not import; see _engine.lazy

@@ -7,10 +7,6 @@ if TYPE_CHECKING:
 
 MAX_LENGTH = 1000
 MAX_DEPTH = 50
-_MAX_REMEMBERED = 32
-
-# The results of _modules_down_to(). Neighbouring patches on one module share its tuple.
-_known: "dict[str, tuple[str, ...]]" = {}
 
 
 class Target:
@@ -52,6 +48,11 @@ class Target:
         return self.text.endswith(":")
 
     @property
+    def names_module(self) -> bool:
+        """Whether it ends at a module, or at its file, and not at something inside."""
+        return self.modules[-1:] == (self.path,)
+
+    @property
     def parts(self) -> "list[str]":
         return self.path.partition("[")[0].split(".")
 
@@ -90,7 +91,7 @@ def parse_path(text: str, what: str) -> Target:
     module, colon, attributes = text.partition(":")
     if not colon:
         module, _, attributes = text.rpartition(".")
-    modules = _known.get(module) or _modules_down_to(module)
+    modules = _modules_down_to(module)
     if not modules or not (
         attributes.isidentifier() or all(map(str.isidentifier, attributes.split(".")))
     ):
@@ -177,10 +178,5 @@ def _modules_down_to(name: str) -> "tuple[str, ...]":
     # importlib also loads names that no import statement can spell, such as "0001-initial".
     if not (last and ("_" + last.replace("-", "_")).isidentifier()):
         return ()
-    above = (_known.get(package) or _modules_down_to(package)) if dot else ()
-    if dot and not above:
-        return ()
-    if len(_known) >= _MAX_REMEMBERED:
-        _known.clear()
-    modules = _known[name] = (*above, name)
-    return modules
+    above = _modules_down_to(package) if dot else ()
+    return (*above, name) if above or not dot else ()

@@ -25,15 +25,15 @@ EXPLAINED = {}
 def watch_every_module():
     """Returns the list to which the name of each module is added that runs under the hook."""
     import lazypatch
-    from lazypatch import _engine, _registry, _watching  # noqa: F401
-    from lazypatch._apply import events
+    from lazypatch import _engine, _registry
+    from lazypatch._engine import executions
 
     class Everything(type(_registry.roots)):
         def __contains__(self, name):
             return True
 
     executed = []
-    finish = events.Execution.finish
+    finish = executions.Execution.finish
 
     def note_and_finish(execution):
         executed.append(execution.name)
@@ -43,8 +43,8 @@ def watch_every_module():
     for name, module in sys.modules.items():
         if name.startswith("lazypatch.") and vars(module).get("roots") is roots:
             module.roots = everything
-    _watching.is_watched = lambda name: True
-    events.Execution.finish = note_and_finish
+    _engine.is_watched = lambda name: True
+    executions.Execution.finish = note_and_finish
     # Its wrappers in importlib.util are in, and it matches what the suites run from files.
     for package in ("test", "pkg", "package"):
         lazypatch.on_import(f"{package}.**", id)

@@ -66,8 +66,8 @@ def test_nothing_foreign_is_loaded(project, program):
 def test_process_without_an_edit_loads_none_of_their_code(project):
     program = "lazypatch.install('patches.py'); lazypatch.around('os:getenv', len).undo()"
     loaded = loaded_by(project, program + "; lazypatch.verify()")
-    assert "lazypatch._report.stale" in loaded
-    assert not [name for name in loaded if re.search("diff|edit|_changes|offers|revision", name)]
+    assert "lazypatch._report" in loaded
+    assert not [name for name in loaded if re.search(r"diff|edit|hunks|_effects\.text", name)]
 
 
 def imports_of(tree):
@@ -84,6 +84,7 @@ def imports_of(tree):
 
 
 IMPORTS = {name: imports_of(tree) for name, tree in TREES.items()}
+IMPORTS["lazypatch._registry"] -= {"lazypatch._effects", "lazypatch._group"}  # as the page says
 
 
 def part_of(module):
@@ -111,14 +112,6 @@ def test_imports_for_annotations_are_counted():
     assert "lazypatch._errors" in IMPORTS["lazypatch._registry"]
 
 
-def test_registering_reaches_the_engine_through_one_door():
-    behind_the_door = range(ROW_OF["_engine"] + 1, len(ROWS) - 1)
-    registering = ["lazypatch", *(name for name in TREES if row_of(name) == ROW_OF["_patch"])]
-    assert "lazypatch._engine" in IMPORTS["lazypatch._patch"]
-    for name in registering:
-        assert not [used for used in IMPORTS[name] if row_of(used) in behind_the_door], name
-
-
 def test_what_is_built_on_lazypatch_uses_its_public_names():
     clients = [name for name in IMPORTS if name.startswith("lazypatch.") and name[10] != "_"]
     assert "lazypatch.pytest_plugin" in clients
@@ -128,7 +121,7 @@ def test_what_is_built_on_lazypatch_uses_its_public_names():
 
 def test_files_that_the_page_names_exist():
     files = set(re.findall(r"`(_[\w/]+\.py)`", PAGE))
-    assert "_apply/run.py" in files
+    assert "_engine/turn.py" in files
     assert [file for file in files if not (PACKAGE / file).exists()] == []
 
 
@@ -138,26 +131,41 @@ def private_nodes(kind):
             yield from ((name, node) for node in ast.walk(tree) if isinstance(node, kind))
 
 
-def test_each_field_of_a_record_has_the_one_writer_that_is_named_above_it():
-    source = (PACKAGE / "_registry.py").read_text(encoding="utf-8")
-    fields = source.split("class Record:")[1].split("@property")[0]
-    named = {}
-    for section in fields.split("# Written by ")[1:]:
-        writer = "lazypatch." + re.match(r"\w+(\.\w+)?", section)[0]
-        named |= dict.fromkeys(re.findall(r"^    (\w+)(?::| =)", section, re.MULTILINE), writer)
-    assert named["state"] == "lazypatch._apply.lifecycle"
-    no_records = ("self", "thread", "copy")  # other objects, which have fields of the same names
-    writes = {
-        (node.attr, name)
+def test_text_layer_knows_no_patch():
+    own = [name for name in IMPORTS if part_of(name) == "_text"]
+    used = {part_of(each) for name in own for each in IMPORTS[name]}
+    assert used == {"_text", "_errors", "_hints"}
+
+
+@pytest.mark.parametrize(("part", "writer"), [("Spec", "_patch"), ("Status", "_engine.lifecycle")])
+def test_each_part_of_a_record_has_one_writer(part, writer):
+    cls = getattr(lazypatch._registry, part)
+    fields = {*vars(cls), *cls.__annotations__}
+    writers = {
+        name
         for name, node in private_nodes(ast.Attribute)
-        if isinstance(node.ctx, ast.Store) and node.attr in named
-        if ast.unparse(node.value) not in no_records
+        if isinstance(node.ctx, ast.Store) and node.attr in fields
+        if ast.unparse(node.value).endswith(("record", "other", "each"))
     }
-    assert ("state", named["state"]) in writes
-    assert writes - named.items() == set()
+    assert writers == {f"lazypatch.{writer}"}
 
 
-def test_no_verb_is_told_by_its_name():
-    comparisons = [(name, ast.unparse(node)) for name, node in private_nodes(ast.Compare)]
-    by_name = r"verb\.name|'(replace|wrap|around|on_import)'|verb\b.*'dummy'"
-    assert [(name, text) for name, text in comparisons if re.search(by_name, text)] == []
+@pytest.mark.parametrize("step", [r"\.settle\(", r"\.when\(", r"\.expect\b", r"\.requires\)"])
+def test_only_the_turn_decides_on_a_patch(step):
+    users = [name for name, tree in TREES.items() if re.search(step, ast.unparse(tree))]
+    assert users == ["lazypatch._engine.turn"]
+
+
+def test_no_code_outside_a_kind_asks_which_kind_it_has():
+    kinds = r"\b(Value|Replace|Wrap|Around|Text|DiffPart|Callback|Pattern|Dummy|Redirect|\w+Slot)\b"
+    asking = rf"^(isinstance\(|type\(.*\) is ).*{kinds}|\.verb(\.name)? (==|is|in) |slot\.kind"
+    found = {
+        (name, kind[2])
+        for name, node in private_nodes((ast.Compare, ast.Call))
+        if (kind := re.search(asking, ast.unparse(node)))
+    }
+    assert found == {
+        ("lazypatch._effects.text", "Text"),
+        ("lazypatch._effects.text", "DiffPart"),
+        ("lazypatch._effects.dummy", "Dummy"),
+    }

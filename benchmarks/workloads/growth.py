@@ -75,7 +75,7 @@ def hunks(new: Replacements) -> float:
         lazypatch.apply_diff(f"{sys.argv[3]}/fix.patch")
         import_module("target")
 
-    for name in ("_diff", "_apply.edits", "_apply.new_modules"):  # as in warm_up()
+    for name in ("_diff", "_effects.text"):  # as in warm_up()
         import_module(f"lazypatch.{name}")
     cost = seconds(work)
     assert [function() for function in values("target:f{n}", len(new))] == list(range(len(new)))

@@ -29,21 +29,12 @@ def _start_lazypatch():  # type: () -> None
             return _start.install_in_child()
         except ImportError:
             pass
-    if os.environ.get("_LAZYPATCH_WARNED") != sys.executable and not _is_disabled():
+    is_enabled = os.environ.get("LAZYPATCH_DISABLE", "").strip().lower() in ("", "0", "false", "no")
+    if is_enabled and os.environ.get("_LAZYPATCH_WARNED") != sys.executable:
         os.environ["_LAZYPATCH_WARNED"] = sys.executable
         sys.stderr.write(
             "lazypatch: not installed for " + sys.executable + ", which runs unpatched\n"
         )
-
-
-def _is_disabled():  # type: () -> bool
-    """lazypatch cannot be imported here, but its switch can, as a module on its own."""
-    sys.path.insert(0, os.path.join(os.path.dirname(os.path.dirname(__file__)), "_start"))
-    try:
-        return bool(__import__("switch").is_disabled())
-    finally:
-        del sys.path[0]
-        sys.modules.pop("switch", None)
 
 
 def _leave_the_path():  # type: () -> None

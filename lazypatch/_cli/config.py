@@ -6,10 +6,8 @@ import sys
 import lazypatch
 from lazypatch import _cpython, _start
 from lazypatch._cli.options import Command
-from lazypatch._start import sets
-from lazypatch._start.names import absolute, find
-from lazypatch._start.plan import Plan
-from lazypatch._start.switch import is_disabled
+from lazypatch._jobs import Plan, is_disabled, sets
+from lazypatch._jobs.names import absolute, find
 
 MAX_PYPROJECT_BYTES = 1 << 20
 
@@ -33,7 +31,7 @@ def plan_for(command: Command, errors: "list[str] | None" = None) -> Plan:
                 errors.append(str(error))
     plan.strict = "1" * command.strict
     if command.strict and not is_disabled():
-        from lazypatch._report import ledger
+        from lazypatch._jobs import ledger
 
         plan.ledgers.append(ledger.owned_name(sets.temporary_name()))
     plan.verbose = "1" * command.verbose

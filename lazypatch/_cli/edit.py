@@ -1,6 +1,5 @@
 """``lazypatch edit``: changing copies of modules in an editor, to get the diff."""
 
-import difflib
 import os
 import shlex
 import shutil
@@ -9,16 +8,15 @@ import sys
 import tempfile
 from pathlib import Path
 
-from lazypatch import _diff
-from lazypatch._changes import Diff, FileChange
+from lazypatch import _diff, _source
 from lazypatch._cli import config
 from lazypatch._cli.options import Command, UsageError
+from lazypatch._diff import Diff
 from lazypatch._errors import PatchError, Refusal
-from lazypatch._report.files import write_atomically
-from lazypatch._source import hunks, loading
+from lazypatch._files import write_atomically
 from lazypatch._target import parse_module
-
-_BOM = b"\xef\xbb\xbf"
+from lazypatch._text import SourceTree, apply_series, plain
+from lazypatch._text.hunks import Addition, Deletion, FileChange, make_diff
 
 
 class _Module:
@@ -26,38 +24,26 @@ class _Module:
 
     def __init__(self, name: str, changes: list[FileChange]) -> None:
         self.name, self.changes = name, changes
-        if any(change.kind == "delete" or change.source for change in changes):
+        if any(type(change) is Deletion or change.made_from for change in changes):
             raise Refusal("the diff renames or deletes it, and that can only be changed by hand")
-        spec = loading.upstream_spec(name)
-        if spec is None and not (changes and changes[0].kind == "add"):
+        spec = _source.upstream_spec(name)
+        if spec is None and not (changes and type(changes[0]) is Addition):
             raise Refusal("there is no such module")
         self.upstream: bytes | None = None
         self.path = changes[0].path if changes else ""
         if spec is not None and not (changes and spec.loader is None):
-            file, self.upstream = loading.read_raw(spec.loader, spec.name)
+            file, self.upstream = _source.read_raw(spec.loader, spec.name)
             is_package = os.path.basename(file) == "__init__.py"
             self.path = self.path or f"b/{name.replace('.', '/')}{'/__init__' * is_package}.py"
-        self.text = loading.plain(self.upstream or b"")
-        for change in changes:
-            changed = hunks.apply(self.text, change)
-            self.text = self.text if changed is None else changed
+        tree = SourceTree(lambda _: None if self.upstream is None else plain(self.upstream))
+        series = apply_series(tree, changes)
+        for outcome in series.outcomes.values():
+            if isinstance(outcome, Refusal):
+                raise outcome
+        self.text = series.read(name) or b""
 
-    def diff(self) -> list[bytes]:
-        """In the line ends of upstream's file, or ``git apply`` would refuse it."""
-        old = self.upstream or b""
-        if self.text == loading.plain(old) and self.upstream is not None:
-            return []
-        new = self.text.replace(b"\n", b"\r\n") if b"\r\n" in old else self.text
-        new = _BOM * old.startswith(_BOM) + new
-        path = os.fsencode(self.path.removeprefix("b/"))
-        source = b"/dev/null" if self.upstream is None else b"a/" + path
-        lines = [b"diff --git a/%s b/%s\n" % (path, path)]
-        lines += [b"new file mode 100644\n"] * (self.upstream is None)
-        lines += [b"index 0000000..e69de29\n"] * (self.upstream is None and not new)
-        sides = old.splitlines(keepends=True), new.splitlines(keepends=True)
-        for line in difflib.diff_bytes(difflib.unified_diff, *sides, source, b"b/" + path):
-            lines.append(line + b"\n\\ No newline at end of file\n" * (line[-1:] != b"\n"))
-        return lines
+    def diff(self) -> bytes:
+        return make_diff(self.upstream, self.text, os.fsencode(self.path.removeprefix("b/")))
 
 
 def main(command: Command) -> int:
@@ -107,7 +93,7 @@ def _edit(modules: list[_Module], editor: list[str], folder: Path) -> None:
     if status := subprocess.run([*editor, *copies], check=False).returncode:
         raise Refusal(f"{editor[0]} has ended with the status {status}")
     for module, copy in zip(modules, copies, strict=True):
-        module.text = loading.plain(copy.read_bytes())
+        module.text = plain(copy.read_bytes())
         try:
             compile(module.text, copy, "exec", dont_inherit=True)
         except (SyntaxError, ValueError) as error:
@@ -123,12 +109,11 @@ def _save(modules: list[_Module], data: bytes, diff: Diff, output: Path) -> None
         for change in module.changes:
             for number in change.lines:
                 lines[number - 1] = []
-        lines[module.changes[-1].lines[0] - 1 if module.changes else end] += module.diff()
+        lines[module.changes[-1].lines[0] - 1 if module.changes else end].append(module.diff())
     edited = [module.name for module in modules]
     has_others = diff.skipped or any(change.module not in edited for change in diff.changes)
     if has_others or any(module.diff() for module in modules):
-        text = b"".join(line for some in lines for line in some)
-        write_atomically(str(output), text.decode("utf-8", "surrogateescape"))
+        write_atomically(str(output), b"".join(line for some in lines for line in some))
         sys.stderr.write(f"lazypatch: wrote {output}\n")
     elif diff.changes:
         output.unlink()

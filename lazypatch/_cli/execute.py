@@ -6,7 +6,7 @@ import sys
 
 from lazypatch._cli import config
 from lazypatch._cli.options import Command
-from lazypatch._start.plan import Plan, inherited
+from lazypatch._jobs import Plan, inherited
 
 _FORWARDED = ("SIGHUP", "SIGINT", "SIGQUIT", "SIGTERM", "SIGUSR1", "SIGUSR2", "SIGALRM", "SIGWINCH")
 _FROM_KEYBOARD = ("SIGINT", "SIGQUIT", "SIGWINCH")
@@ -57,7 +57,7 @@ def _run_strictly(arguments: list[str], plan: Plan) -> int:
     """Run the command. Fail if a Python in it has had a problem, or if none has loaded the sets."""
     import tempfile
 
-    from lazypatch._report import ledger
+    from lazypatch._jobs import ledger
 
     descriptor, plan.receipt = tempfile.mkstemp(prefix="lazypatch-")
     os.close(descriptor)

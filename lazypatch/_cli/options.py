@@ -1,7 +1,5 @@
 """Reading the command line. argparse would double the cost of a start."""
 
-import os
-
 HELP = """\
 usage: lazypatch [options] (script | -m module | -c code | -) [args]
        lazypatch exec [options] command [args]
@@ -14,7 +12,7 @@ Run Python code with patches in force, in child processes too.
 commands:
   (none)   run a Python program, as python would
   exec     run any program that starts Python: torchrun, pytest, gunicorn
-  check    import every target and report; exit 1 on a problem
+  check    try every patch and report; exit 1 on a problem
   edit     change copies of modules in $EDITOR, and write the diff to FILE
   site     load patch sets at every start of this environment's Python
 
@@ -68,7 +66,7 @@ def parse(arguments: "list[str]") -> Command:
         if word in _REQUESTS:
             command.name = _REQUESTS[word]
             return command
-        if word in _SUBCOMMANDS and command.name == "run" and not _is_script(word):
+        if word in _SUBCOMMANDS and command.name == "run":
             command.name = word
         elif word == "--" or (command.name == "run" and word.startswith(("-m", "-c"))):
             command.operands += [word, *rest] if command.name == "run" else rest
@@ -82,11 +80,6 @@ def parse(arguments: "list[str]") -> Command:
             break
     _check(command)
     return command
-
-
-def _is_script(word: str) -> bool:
-    """A script named ``edit`` could be run before there was such a command."""
-    return word == "edit" and (os.path.isfile(word) or os.path.isfile("edit/__main__.py"))
 
 
 def _take_option(command: Command, word: str, rest: "list[str]") -> None:

@@ -7,14 +7,11 @@ import sys
 from lazypatch import _cpython, _start
 from lazypatch._cli import config
 from lazypatch._cli.options import Command
+from lazypatch._hints import Any, Callable, CodeType, TracebackType
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
-    from types import CodeType, TracebackType
-    from typing import Any
-
-    from lazypatch._start.plan import Plan
+    from lazypatch._jobs import Plan
 
 # The program gets a new __main__. Ours is kept alive here, because its code is still running.
 _launcher_main = sys.modules["__main__"]
@@ -53,7 +50,7 @@ def execute(program: "Callable[[], object]") -> None:
     try:
         program()
     except SystemExit as request:
-        endings = sys.modules.get("lazypatch._report.endings")
+        endings = sys.modules.get("lazypatch._jobs.endings")
         if endings is not None:
             endings.note_status(request.code)
         raise
@@ -168,7 +165,7 @@ def _compile(source: "str | bytes", file: str, main: object) -> "CodeType":
 def _with_main_patches(code: "CodeType", source: "str | bytes | None", main: object) -> "CodeType":
     if not _start.may_patch_program(code.co_filename):
         return code
-    from lazypatch._start import program
+    from lazypatch._jobs import program
 
     return program.prepare(code, source, main)
 

@@ -11,10 +11,9 @@ import lazypatch
 from lazypatch._cli import config
 from lazypatch._cli.options import Command
 from lazypatch._errors import PatchError
-from lazypatch._report.files import write_atomically
-from lazypatch._start import sets
-from lazypatch._start.names import find
-from lazypatch._start.switch import is_disabled
+from lazypatch._files import write_atomically
+from lazypatch._jobs import PatchSet, is_disabled, sets
+from lazypatch._jobs.names import find
 
 STEM = "_lazypatch_site"
 
@@ -49,7 +48,7 @@ def start():
 _NOT_LOADED = 3
 _PROBE = f"""
 import sys
-sets = sys.modules.get("lazypatch._start.sets")
+sets = sys.modules.get("lazypatch._jobs.sets")
 sys.exit(0 if {STEM!r} in sys.modules and sets and sets.loaded else {_NOT_LOADED})
 """
 
@@ -92,10 +91,10 @@ def _enable(folder: Path, names: list[str], missing: str | None) -> list[str]:
     try:
         text = _MODULE.format(sets=list(dict.fromkeys(stored)), missing=missing)
         # Cached bytecode is trusted while the size and the second of the change stay the same.
-        write_atomically(str(module), text, newer_than=previous)
+        write_atomically(str(module), text.encode(), newer_than=previous)
         if sys.version_info >= (3, 15):
-            write_atomically(str(folder / f"{STEM}.start"), f"{STEM}:start\n")
-        write_atomically(str(folder / f"{STEM}.pth"), f"import {STEM}; {STEM}.start()\n")
+            write_atomically(str(folder / f"{STEM}.start"), f"{STEM}:start\n".encode())
+        write_atomically(str(folder / f"{STEM}.pth"), f"import {STEM}; {STEM}.start()\n".encode())
     except OSError:
         if previous is None:
             _remove(folder)
@@ -103,7 +102,7 @@ def _enable(folder: Path, names: list[str], missing: str | None) -> list[str]:
     return [name for name in before if name not in stored]
 
 
-def _lasting_name(patch_set: sets.PatchSet) -> str:
+def _lasting_name(patch_set: PatchSet) -> str:
     """A name by which the set can be found from any folder."""
     if patch_set.is_file or patch_set.folder is None:
         return patch_set.name

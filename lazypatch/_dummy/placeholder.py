@@ -1,18 +1,21 @@
-"""The attributes of a dummy: they get through a module's body, and never fake work.
+"""A dummy module and its attributes. They get through a module's body, and never fake work.
 
-Pickles name this module, so it has to keep its path.
+While some module is being imported, a placeholder puts up with nearly anything::
+
+    from triton import jit, Config      # two placeholders
+    CONFIG = Config(warps=4)            # another one
+    @jit
+    def kernel(x): ...                  # a placeholder that refuses to be called
+
+Once no import is under way, using any of them raises PatchError.
 """
 
 import sys
 
-from lazypatch._cpython import innermost_import
-from lazypatch._dummy.guarded import is_in_decorator
+from lazypatch import _registry, _source
+from lazypatch._cpython import ModuleType, innermost_import
 from lazypatch._errors import PatchError
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Iterator
-    from typing import Any
+from lazypatch._hints import Any, FrameType, Iterator
 
 
 def is_dunder(name: str) -> bool:
@@ -32,6 +35,39 @@ class Absence:
 
     def __reduce__(self) -> "tuple[object, ...]":
         return Absence, (self.explanation,)
+
+
+class DummyModule(ModuleType):
+    """A package that has every name."""
+
+    __slots__ = ("_lazypatch_absence",)
+
+    def __init__(self, name: str, absence: Absence) -> None:
+        super().__init__(name)
+        self._lazypatch_absence = absence
+        self.__path__ = []
+        self.__package__ = name
+
+    def __getattr__(self, name: str) -> object:
+        if is_dunder(name):
+            raise AttributeError(f"module {self.__name__!r} has no attribute {name!r}")
+        path = f"{self.__name__}.{name}"
+        if path in _registry.watchers and sys.modules.get(self.__name__) is self:
+            try:
+                __import__(path)  # it has patches, so it must be a module and no placeholder
+                return sys.modules[path]
+            except ModuleNotFoundError:
+                pass
+        return self._lazypatch_absence.placeholder(path)
+
+    def __mro_entries__(self, bases: "tuple[object, ...]") -> "tuple[type, ...]":
+        """Lets a class inherit from a dummy module.
+
+        A patch on ``"gone.Class.method"`` cannot tell that ``Class`` is no module, and makes one.
+        """
+        placeholder = self._lazypatch_absence.placeholder(self.__name__)
+        vars(placeholder).update(item for item in vars(self).items() if not is_dunder(item[0]))
+        return placeholder.__mro_entries__(bases)
 
 
 class Placeholder:
@@ -71,7 +107,7 @@ class Placeholder:
         caller = sys._getframe(1)
         # In `@register(op)`, op is taken for the decorated function, and then comes the real one.
         decorates = len(args) == 1 and _is_definition(args[0])
-        is_loading = innermost_import(caller) or is_in_decorator(caller)
+        is_loading = innermost_import(caller) or _is_in_decorator(caller)
         if not is_loading or (self.__is_product and not decorates):
             self.__refuse_work("call")
         if not decorates:
@@ -168,4 +204,16 @@ def _is_definition(value: object) -> bool:
         return bool(value._Placeholder__is_product)
     return callable(value) and all(
         hasattr(value, name) for name in ("__name__", "__qualname__", "__module__")
+    )
+
+
+def _is_in_decorator(frame: "FrameType") -> bool:
+    from lazypatch._text import syntax
+
+    tree = _source.tree_of(frame.f_globals)
+    return any(
+        node.decorator_list[0].lineno <= frame.f_lineno <= node.lineno
+        and frame.f_code.co_name != node.name
+        for node in (() if tree is None else syntax.descendants(tree))
+        if getattr(node, "decorator_list", None)
     )

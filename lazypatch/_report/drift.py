@@ -1,83 +1,18 @@
-"""Recording what upstream has under each patch, and telling what an upgrade has changed there.
+"""Telling what an upgrade has changed under each patch.
 
 The record is the report of ``lazypatch check --json``, which users keep as a lock file.
 """
 
 import ast
-import inspect
 import json
-from inspect import Parameter
 from pathlib import Path
 from typing import Any
 
-from lazypatch._dummy.redirects import runs_file
-from lazypatch._errors import PatchError, Refusal
-from lazypatch._layers.descriptors import function_behind, function_inside
-from lazypatch._layers.lookalike import is_literal
-from lazypatch._lookup import original
-from lazypatch._lookup.fingerprint import fingerprints
+from lazypatch._errors import Refusal
 from lazypatch._registry import Record
-from lazypatch._report.findings import FORMAT
-from lazypatch._report.review import signature_of
-from lazypatch._slot import Slot, is_class, is_placeholder
-from lazypatch._source.loading import read_upstream
-from lazypatch._source.revision import OBSOLETE
+from lazypatch._report import FORMAT
 from lazypatch._target import parse_path
-
-
-class _Elided:
-    """For a default whose repr may differ from run to run."""
-
-    def __repr__(self) -> str:
-        return "..."
-
-
-def facts(record: Record) -> dict[str, str | None]:
-    """The keys that ``check`` adds to a patch's entry. Each is None where there is none to give."""
-    found: dict[str, str | None] = {"fingerprint": None, "signature": None}
-    has_original = not record.verb.targets_module or record.target.is_file
-    if record.state == "applied" and runs_file(record):
-        found["fingerprint"] = _fingerprint_of_forked(record.target.text)
-    elif record.state == "applied" and has_original and not record.is_for_program:
-        try:
-            if not record.target.is_file:
-                walk = original.walk_to(record.target)
-                raw = original.raw_original(walk.slot, walk.served)
-                found["signature"] = _signature(raw, walk.name)
-            found["fingerprint"] = original.fingerprint_of(record.target)
-        except PatchError:  # it has no source, or a patch has added it
-            pass
-    return found
-
-
-def _fingerprint_of_forked(module: str) -> str | None:
-    try:
-        text = read_upstream(module)[1]
-        return None if text is None else fingerprints(ast.parse(text).body)[0]
-    except (Refusal, SyntaxError):  # a fork may be there because the original does not compile
-        return None
-
-
-def _signature(raw: Any, name: str) -> str | None:
-    """Without annotations, which say nothing about the calls that work."""
-    value = function_inside(raw)
-    if is_class(value):  # its __init__ may be patched too
-        init = original.raw_original(Slot(value, "__init__"))
-        value = init.__get__(value) if inspect.isfunction(init) else value
-    value = function_behind(value, name) or value
-    takes = signature_of(value) if callable(value) and not is_placeholder(value) else None
-    if takes is None:
-        return None
-    parameters = [
-        Parameter(each.name, each.kind, default=_default(each))
-        for each in takes.parameters.values()
-    ]
-    return str(inspect.Signature(parameters, __validate_parameters__=False))
-
-
-def _default(parameter: Parameter) -> object:
-    is_kept = parameter.default is parameter.empty or is_literal(parameter.default)
-    return parameter.default if is_kept else _Elided()
+from lazypatch._text import OBSOLETE
 
 
 class Lock:
@@ -109,7 +44,7 @@ class Lock:
         return record.target.path in self._entries
 
     def drift(self, record: Record, now: dict[str, str | None], is_added: bool) -> str | None:
-        """The detail of a ``drifted`` finding, if there is one. ``now`` is from ``facts``."""
+        """The detail of a ``drifted`` finding, if there is one. ``now`` has today's facts."""
         if self.has(record) and _has_lost_target(record):
             return f"it is now skipped, since {record.problem}; find its successor, or delete it"
         if record.state != "applied" or not self.has(record):
@@ -119,8 +54,7 @@ class Lock:
             gone = "upstream no longer has this name, so the patch has only added it"
             return None if record.target.path in self._added else gone + "; find its successor"
         changes = []
-        hides_original = record.verb.replaces or record.verb.redirects
-        if hides_original and then["fingerprint"] != now["fingerprint"]:
+        if record.effect.hides_original() and then["fingerprint"] != now["fingerprint"]:
             changes.append(
                 "upstream now has this name itself"
                 if record.target.path in self._added
@@ -136,7 +70,7 @@ class Lock:
 
 
 def _has_lost_target(record: Record) -> bool:
-    is_wanted = not record.has_guard or record.guards_passed_round == record.round
+    is_wanted = not record.has_guard or record.effect.guard_answers(record.round) == [None]
     is_skipped = record.state == "skipped" and record.problem != OBSOLETE
     return is_skipped and is_wanted and record.missing == "skip" and not record.is_for_program
 

@@ -11,13 +11,9 @@ from gc import get_referents, is_tracked
 from sys import getrefcount
 
 from lazypatch._cpython import FunctionType
+from lazypatch._hints import Any, Callable, Iterable, Iterator, TypeAlias
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable, Iterable, Iterator
-    from typing import Any
-
-    Trail = list[Any]  # a root, an object to which that refers, and so on
+Trail: TypeAlias = "list[Any]"  # a root, an object to which that refers, and so on
 
 _MOST_FOLLOWED = 10_000  # of one object's references; more than that is the program's data
 

@@ -8,18 +8,20 @@ import gc
 import sys
 
 from lazypatch._cpython import FunctionType, is_module, namespace
-from lazypatch._layers.ownership import declared_module
-from lazypatch._layers.stack import by_slot
-from lazypatch._slot import ABSENT, MEMBER_DESCRIPTOR, is_class, is_immutable, members, mro
-from lazypatch._source.bytecode import closure
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any, Literal
-
-    from lazypatch._report.heap import Trail
-
-    Kind = Literal["attribute", "item", "dispatch", "default", "closure", "field", "pydantic"]
+from lazypatch._hints import Any
+from lazypatch._raw import (
+    ABSENT,
+    MEMBER_DESCRIPTOR,
+    closure,
+    declared_module,
+    is_class,
+    is_immutable,
+    members,
+    mro,
+    qualified_name,
+)
+from lazypatch._report.heap import Trail
+from lazypatch._slots.stack import by_slot
 
 # Types that hold what they hold for a moment, weakly, or to describe it.
 _CLOSED_MODULES = (
@@ -38,13 +40,13 @@ _DESCRIPTIONS = (
     *("__pydantic_computed_fields__", "annotation", "type"),
 )
 _OF_SINGLEDISPATCH = {"dispatch", "register", "registry"}
+_FIELD, _MODEL = "a field's default", "what pydantic has built from that class"
 _FIELD_TABLES = ("__dataclass_fields__", "__attrs_attrs__")
 
 
 class Holder:
-    """``kind`` is the way in which it holds. ``module`` is the one in which its name starts."""
+    """``module`` is the one in which its name starts, and ``path`` is the rest."""
 
-    kind: "Kind" = "attribute"
     note = ""  # says where the rest of the trail leads, once that cannot be spelt
 
     def __init__(self, module: str, path: str = "") -> None:
@@ -54,16 +56,16 @@ class Holder:
     def __str__(self) -> str:
         return self.module + self.path + (f" ({self.note})" if self.note else "")
 
-    def go(self, step: str, kind: "Kind", note: str = "") -> None:
+    def go(self, step: str, note: str = "") -> None:
         if not self.note:
-            self.path, self.kind, self.note = self.path + step, kind, note
+            self.path, self.note = self.path + step, note
 
 
 def can_hold(kind: type) -> bool:
     """Whether what an object of this type refers to may be in use."""
     module = str(declared_module(kind)).partition(".")[0]
     if module in ("builtins", "types"):
-        return not (_qualname(kind) in _CLOSED_TYPES or issubclass(kind, BaseException))
+        return not (qualified_name(kind) in _CLOSED_TYPES or issubclass(kind, BaseException))
     return not (module in _CLOSED_MODULES or issubclass(kind, BaseException))
 
 
@@ -76,8 +78,8 @@ def name(trail: "Trail", holder: Holder, owner: object) -> "Holder | None":
     while place < len(trail) - 1:
         parent, child, rest = trail[place], trail[place + 1], trail[place + 2 :]
         # Its own name is clearer than the way that has led to it, unless dataclasses wrote it.
-        if holder.kind != "field" and is_at_home(parent):
-            holder = Holder(str(declared_module(parent)), "." + _qualname(parent))
+        if holder.note != _FIELD and is_at_home(parent):
+            holder = Holder(str(declared_module(parent)), "." + qualified_name(parent))
         if place == 0 and is_module(owner):
             is_use = _attribute(holder, owner, _keys_of(child, parent), child)
         elif type(parent) is FunctionType:
@@ -101,23 +103,23 @@ def _attribute(holder: Holder, owner: object, names: "list[Any]", value: object)
     if not names or _is_cache(names[0], value):
         return False
     name = names[0]
-    if name in _DESCRIPTIONS and (name.startswith("__") or holder.kind in ("field", "pydantic")):
+    if name in _DESCRIPTIONS and (name.startswith("__") or holder.note in (_FIELD, _MODEL)):
         return False
     if name.startswith("__pydantic_"):
-        holder.go("", "pydantic", "what pydantic has built from that class")
+        holder.go("", _MODEL)
     elif name in _FIELD_TABLES or (name == "__init__" and _is_generated(value, owner)):
-        holder.go("", "field", "a field's default")
+        holder.go("", _FIELD)
     elif name in _OF_SINGLEDISPATCH and namespace(owner).keys() >= _OF_SINGLEDISPATCH:
-        holder.go("", "dispatch", "as an implementation")
+        holder.go("", "as an implementation")
     else:
-        holder.go("" if name in ("__func__", "__wrapped__", "fget") else f".{name}", "attribute")
+        holder.go("" if name in ("__func__", "__wrapped__", "fget") else f".{name}")
     return True
 
 
 def _inside_function(holder: Holder, function: FunctionType, child: "Any", rest: "Trail") -> bool:
     code = function.__code__
     if child is function.__globals__:  # attrs gives its functions a copy of the module's
-        holder.go("", "closure", "its own globals")
+        holder.go("", "its own globals")
         return bool(rest) and any(key in code.co_names for key in _keys_of(rest[0], child))
     parameters = reversed(code.co_varnames[: code.co_argcount])
     defaults = dict(zip(parameters, reversed(function.__defaults__ or ()), strict=False))
@@ -128,11 +130,11 @@ def _inside_function(holder: Holder, function: FunctionType, child: "Any", rest:
     # functools.wraps leaves that behind. A function that calls it has it in its closure too.
     is_label = attributes == ["__wrapped__"]
     if names := _keys_of(child, defaults | (function.__kwdefaults__ or {})):
-        holder.go("", "default", f"the default of {names[0]}")
+        holder.go("", f"the default of {names[0]}")
     elif attributes and not (is_label and (variables or not rest)):
         return _attribute(holder, function, attributes, child)
     elif names := variables:
-        holder.go("", "closure", f"its closure's variable {names[0]}")
+        holder.go("", f"its closure's variable {names[0]}")
     return bool(names)
 
 
@@ -146,13 +148,13 @@ def _inside_object(holder: Holder, parent: "Any", child: object, is_last: bool) 
         return _attribute(holder, parent, names, child)
     if issubclass(kind, dict):
         keys = [text for text in map(_spell, _keys_of(child, parent)) if text]
-        holder.go(f"[{keys[0]}]" if keys else "", "item", "" if keys else "an entry")
+        holder.go(f"[{keys[0]}]" if keys else "", "" if keys else "an entry")
     elif issubclass(kind, (list, tuple)):
         items = list((list if issubclass(kind, list) else tuple).__iter__(parent))
-        holder.go(f"[{(_keys_of(child, dict(enumerate(items))) or ['...'])[0]}]", "item")
+        holder.go(f"[{(_keys_of(child, dict(enumerate(items))) or ['...'])[0]}]")
     elif kind is not type(type.__dict__):  # a mappingproxy is spelt as its dict is
-        holder.go("", "item", "inside it")
-    return _qualname(kind) != "_lru_cache_wrapper"  # all that is not __wrapped__ is its cache
+        holder.go("", "inside it")
+    return qualified_name(kind) != "_lru_cache_wrapper"  # all that is not __wrapped__ is its cache
 
 
 def _keys_of(value: object, table: "Any") -> "list[Any]":
@@ -174,12 +176,8 @@ def _slots_with(value: object, owner: object) -> "list[str]":
 
 def _spell(key: object) -> "str | None":
     if is_class(key):
-        return _qualname(key)
+        return qualified_name(key)
     return repr(key) if type(key) is int or (type(key) is str and len(key) < 60) else None
-
-
-def _qualname(value: "Any") -> str:
-    return str(vars(type)["__qualname__"].__get__(value) if is_class(value) else value.__qualname__)
 
 
 def is_at_home(value: object) -> bool:
@@ -187,7 +185,7 @@ def is_at_home(value: object) -> bool:
     if not (type(value) is FunctionType or is_class(value)):
         return False
     found: object = sys.modules.get(declared_module(value) or "")
-    for part in _qualname(value).split("."):
+    for part in qualified_name(value).split("."):
         found = members(found).get(part, ABSENT)
     return found is value
 

@@ -7,27 +7,28 @@ that hides a patched method, and a second module that has run the same file.
 
 import sys
 
-from lazypatch._cpython import is_module, namespace
-from lazypatch._layers.descriptors import function_inside
-from lazypatch._layers.layer import own_name
-from lazypatch._layers.ownership import declared_module
-from lazypatch._layers.stack import Stack, by_slot, effective
-from lazypatch._layers.versions import is_shared_by_chance
+from lazypatch import _source
+from lazypatch._cpython import FunctionType, is_module, namespace
+from lazypatch._hints import Any, Iterator, TypeAlias
+from lazypatch._raw import (
+    ABSENT,
+    declared_module,
+    function_inside,
+    functions_in,
+    is_among,
+    is_class,
+    mro,
+    own_name,
+    qualified_name,
+)
 from lazypatch._registry import Record
-from lazypatch._report import cures, holders
-from lazypatch._report.heap import Heap
+from lazypatch._report import holders
+from lazypatch._report.heap import Heap, Trail
 from lazypatch._report.holders import Holder
 from lazypatch._report.twins import Twins
-from lazypatch._slot import ABSENT, class_attribute, is_class, mro
+from lazypatch._slots.stack import Stack, by_slot, effective, is_shared_by_chance
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Iterator
-    from typing import Any
-
-    from lazypatch._report.heap import Trail
-
-    Users = dict[str, dict[str, dict[str, Holder]]]  # by problem, cure and path
+Users: TypeAlias = "dict[str, dict[str, dict[str, Holder]]]"  # by problem, cure and path
 
 _MOST_NAMED = 5
 # The problems. A patch gets one finding for each, with a line for each cure.
@@ -36,6 +37,7 @@ _SUBCLASS = "the original is still the base class of"
 _OBJECT = "the original is still the class of"
 _HIDER = "the patch is hidden by the object's own attribute in"
 _TWIN = "the same file is also loaded, unpatched, as"
+_KEEP_THE_CLASS = "patch the methods of the class instead of replacing it"
 
 
 def find(in_force: "dict[Record, Stack]") -> "Iterator[tuple[Record, str]]":
@@ -44,32 +46,20 @@ def find(in_force: "dict[Record, Stack]") -> "Iterator[tuple[Record, str]]":
         # While a change is under way, its copies have yet to be updated.
         if not (stack.users or record.in_place or stack.installed() is stack.base):
             first.setdefault(stack, record)
-    search = _Search([stack for stack in first if stack.slot.has_copies])
+    search = _Search([stack for stack in first if stack.slot.address()])
     found = search.run()
     for stack, record in first.items():
         for problem, by_cure in found.get(stack, {}).items():
             lines = (_line(problem, [*users.values()], cure) for cure, users in by_cure.items())
             yield record, "\n".join(lines)
-        if stack.slot.kind == "instance" and _is_also_an_item(stack):
-            yield record, cures.BYPASSED_SETATTR.format(name=stack.slot.name)
+        if detail := stack.slot.second_home(stack.base):
+            yield record, detail
 
 
 def _line(problem: str, users: "list[Holder]", cure: str) -> str:
     names = ", ".join(map(str, users[:_MOST_NAMED]))
     more = f" and {len(users) - _MOST_NAMED} more" if len(users) > _MOST_NAMED else ""
-    return f"{problem} {names}{more}; {cures.with_example(cure, users[0])}"
-
-
-def _is_also_an_item(stack: Stack) -> bool:
-    """Whether the object's ``__setattr__``, which a patch goes past, has a table of its own."""
-    owner, name = stack.slot.owner(), stack.slot.name
-    if class_attribute(type(owner), "__setattr__") is vars(object)["__setattr__"]:
-        return False
-    tables: list[Any] = [owner, *namespace(owner).copy().values()]
-    return stack.base is not ABSENT and any(
-        issubclass(type(table), dict) and dict.get(table, name, ABSENT) is stack.base
-        for table in tables
-    )
+    return f"{problem} {names}{more}; {cure}"
 
 
 class _Search:
@@ -82,11 +72,11 @@ class _Search:
         self._found: dict[Stack, Users] = {}
         self._early_helps: dict[Stack, bool] = {}
         for stack in stacks:
-            value = function_inside(stack.original if stack.slot.kind == "class" else stack.base)
+            value = function_inside(stack.copied_value)
             if not is_shared_by_chance(value):
                 self._originals[id(value)] = value
                 self._by_original.setdefault(id(value), []).append(stack)
-            if stack.slot.kind == "class" and (callable(value) or value is ABSENT):
+            if is_class(stack.slot.owner()) and (callable(value) or value is ABSENT):
                 self._by_patched_class.setdefault(id(stack.slot.owner()), []).append(stack)
 
     def run(self) -> "dict[Stack, Users]":
@@ -96,7 +86,12 @@ class _Search:
         for stack in self._stacks:
             self._find_subclasses(stack)
             for name in twins.unpatched(*_home(stack)):
-                self._add(stack, _TWIN, Holder(name), cures.TWIN)
+                self._add(
+                    stack,
+                    _TWIN,
+                    Holder(name),
+                    "import the file by one name only, or patch it under both",
+                )
         if self._originals or self._by_patched_class:
             closed = [sys.modules, *modules, *map(namespace, modules), *self._own_values()]
             heap = Heap(self._originals, closed, holders.can_hold, self._is_of_interest)
@@ -145,35 +140,45 @@ class _Search:
         for stack in self._by_original.get(id(end), ()):
             is_plain_name = len(trail) == 2 and owner is not None
             if trail[0] is not end and _counts_as_holder(stack, holder, is_plain_name):
-                cure = cures.for_holder(stack, holder, trail, self._would_early_help(stack))
+                # An early patch comes after the whole class statement, and so after its body.
+                cure = self._cure(
+                    stack, "patch that holder too", is_among(stack.slot.owner(), trail)
+                )
                 self._note(stack, _HOLDER, holder, cure)
         for stack in self._by_original.get(id(type(end)), ()):
             if trail[0] is not type(end) and is_class(stack.installed()):
-                self._note(stack, _OBJECT, holder, cures.for_class(self._would_early_help(stack)))
+                self._note(stack, _OBJECT, holder, self._cure(stack, _KEEP_THE_CLASS))
         for base in mro(type(end)):
             for stack in self._by_patched_class.get(id(base), ()):
                 name = stack.slot.name
                 if name in namespace(end) and (id(end), name) not in by_slot:
-                    self._note(stack, _HIDER, holder, cures.HIDER.format(name=name))
+                    self._note(
+                        stack, _HIDER, holder, f"patch that object too, with (object, {name!r})"
+                    )
 
     def _find_subclasses(self, stack: Stack) -> None:
         old, new = stack.base, stack.installed()
-        for heir in type.__subclasses__(old) if is_class(old) else ():
-            is_replacement = is_class(new) and any(base is heir for base in mro(new))
-            if not is_replacement and not any(base is new for base in mro(heir)):
-                name = vars(type)["__qualname__"].__get__(heir)
-                holder = Holder(str(declared_module(heir)), f".{name}")
-                self._note(stack, _SUBCLASS, holder, cures.for_class(self._would_early_help(stack)))
+        for subclass in type.__subclasses__(old) if is_class(old) else ():
+            is_replacement = is_class(new) and is_among(subclass, mro(new))
+            if not is_replacement and not is_among(new, mro(subclass)):
+                name = qualified_name(subclass)
+                holder = Holder(str(declared_module(subclass)), f".{name}")
+                self._note(stack, _SUBCLASS, holder, self._cure(stack, _KEEP_THE_CLASS))
 
-    def _would_early_help(self, stack: Stack) -> bool:
+    def _cure(self, stack: Stack, otherwise: str, is_too_soon: bool = False) -> str:
+        """The two cures that reach every holder, each only where it would work."""
         if stack not in self._early_helps:
-            self._early_helps[stack] = cures.would_early_help(stack)
-        return self._early_helps[stack]
+            self._early_helps[stack] = _would_early_help(stack)
+        new = function_inside(stack.installed())
+        keeps_function = type(function_inside(stack.base)) is FunctionType and callable(new)
+        cures = ["pass in_place=True"] if keeps_function and not is_class(new) else []
+        if self._early_helps[stack] and not is_too_soon:
+            cures.append("register before the import with early=True")
+        return ", or ".join([*cures, otherwise])
 
     def _note(self, stack: Stack, problem: str, holder: Holder, cure: str) -> None:
-        if stack.slot.kind == "module" and not _is_for_others(stack):
-            if holder.module != stack.module_name:
-                return  # the patch is for one module's name, and others rightly have the original
+        if stack.module_name not in (None, holder.module) and not _is_for_others(stack):
+            return  # the patch is for one module's name, and others rightly have the original
         if holder.module == "__main__" or not _is_spared(stack, holder):
             self._add(stack, problem, holder, cure)
 
@@ -188,13 +193,13 @@ class _Search:
 def _counts_as_holder(stack: Stack, holder: Holder, is_plain_name: bool) -> bool:
     if not is_plain_name:
         return True
-    return (_is_for_others(stack) or stack.slot.kind == "class") and not _is_spared(stack, holder)
+    return (_is_for_others(stack) or is_class(stack.slot.owner())) and not _is_spared(stack, holder)
 
 
 def _is_for_others(stack: Stack) -> bool:
     """A patch on ``Norm`` after ``Norm = LayerNorm`` is not for the users of ``LayerNorm``."""
     is_second_name = holders.is_at_home(stack.base) and own_name(stack.base) != stack.slot.name
-    return (stack.reaches_copies or stack.reaches_namesakes) and not is_second_name
+    return (stack.reaches_copies or stack.reaches_by_name) and not is_second_name
 
 
 def _is_spared(stack: Stack, holder: Holder) -> bool:
@@ -205,15 +210,36 @@ def _is_spared(stack: Stack, holder: Holder) -> bool:
 def _still_runs(stack: Stack) -> bool:
     """Whether the original is only wrapped, or is a base of the class that replaces it."""
     new = stack.installed()
-    is_base = is_class(new) and any(base is stack.base for base in mro(new))
-    return is_base or not any(layer.record.verb.replaces for layer in stack.layers)
+    is_base = is_class(new) and is_among(stack.base, mro(new))
+    return is_base or not any(layer.hides_below for layer in stack.layers)
 
 
 def _home(stack: Stack) -> "tuple[str, str]":
     """The module of the patched attribute, and the rest of its name, such as ``.Class.name``."""
-    slot = stack.slot
-    if slot.kind == "module":
-        return str(stack.module_name), f".{slot.name}"
-    owner = slot.owner()
-    name = vars(type)["__qualname__"].__get__(owner) if is_class(owner) else ""
-    return str(declared_module(owner)), f".{name}.{slot.name}"
+    module, path = stack.slot.address() or ("", "")
+    return str(module), f".{path}"
+
+
+def _would_early_help(stack: Stack) -> bool:
+    """Whether there is a moment at which the patch would come soon enough. This reads a file."""
+    is_early = any(layer.record.is_early for layer in stack.layers)
+    return not (is_early or _may_be_decorated(stack, _home(stack)[0]))
+
+
+def _may_be_decorated(stack: Stack, home: str) -> bool:
+    """A decorator gets the original before it has a name, and so before any patch."""
+    original, names = stack.base, namespace(sys.modules.get(home))
+    if is_class(original):
+        from lazypatch._text import syntax
+
+        tree = _source.tree_of(names, asks_loader=False)
+        definitions = syntax.bindings(tree, [stack.slot.name])
+        return any(getattr(node, "decorator_list", ()) for node in definitions)
+    functions = [original] if type(original) is FunctionType else functions_in(original)
+    if not functions:
+        return callable(original)  # written in C, so it was there before this module
+    # Parsing takes long, and a function's code knows its first line, which is its decorator's.
+    code = functions[0].__code__
+    lines = (_source.file_of(functions[0].__globals__) or b"").split(b"\n", code.co_firstlineno)
+    first = b"".join(lines[code.co_firstlineno - 1 : code.co_firstlineno]).strip()
+    return first.startswith(b"@") or code.co_name not in (stack.slot.name, "<lambda>")

@@ -1,10 +1,9 @@
 """A report as a table that reads well at 80 columns."""
 
 import os
+import textwrap
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
+from lazypatch._hints import Any
 
 WIDTH = 80
 _RED, _GREEN, _YELLOW, _FAINT = "31", "32", "33", "2"
@@ -48,17 +47,9 @@ def render(report: "dict[str, Any]", is_coloured: bool = False, lists_skipped: b
 
 
 def _wrap(text: str, room: int) -> "list[str]":
-    """A name that is longer than a line is cut after a dot, a colon or a slash."""
-    lines = []
-    for line in text.splitlines() or [""]:
-        while len(line) > room and not line.startswith("lazypatch.edit("):  # that is to be pasted
-            cut = line.rfind(" ", 0, room + 1)
-            if cut < room // 4:
-                cut = max(line.rfind(mark, room // 4, room) for mark in "./:") + 1 or room
-            lines.append(line[:cut].rstrip())
-            line = line[cut:].lstrip()
-        lines.append(line)
-    return lines
+    """A long name stays whole, so that it can be copied."""
+    wrapper = textwrap.TextWrapper(room, break_long_words=False, break_on_hyphens=False)
+    return [part for line in text.splitlines() or [""] for part in wrapper.wrap(line) or [""]]
 
 
 def _shorten(origin: str) -> str:

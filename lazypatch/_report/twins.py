@@ -4,8 +4,9 @@ import os
 import sys
 
 from lazypatch._cpython import namespace
-from lazypatch._layers.stack import stack_at
-from lazypatch._slot import ABSENT, Slot, members
+from lazypatch._raw import ABSENT, members
+from lazypatch._slots import slot_of
+from lazypatch._slots.stack import stack_at
 
 
 class Twins:
@@ -48,4 +49,4 @@ def _is_unpatched(module: object, path: str) -> bool:
     owner = module
     for part in classes:
         owner = members(owner).get(part, ABSENT)
-    return name in members(owner) and stack_at(Slot(owner, name)) is None
+    return name in members(owner) and stack_at(slot_of(owner, name)) is None

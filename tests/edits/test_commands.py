@@ -61,7 +61,9 @@ def test_launcher_edits_its_script(project, file, program, how):
     text = (project.root / file).read_text()
     prepare(project, {file: text.replace("return 1", "return 2")}, {file: text})
     target = how.format(file[:-3].replace("/", "."))
-    project.write({"set.py": f"import lazypatch\nlazypatch.edit({target!r}, 'n 1', 'n 2')"})
+    project.write(
+        {"set.py": f"import lazypatch\nlazypatch.edit({target!r}, 'return 1', 'return 2')"}
+    )
     patch_set = how if how == "fix.patch" else "set.py"
     assert project.lazypatch("--strict", "-p", patch_set, *program).stdout == "2 2\n"
 
@@ -220,6 +222,35 @@ def test_mistakes(project, arguments, words):
     assert result.returncode and words in result.stderr and "Traceback" not in result.stderr
 
 
-def test_script_named_edit_still_runs(project):
+def test_script_named_edit_runs_by_its_path(project):
     project.write({"edit": "import sys; print(sys.argv)"})
-    assert project.lazypatch("edit", "x", "-o").stdout == "['edit', 'x', '-o']\n"
+    assert project.lazypatch("./edit", "x", "-o").stdout == "['./edit', 'x', '-o']\n"
+    assert "-o needs a value" in project.lazypatch("edit", "x", "-o", status=2).stderr
+
+
+def test_check_reads_the_modules_of_edits_and_diffs_and_runs_none(project):
+    trace = "open('ran', 'w')\n"
+    before = {name: trace + text for name, text in BEFORE.items()} | {"tool.py": trace}
+    prepare(project, {"clean.py": trace, "tool.py": trace * 2, "pkg/sub/b.py": None}, before)
+    project.write({"set.py": "import lazypatch\nlazypatch.edit('pkg.a.f', '1', '2')"})
+    report = json.loads(project.lazypatch("check", "--json", "-pfix.patch", "-pset.py").stdout)
+    assert [patch["state"] for patch in report["patches"]] == ["applied"] * 4
+    assert not (project.root / "ran").exists()
+    fingerprint = project.code("import lazypatch; print(lazypatch.fingerprint('pkg.a:f'), end='')")
+    assert report["patches"][-1].items() >= {"fingerprint": fingerprint, "signature": "()"}.items()
+
+
+@pytest.mark.parametrize(
+    ("target", "words"),
+    [
+        ("m:wrok", "defines 'wrok'; did you mean 'work'"),
+        ("m:sep", "it only imports that"),
+        ("pkg.sup.b:", "no module 'pkg.sup'; did you mean 'sub'"),
+        ("m:work", "old text is not there"),
+    ],
+)
+def test_check_tells_from_the_text_why_an_edit_fails(project, target, words):
+    project.write({**BEFORE, "m.py": "from os import sep\ndef work(): pass\n1 / 0"})
+    project.write({"set.py": f"import lazypatch\nlazypatch.edit({target!r}, '1', '2')"})
+    result = project.lazypatch("check", "--json", "-pset.py", status=1)
+    assert words in json.loads(result.stdout)["findings"][0]["detail"]

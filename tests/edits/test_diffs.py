@@ -234,7 +234,7 @@ def test_renames_and_copies(project):
     }
     path = prepare(project, changes)
     assert path.read_bytes().count(b"rename from") == 2
-    lazypatch.edit("pkg.sub.b:n0", "0 = 0", "0 = -1")
+    lazypatch.edit("pkg.sub.b:n0", "= 0", "= -1")
     lazypatch.apply_diff(path)
     from pkg import a, c
 
@@ -283,3 +283,30 @@ def test_sources_as_they_are_saved(project, save):
     before, after = ({"m.py": save(f"x = '{letter}'\ny = 1\n")} for letter in "éü")
     lazypatch.apply_diff(prepare(project, after, before))
     assert (__import__("m").x, "x = 'ü'\ny = 1\n" in text_of("m")) == ("ü", True)
+
+
+ENUM = "import enum\nclass Mode(enum.Enum):\n    fast = 1\n    slow = 2\n    exact = 3\n"
+SIZE = "\n\nclass Size(enum.Enum):\n    small = 1\n"
+
+
+@pytest.mark.parametrize("before", [ENUM, ENUM.rstrip()], ids=["line end", "no line end"])
+@pytest.mark.parametrize("grown", ["    custom = 4\n", "    custom = 4\n" + SIZE])
+def test_appended_lines_never_land_in_the_middle(project, before, grown):
+    lazypatch.apply_diff(prepare(project, {"m.py": ENUM + SIZE}, {"m.py": before}))
+    project.write({"m.py": ENUM + grown})
+    with pytest.raises(PatchError, match=r"belongs at the end of the file.* after line 5"):
+        __import__("m")
+
+
+@pytest.mark.parametrize(
+    ("upstream", "result", "state"),
+    [
+        ("x = 1\n" + ENUM, "x = 1\n" + ENUM + SIZE, "applied"),
+        (ENUM + ENUM, ENUM + ENUM + SIZE, "applied"),
+        (ENUM + SIZE + "    large = 2\n", ENUM + SIZE + "    large = 2\n", "skipped"),
+    ],
+)
+def test_appended_lines_follow_the_end_of_the_file(project, upstream, result, state):
+    lazypatch.apply_diff(prepare(project, {"m.py": ENUM + SIZE}, {"m.py": ENUM}))
+    project.write({"m.py": upstream})
+    assert (text_of("m"), states()) == (result, [state])

@@ -1,12 +1,17 @@
 """``edit()`` changes a module's text before it is compiled."""
 
 import importlib
+import io
+import itertools
 import sys
+import tokenize
+from pathlib import Path
 
 import pytest
 
 import lazypatch
 from lazypatch import PatchError
+from lazypatch._text import tokens
 from tests.edits.support import block, states, text_of
 from tests.support import M, plus
 
@@ -320,30 +325,81 @@ def test_bad_arguments_register_nothing(project, arguments, options, words):
 
 
 @pytest.mark.parametrize(
-    ("source", "patch", "use"),
+    ("line", "old"),
     [
-        (
-            "class C:\n  def __init__(self): super(C, self).__init__()\n"
-            "  def __repr__(self): return super(C, self).__repr__()",
-            "lazypatch.replace('m:C', type('New', (m.C,), {}))",
-            "repr(m.C())",
-        ),
-        *(
-            (
-                f"from dataclasses import *\n@dataclass\nclass B:\n  x: int = {value}\n"
-                "class C(B): pass",
-                "lazypatch.replace('m:C.x', 5)",
-                "m.C().x == 5",
-            )
-            for value in ("1", "field(\n    default=1, metadata={})")
-        ),
+        ("f(timeout=50)", "timeout=5"),
+        ("f(read_timeout=5)", "timeout=5"),
+        ("f(timeout=5.5)", "timeout=5"),
+        ("f(0.5)", "5"),
+        ("f(1e-5)", "-5"),
+        ("f(größe)", "gr"),
+        ("f(a <= b)", "a <"),
+        ("f(a ** b)", "* b"),
+        ("f(f'{retries + 10}')", "retries + 1"),
+        ("f(int(x))  # faster than round(x)", "round(x)"),
+        ("f('\"')  # if x is not None:", "if x is not None:"),
+        ("f('''\n''')  # x", "x"),
     ],
 )
-def test_findings_offer_the_edit_that_cures_them(project, source, patch, use):
+def test_old_text_matches_no_half_token_and_no_comment(load, line, old):
+    load(f"def g():\n    {line}\n".encode())
+    with pytest.raises(PatchError, match="except in a comment or as a part of a longer token"):
+        lazypatch.edit("m:g", old, "0")
+        __import__("m")
+
+
+@pytest.mark.parametrize(
+    ("line", "old", "new", "result"),
+    [
+        ("f(5, 50, 0.5)  # was 5", "5", "6", "f(6, 50, 0.5)  # was 5"),
+        ("f(1, 10)", "1", "10", "f(10, 10)"),
+        ("f('http://old#top')", "ld#t", "ld#s", "f('http://old#sop')"),
+        ("f('\\'#', x)", "x", "y", "f('\\'#', y)"),
+        ("f(f'{x:#x} {{50}}', z)", "{5", "{6", "f(f'{x:#x} {{60}}', z)"),
+        ("f(f'{x:#x}', z)", "z", "y", "f(f'{x:#x}', y)"),
+        ("f(x)  # noqa", "f(x)  # noqa", "f(y)", "f(y)"),
+        ("f(x)  # is too slow", "too slow", "fast", "f(x)  # is fast"),
+        ("f(x.y)", "y", "z", "f(x.z)"),
+        ("f(x=-1)", "x=", "y=", "f(y=-1)"),
+    ],
+)
+def test_whole_tokens_parts_of_strings_and_prose_match(project, line, old, new, result):
+    project.write({"m.py": f"def g():\n    {line}\n"})
+    lazypatch.edit("m:g", old, new)
+    assert text_of("m") == f"def g():\n    {result}\n"
+
+
+@pytest.mark.parametrize("name", ["tokenize", "_pydecimal", "argparse", "pydoc", "fractions"])
+def test_tokens_end_where_python_says(name):
+    text = Path(importlib.import_module(name).__file__).read_bytes()
+    text = text.decode().encode("ascii", "replace")  # so that columns are offsets
+    starts = [0, *itertools.accumulate(map(len, text.splitlines(keepends=True)))]
+    expected = {tokenize.COMMENT: tokens.IN_COMMENT}
+    expected |= dict.fromkeys((tokenize.NAME, tokenize.NUMBER, tokenize.OP), tokens.IN_TOKEN)
+    roles, depth, count = tokens.roles(text), 0, 0
+    for token in tokenize.tokenize(io.BytesIO(text).readline):
+        kind = tokenize.tok_name[token.type]
+        depth += kind.endswith("STRING_START") - kind.endswith("STRING_END")
+        if token.type in expected and not depth:
+            start, count = starts[token.start[0] - 1] + token.start[1], count + 1
+            inside = [expected[token.type]] * (len(token.string) - 1)
+            assert list(roles[start : start + len(token.string)]) == [tokens.FREE, *inside], token
+    assert count > 1000
+
+
+@pytest.mark.parametrize("target", ["m:C.run", "m:decorated", "m:LIMIT"])
+def test_expect_takes_what_fingerprint_gives_for_an_assignment(project, target):
+    source = """
+        import functools
+        def slow(): return 1
+        decorated = functools.cache(slow) if 1 else 0
+        LIMIT = 1
+        class C:
+            def slow(self): return 1
+            run = slow if 1 else 0
+    """
     project.write({"m.py": source})
-    report = project.code(f"import lazypatch, m\n{patch}\nprint(lazypatch.verify())")
-    [offer] = [line.strip() for line in report.splitlines() if "lazypatch.edit(" in line]
-    kept = patch if "New" in patch else ""
-    project.code(
-        f"import lazypatch\n{offer}\nimport m\n{kept}\nassert {use} and lazypatch.verify().ok"
-    )
+    fingerprint = lazypatch.fingerprint(target)
+    del sys.modules["m"]
+    patch = lazypatch.edit(target, "1", "2", expect=fingerprint)
+    assert ("2" in text_of("m"), patch.state) == (True, "applied")

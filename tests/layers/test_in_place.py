@@ -356,7 +356,7 @@ def test_no_pass_over_the_modules(project, m, monkeypatch):
     project.write({"pkg.py": "from m import f"})
     importlib.import_module("pkg")
     lazypatch.around("m:default", through, in_place=True)
-    search = sys.modules["lazypatch._layers.search"]
+    search = sys.modules["lazypatch._slots.search"]
     passes = []
     real = search._modules_that_hold
     monkeypatch.setattr(search, "_modules_that_hold", lambda *a: passes.append(1) or real(*a))

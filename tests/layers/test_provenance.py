@@ -56,12 +56,6 @@ def test_earlier_holder_in_the_running_program_is_not_read(project):
     assert project.code(program) == "2 1\n"
 
 
-def test_later_holders_whose_names_tell_are_not_parsed(project, parsed):
-    with lazypatch.replace("m:f", importlib.import_module("r").g):
-        copy, stranger = load(project, copy_="from m import f", stranger="from r import g")
-    assert (copy.f(), stranger.g(), parsed) == (1, 2, [])
-
-
 def test_names_that_mislead_are_settled_by_one_parse(project, parsed):
     with lazypatch.replace("m:f", importlib.import_module("r").g):
         (u,) = load(project, u="from m import f as g\nfrom r import g as f\nh = g")

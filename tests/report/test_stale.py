@@ -46,7 +46,7 @@ def patch_under(project, user, target="m:f"):
         ("m:f", "import functools\ng = functools.cache(f)", "u.g;"),
         ("m:f", "g = (lambda inner: lambda: inner())(f)", "u.g (its closure's variable inner);"),
         ("m:f", "class K:\n  held = property(f)", "u.K.held;"),
-        ("m:f", "things = [C()]\nthings[0].call = f", "with (object, 'call')"),
+        ("m:f", "things = [C()]\nthings[0].call = f", "u.things[0].call"),
         ("m:f", "def g(): pass\ng.fallback = f", "u.g.fallback;"),
         ("m:f", "class K:\n  __slots__ = 'a'\nthing = K()\nthing.a = f", "u.thing.a;"),
         ("m:f", "import collections\nqueue = collections.deque([f])", "u.queue (inside it);"),
@@ -104,11 +104,10 @@ def test_frozen_heap(project):
     assert "u.TABLE[0]" in details()[0]
 
 
-def test_one_finding_has_a_line_for_each_cure(project):
+def test_one_finding_names_the_first_few_holders(project):
     patch_under(project, "def g(a=f): pass\n" + "".join(f"T{n} = [f]\n" for n in range(7)))
     [detail] = details()
-    items, default = sorted(detail.splitlines())
-    assert "u.T4[0] and 2 more;" in items and "around()" in default
+    assert "u.g (the default of a), u.T0[0], " in detail and "u.T3[0] and 3 more;" in detail
 
 
 def test_the_patchs_own_references_are_no_finding(project):
@@ -144,7 +143,7 @@ def test_early_is_advised_just_where_it_helps(project, source, use, helps):
     assert not any("early=True" in detail for detail in details())
 
 
-def test_cure_for_singledispatch(project):
+def test_implementation_of_a_singledispatch(project):
     source = """
         import functools
         @functools.singledispatch
@@ -156,7 +155,7 @@ def test_cure_for_singledispatch(project):
     lazypatch.around("m:for_int", plus(10))
     import m
 
-    assert m.show(1) == 1 and "register()" in details()[0]
+    assert m.show(1) == 1 and "m.show (as an implementation)" in details()[0]
     lazypatch.on_import("m", lambda m: m.show.register(int, m.for_int))
     assert (m.show(1), details()) == (11, [])
 
@@ -189,21 +188,17 @@ def test_object_that_keeps_its_attributes_in_a_table(project):
 
 
 @pytest.mark.parametrize(
-    ("user", "item"),
+    "user",
     [
-        ("TABLE = {'a': [1, f]}; call = lambda: TABLE['a'][1]()", 'u:TABLE["a"][1]'),
-        ("TABLE = (f,); call = lambda: TABLE[0]()", None),
-        ("TABLE = {int: f}; call = lambda: TABLE[int]()", None),
-        ("def call(callback=f): return callback()", None),
+        "TABLE = {'a': [1, f]}; call = lambda: TABLE['a'][1]()",
+        "TABLE = (f,); call = lambda: TABLE[0]()",
+        "def call(callback=f): return callback()",
     ],
 )
-def test_in_place_and_an_item_are_offered_where_they_cure(project, user, item):
+def test_in_place_is_offered_and_cures(project, user):
     patch_under(project, user)
     [detail], call = details(), sys.modules["u"].call
-    assert "pass in_place=True" in detail and ("with the target" in detail) == bool(item)
-    if item:
-        with lazypatch.replace(item, two):
-            assert (detail.endswith(repr(item)), call(), details()) == (True, 2, [])
+    assert "pass in_place=True" in detail
     lazypatch.uninstall()
     lazypatch.replace("m:f", two, in_place=True)
     assert (call(), details()) == (2, [])

@@ -1,0 +1,109 @@
+"""Registering a diff: one patch for each module that it changes, all in one group."""
+
+import os
+import sys
+
+from lazypatch import _patch, _registry
+from lazypatch._errors import PatchError, Refusal
+from lazypatch._files import diffs_in
+from lazypatch._group import Group, GroupBlock
+from lazypatch._hints import Any, FrameType, Iterator
+from lazypatch._registry import Record
+from lazypatch._target import parse_file
+from lazypatch._text import parsing
+from lazypatch._text.hunks import Addition, Deletion, FileChange
+from lazypatch._text.paths import Layout
+
+__all__ = ["Diff", "Layout", "read", "register"]
+
+MAX_BYTES = 16 << 20
+_CHANGES = {"change": FileChange, "delete": Deletion}  # the other kinds of entry add a module
+
+
+class Diff:
+    """One diff file. Its changes stand or fall together."""
+
+    def __init__(self, file: str) -> None:
+        self.file = file
+        self.changes: list[FileChange] = []
+        self.skipped: dict[str, str] = {}  # the paths that are left out, and why
+        self.records: list[Record] = []  # empty until all are registered; before that none applies
+        self.guard_answers: list[str | None] = []  # two answers could leave it half applied
+        self.fits: set[str] = set()  # the top-level packages in which it is known to fit
+
+
+def register(path: str, layout: Layout, options: "dict[str, Any]", caller: "FrameType") -> Group:
+    """``path`` is a diff, or a folder of them."""
+    path = _patch.beside_caller(path, caller)
+    files = [path]
+    if os.path.isdir(path):
+        files = [os.path.join(path, name) for name in diffs_in(path)]
+        if not files:
+            raise PatchError(f"the folder {path} holds no .patch or .diff file")
+    diffs = [read(file, layout) for file in files]
+    for diff in diffs:
+        if not diff.changes:
+            left_out = ", ".join(f"{name} ({why})" for name, why in list(diff.skipped.items())[:3])
+            raise PatchError(f"{diff.file} changes no Python module; it has only {left_out}")
+    with GroupBlock(path, None, {}) as group:
+        for diff in diffs:
+            _register_changes(diff, options, caller)
+    return group
+
+
+def read(file: str, layout: Layout) -> Diff:
+    try:
+        with open(file, "rb") as stream:
+            data = stream.read(MAX_BYTES + 1)
+    except (OSError, ValueError) as error:
+        problem = getattr(error, "strerror", None) or error
+        raise PatchError(f"cannot read the diff {file}: {problem}") from None
+    if len(data) > MAX_BYTES:
+        raise PatchError(f"the diff {file} is larger than 16 MiB")
+    diff = Diff(file)
+    try:
+        commits = parsing.parse(data)
+        modules, diff.skipped = layout.place([entry for commit in commits for entry in commit])
+    except Refusal as refusal:
+        raise PatchError(f"cannot use the diff {file}: {refusal}") from None
+    for commit in commits:
+        changes = [change for entry in commit for change in _changes(diff, entry, modules)]
+        changes.sort(key=lambda change: type(change) is not Deletion)  # a name may be given anew
+        for change in changes:
+            change.commit = changes
+        diff.changes += changes
+    return diff
+
+
+def _changes(diff: Diff, entry: parsing.Entry, modules: "dict[str, str]") -> "Iterator[FileChange]":
+    module, made_from = modules.get(entry.path), modules.get(entry.made_from)
+    if entry.kind == "rename" and made_from is not None:
+        yield Deletion(diff.file, entry.made_from, made_from, [], entry.lines)
+    if module is not None:
+        if entry.made_from and made_from is None:
+            raise PatchError(
+                f"{diff.file} makes {entry.path} out of {entry.made_from}, which is no installed "
+                "module; write the diff with --no-renames"
+            )
+        kind = _CHANGES.get(entry.kind, Addition)
+        change = kind(diff.file, entry.path, module, entry.hunks, entry.lines)
+        change.made_from = made_from
+        yield change
+
+
+def _register_changes(diff: Diff, options: "dict[str, Any]", caller: "FrameType") -> None:
+    if _registry.verbose and sys.stderr is not None:
+        for name, why in diff.skipped.items():
+            sys.stderr.write(f"lazypatch: skipped {name} (from {diff.file}): {why}\n")
+    records = []
+    for change in diff.changes:
+        own = {"origin": f"{diff.file}:{change.lines.start}", **options}
+        target = parse_file(f"{change.module}:")
+        if type(change) is not FileChange:
+            _registry.providers[_registry.ADDED_MODULES].add(target.modules[0])
+        records.append(_patch.register(_registry.DIFF, target, (diff, change), own, caller)._record)
+    diff.records = records
+    if "lazypatch._engine" in sys.modules:  # or else none of its packages is loaded
+        from lazypatch._engine import entry
+
+        entry.advance(records)

@@ -1,0 +1,71 @@
+"""What a lock file records of upstream. Only ``lazypatch check`` loads this file."""
+
+import ast
+import inspect
+from inspect import Parameter, Signature
+from typing import Any
+
+from lazypatch._slots.lookalike import is_literal
+from lazypatch._text import syntax
+from lazypatch._text.fingerprint import fingerprints
+
+_KEEP_PARAMETERS = ("staticmethod", "classmethod", "property")  # other decorators may change them
+
+
+class _Elided:
+    """For a default whose repr may differ from run to run."""
+
+    def __repr__(self) -> str:
+        return "..."
+
+
+def written(signature: Signature, skipped: int = 0) -> str:
+    """A signature without annotations, which say nothing about the calls that work."""
+
+    def bare(parameter: Parameter) -> Parameter:
+        is_kept = parameter.default is parameter.empty or is_literal(parameter.default)
+        default = parameter.default if is_kept else _Elided()
+        return Parameter(parameter.name, parameter.kind, default=default)
+
+    return str(
+        Signature(
+            list(map(bare, signature.parameters.values()))[skipped:], __validate_parameters__=False
+        )
+    )
+
+
+def from_source(upstream: bytes | None, edited: bytes | None, path: list[str]) -> dict[str, str]:
+    """The facts of a definition, with nothing run. Its callers see the edited signature."""
+    try:
+        statements = (
+            [] if upstream is None else syntax.definition(syntax.parse_shared(upstream), path)
+        )
+        last = syntax.definition(syntax.parse_shared(edited), path)[-1:] if edited and path else []
+    except SyntaxError:  # a fork may be there because the original does not compile
+        return {}
+    is_defined = statements or (upstream is not None and not path)
+    facts = {"fingerprint": fingerprints(statements)[0]} if is_defined else {}
+    is_class = any(isinstance(node, ast.ClassDef) and not node.decorator_list for node in last)
+    for node in syntax.definition(last[0], ["__init__"])[-1:] if is_class else last:
+        if isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef)):
+            if all(syntax.dotted(each) in _KEEP_PARAMETERS for each in node.decorator_list):
+                facts["signature"] = written(_signature(node.args), skipped=is_class)
+    return facts
+
+
+def _signature(arguments: ast.arguments) -> Signature:
+    """That of a function with the same parameters, and only literals as their defaults."""
+
+    def literal(node: Any) -> Any:
+        return node if node is None or isinstance(node, ast.Constant) else ast.Constant(...)
+
+    bare = ast.parse(f"def function({ast.unparse(arguments)}): pass")
+    for node in ast.walk(bare):
+        if isinstance(node, ast.arg):
+            node.annotation = None
+        elif isinstance(node, ast.arguments):
+            node.defaults = list(map(literal, node.defaults))
+            node.kw_defaults = list(map(literal, node.kw_defaults))
+    names: dict[str, Any] = {}
+    exec(ast.unparse(bare), names)
+    return inspect.signature(names["function"])

@@ -1,0 +1,389 @@
+"""Edits and diffs: the patches that change a module's text, and have their turn before it runs.
+
+Each edit builds on the ones before it, so a module's edits are applied together, as a ``Draft``.
+Then each takes its turn, and learns from the draft whether it has applied, is obsolete or does not
+fit. If one fails and its group handles that, a new draft is made without it.
+
+``cache`` compiles a draft, and ``showing`` lets tools see it. ``new_modules`` has the modules that
+a diff adds or deletes. An edit that comes after the import goes to ``loaded``, and to ``swapping``.
+"""
+
+import os
+import sys
+
+from lazypatch import _engine, _registry, _source
+from lazypatch._cpython import namespace
+from lazypatch._effects import Effect, Finding
+from lazypatch._effects.text import cache, showing
+from lazypatch._engine import lifecycle
+from lazypatch._engine.executions import Execution
+from lazypatch._engine.turn import Event, is_let_through, take_turn
+from lazypatch._engine.walk import Walk
+from lazypatch._errors import Missing, NotDefined, Refusal
+from lazypatch._hints import Any, Callable, CodeType, Iterable, TypeAlias
+from lazypatch._registry import Record, load, lock
+from lazypatch._target import Target
+from lazypatch._text import OBSOLETE, Change, Series, SourceTree, apply_series
+from lazypatch._text.hunks import Addition, Deletion, FileChange
+
+Reader: TypeAlias = (
+    "Callable[[], tuple[str, bytes | None]]"  # gives a module's file and upstream's text
+)
+
+_LOADED = "lazypatch._effects.text.loaded:"
+
+
+class Text(Effect):
+    stage = 0
+    draft: "Draft | None" = None  # the last one from which it has applied
+
+    @property
+    def target(self) -> Target:
+        """An edit follows a redirect to the real module."""
+        return _engine.followed(self.record.target)
+
+    def change_for(self, module: str) -> Change:
+        raise NotImplementedError
+
+    def path_in(self, module: str) -> "list[str]":
+        """The names that lead from the module to the target."""
+        return self.target.parts[1 if self.record.is_for_program else module.count(".") + 1 :]
+
+    def companions(self) -> "list[Text]":
+        """The patches that stand or fall with it."""
+        return [self]
+
+    def check_companions(self, event: Event, but: str = "") -> None:
+        """Fail those that do not fit their modules, other than the module ``but``."""
+
+    def why_absent(self, module: str) -> str:
+        from lazypatch._engine.findings import no_module
+
+        names = self.target.modules[: module.count(".") + 1]
+        return no_module(next((each for each in names if not _source.upstream_spec(each)), module))
+
+    def is_for(self, module: str) -> bool:
+        modules = self.target.modules
+        if module == modules[-1] or self.target.split is not None or module not in modules:
+            return module == modules[-1]
+        # In the dotted spelling, the next part is an attribute if there is no such submodule.
+        child = modules[modules.index(module) + 1]
+        return not (changes_of(child, Addition) or _source.upstream_spec(child))
+
+    def is_renewed_by(self, execution: Execution) -> bool:
+        """Its round has begun before the body."""
+        return False
+
+    def precedence(self) -> "tuple[object, ...]":
+        return self.stage, self.record.serial
+
+    def changes_definition(self) -> bool:
+        return True
+
+    @staticmethod
+    def before_body(execution: Execution, records: "list[Record]") -> None:
+        own = [each for each in map(_text_of, records) if each.record.is_for_program]
+        name = max(filter(patches_for, execution.file_names), key=len, default=execution.name)
+        for patch in (*patches_for(name), *own):
+            lifecycle.start_round(patch.record)
+        read = reader(name, execution.loader, execution.read)
+        draft = revise(name, read, execution.new_event, own, is_final=not execution.has_end)
+        if draft is not None:
+            key = namespace(execution.module).get("__name__", name)
+            running[key] = Running(execution.module, draft, draft.text)
+            draft.show(execution.module)
+            execution.code, execution.text = draft.code, draft.text
+
+    def locate(self, event: Event) -> "Iterable[Walk]":
+        """The module has run, or does not exist. The text can define what no attribute shows."""
+        return filter(None, [self.reach(event)])
+
+    def definitions(self, place: "Draft | Walk", event: Event) -> "list[list[Any]]":
+        from lazypatch._text import syntax
+
+        draft = place if isinstance(place, Draft) else load(_LOADED + "upstream_of")(place, event)
+        if draft.upstream is None or not (self.record.is_for_program or self.is_for(draft.name)):
+            return []
+        tree, path = syntax.parse_shared(draft.upstream), self.path_in(draft.name)
+        return syntax.definitions_behind(tree, path) if path else [syntax.definition(tree, path)]
+
+    def apply(self, place: "Draft | Walk", event: Event) -> None:
+        draft = place if isinstance(place, Draft) else load(_LOADED + "put_in")(self, place, event)
+        if (outcome := draft.outcomes[self]) is not None:
+            raise outcome
+        self.draft = draft
+
+    def undo(self, event: Event) -> None:
+        self.draft = None
+        if any(self in state.draft.patches for state in list(running.values())):
+            load(_LOADED + "take_off")(self, event)
+
+    def examine(self) -> "Iterable[Finding]":
+        from lazypatch._engine.findings import UNEDITED
+
+        with lock:
+            if self.record.state == "applied" and self.draft and not self.record.is_for_program:
+                module = sys.modules.get(self.draft.name)
+                if namespace(module).get("__file__") and running_in(module) is None:
+                    return [("missed", UNEDITED.format(self.draft.name))]
+        return super().examine()
+
+    def why_missed(self, walk: Walk, is_program: bool) -> "str | None":
+        from lazypatch._engine.findings import UNEDITED
+
+        by_launcher = "{} runs as the program; only the launcher can edit that"
+        return (by_launcher if is_program else UNEDITED).format(walk.module_name)
+
+    def try_out(self, broken: "dict[str, BaseException]") -> None:
+        """The module is read, and never imported: it may be a script that does its work at once."""
+        name = next(filter(self.is_for, self.target.modules))
+        if self.record.state == "pending" and name in sys.modules:
+            Event().complete([self.record])
+        elif self.record.state == "pending":
+            revise(name, lambda: _source.read_upstream(name), Event, [], is_final=True)
+
+    def facts(self) -> "dict[str, str]":
+        from lazypatch._effects.facts import from_source
+
+        draft = self.draft
+        return from_source(draft.upstream, draft.text, self.path_in(draft.name)) if draft else {}
+
+
+class Edit(Text):
+    def change_for(self, module: str) -> Change:
+        from lazypatch._text import edit
+
+        return edit.Edit(module, self.path_in(module), *self.record.payload)
+
+    def review(self) -> "Iterable[Finding]":
+        if self.record.state == "skipped" and self.record.problem == OBSOLETE:
+            yield "obsolete", "upstream already has this edit; delete it"
+
+
+class DiffPart(Text):
+    """What one commit of a diff does to one module."""
+
+    def __init__(self, record: Record) -> None:
+        super().__init__(record)
+        self.diff, self.change = record.payload
+
+    @property
+    def target(self) -> Target:
+        """A diff means the file that it names, whatever is redirected."""
+        return self.record.target
+
+    def change_for(self, module: str) -> Change:
+        return self.change  # type: ignore[no-any-return]
+
+    def guard_answers(self, in_round: int) -> "list[str | None]":
+        return self.diff.guard_answers  # type: ignore[no-any-return]
+
+    def companions(self) -> "list[Text]":
+        return list(map(_text_of, self.diff.records))
+
+    def why_absent(self, module: str) -> str:
+        advice = "apply_diff() has strip=, package= and exclude= for other layouts"
+        return f"{super().why_absent(module)}\n{advice}"
+
+    def locate(self, event: Event) -> "Iterable[Walk]":
+        walk = self.reach(event) if self.diff.records else None
+        if walk is not None and (walk.status != "found" or walk.module_name != self.change.module):
+            self.check_unimportable(event)
+            return []
+        return [walk] if walk else []
+
+    def check_unimportable(self, event: Event) -> None:
+        """Its module is never going to run, so its turn comes with the check of the whole diff."""
+        while self.is_due and is_let_through(self.record, event):
+            failures = len(event.failed)
+            self.diff.fits.discard(self.target.modules[0])
+            self.check_companions(event)
+            if len(event.failed) == failures:
+                return
+
+    def check_companions(self, event: Event, but: str = "") -> None:
+        """All the diff's files in this top-level package are to fit before the first one runs."""
+        top = self.target.modules[0]
+        if not self.diff.records or top in self.diff.fits:
+            return
+        names = [each.module for each in self.diff.changes if each.module.partition(".")[0] == top]
+        failures, absent = len(event.failed), []
+        for name in (name for name in dict.fromkeys(names) if name != but):
+            patches = [each for each in patches_for(name) if is_let_through(each.record, event)]
+            draft = Draft(name, lambda name=name: _source.read_upstream(name), patches, event)  # type: ignore[misc]
+            if draft.misfit is not None:
+                event.fail(draft.misfit.record, draft.problem)
+            elif draft.text is None and name not in sys.modules:
+                absent.append(draft)
+            if len(event.failed) > failures:
+                return
+        for draft in absent:
+            for patch in draft.patches:
+                take_turn(patch.record, event, draft)
+        if len(event.failed) == failures:
+            self.diff.fits.add(top)
+
+    def review(self) -> "Iterable[Finding]":
+        if self.record.state == "skipped" and self.record.problem == OBSOLETE:
+            detail = "the changes to this file; take them out of the diff"
+            if all(record.problem == OBSOLETE for record in self.diff.records):
+                detail = f"all of this diff; delete {os.path.basename(self.diff.file)}"
+            yield "obsolete", f"upstream already has {detail}"
+
+    def left_out(self) -> "Iterable[dict[str, str]]":
+        for path, why in self.diff.skipped.items() if self.change is self.diff.changes[0] else ():
+            yield {"path": path, "diff": self.diff.file, "because": why}
+
+
+class Draft:
+    """A module's text with some edits, compiled. ``code`` is None if they change nothing."""
+
+    code: "CodeType | None" = None
+    misfit: "Text | None" = None  # the first patch that does not fit, for the reason ``problem``
+    problem: Refusal
+
+    def __init__(self, name: str, read: "Reader", patches: "list[Text]", event: Event) -> None:
+        self.name, self.patches, self.file, self._read = name, patches, "", read
+        changes = {patch: patch.change_for(name) for patch in patches}
+        for patch in (chain := list(patches)):  # the list grows
+            if origin := getattr(changes[patch], "made_from", None):  # with the edits that it had
+                for other in patches_for(origin):
+                    is_before = other.record.serial < patch.record.serial and other not in changes
+                    if is_before and is_let_through(other.record, event):
+                        changes[other] = other.change_for(origin)
+                        chain.append(other)
+        chain.sort(key=lambda patch: patch.record.serial)
+        tree = SourceTree(self._fetch)
+        series = apply_series(tree, [changes[patch] for patch in chain])
+        self.outcomes = {patch: series.outcomes[changes[patch]] for patch in chain}
+        try:
+            self.upstream, self.text = tree.read(name), series.read(name)
+        except Refusal:  # each outcome says why
+            self.upstream = self.text = None
+        for patch, outcome in self.outcomes.items():
+            if type(outcome) is Refusal and self.misfit is None:
+                self.misfit, self.problem = patch, outcome
+            elif type(outcome) is Missing and type(changes[patch]) is not Addition:
+                self.outcomes[patch] = Missing(lambda patch=patch: patch.why_absent(name))  # type: ignore[misc]
+        if self.misfit is None:
+            steps = {each: changes[each] for each in patches if changes[each] in series.steps}
+            self._compile(steps, series)
+
+    def show(self, module: object) -> None:
+        if self.code is None or self.text is None or self.file.startswith("<"):
+            showing.hide(self.file)
+        else:
+            name = str(namespace(module).get("__name__"))
+            showing.show(name, self.file, self.code.co_filename, self.text)
+
+    def _fetch(self, module: str) -> "bytes | None":
+        try:
+            if module != self.name:
+                return _source.read_upstream(module)[1]
+            self.file, text = self._read()
+        except (OSError, Refusal) as obstacle:
+            raise Refusal(f"its text cannot be changed: {obstacle}") from None
+        return text
+
+    def _compile(self, steps: "dict[Text, Change]", series: Series) -> None:
+        added = [change.path for change in steps.values() if type(change) is Addition]
+        if self.text is None or (self.text == self.upstream and not added):
+            return
+        try:
+            self.code = cache.compile_cached(self.name, self.file or added[-1], self.text)
+        except (SyntaxError, ValueError) as error:
+            line = str(getattr(error, "text", None) or "").strip()
+            problem = f"{getattr(error, 'msg', error)} at line {getattr(error, 'lineno', '?')}"
+            self.problem = Refusal(
+                f"the result does not compile: {problem}" + f": {line}" * bool(line)
+            )
+            suspects = list(steps)  # the one to blame is that since which the text is broken
+            while len(suspects) > 1 and not _compiles(series.steps[steps[suspects[-2]]] or b""):
+                suspects.pop()
+            self.misfit, self.outcomes[suspects[-1]] = suspects[-1], self.problem
+
+
+class Running:
+    """What a module has run. It holds until the module executes again, with another spec."""
+
+    def __init__(self, module: object, draft: Draft, ran: "bytes | None") -> None:
+        self.spec = namespace(module).get("__spec__")
+        self.draft = draft  # what its functions run now
+        self.ran = ran  # the text that its body has run
+        self.codes: list[CodeType] = []  # of each text that its functions have had
+
+
+running: "dict[str, Running]" = {}  # by the module's own name, which for a program is __main__
+
+
+def running_in(module: object) -> "Running | None":
+    found = running.get(namespace(module).get("__name__", ""))
+    return found if found and found.spec is namespace(module).get("__spec__") else None
+
+
+def revise(
+    name: str, read: "Reader", new_event: "Callable[[], Event]", more: "list[Text]", is_final: bool
+) -> "Draft | None":
+    """Give a module's edits, and ``more``, their turns. Returns the draft that they agree on.
+
+    An edit whose target the text does not define waits until the module has run, unless this
+    ``is_final``. Then an error can say where the module gets that name.
+    """
+    while True:
+        event = new_event()
+        patches = sorted({*patches_for(name), *more}, key=lambda patch: patch.record.serial)
+        patches = [patch for patch in patches if is_let_through(patch.record, event)]
+        draft = Draft(name, read, patches, event) if patches else None
+        for patch in patches if draft and draft.misfit is None else ():
+            if not event.failed:
+                patch.check_companions(event, but=name)
+        for patch in patches:
+            if not patch.is_due:  # it has had a turn with an earlier draft
+                lifecycle.start_round(patch.record, asks_guards=False)
+            is_ready = is_final or not (draft and isinstance(draft.outcomes[patch], NotDefined))
+            if is_ready and not event.failed:
+                take_turn(patch.record, event, draft)
+        if draft and draft.misfit and not event.failed:  # one on the module that this is made from
+            event.fail(draft.misfit.record, draft.problem)
+        for record in event.failed:
+            if record in _registry.watchers.get(record.target.modules[0], ()):
+                _engine.watch(record, name)  # it is to fail each later import of this module
+        event.complete()
+        if not event.failed:
+            return draft
+
+
+def reader(name: str, loader: object, read: "Reader") -> "Reader":
+    """A module that a diff adds or deletes may have our file, and upstream another or none."""
+    if isinstance(loader, _source.AddedLoader):
+        return lambda: (loader.path, _source.read_upstream(name)[1])
+    if loader is None and changes_of(name, Deletion):
+        return lambda: _source.read_upstream(name)
+    return read
+
+
+def patches_for(name: str) -> "list[Text]":
+    """The edits and diffs of this very module, and not of one below it."""
+    effects = [record.effect for record in _engine.watching(name) if record.is_alive]
+    return [effect for effect in effects if isinstance(effect, Text) and effect.is_for(name)]
+
+
+def changes_of(name: str, *kinds: "type[FileChange]") -> "list[DiffPart]":
+    """The parts of diffs that make such a change to this module, or to one below it."""
+    effects = [record.effect for record in _engine.watching(name)]
+    return [each for each in effects if isinstance(each, DiffPart) and type(each.change) in kinds]
+
+
+def _text_of(record: Record) -> Text:
+    assert isinstance(record.effect, Text)
+    return record.effect
+
+
+def _compiles(text: bytes) -> bool:
+    from lazypatch._text import syntax
+
+    try:
+        syntax.compile_quietly(text)
+    except (SyntaxError, ValueError):
+        return False
+    return True

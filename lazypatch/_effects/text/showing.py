@@ -1,0 +1,45 @@
+"""Letting ``inspect``, tracebacks and debuggers see a module's edited text.
+
+A function's source is sought in the file that its code names, which is the one in the cache. That
+of a class or a module is sought under the module's ``__file__``. All of them ask ``linecache``, so
+we answer there. Neither that module nor ``inspect`` is imported for this.
+"""
+
+import sys
+
+from lazypatch import _adapting, _cpython
+from lazypatch._hints import Any
+from lazypatch._source import edited_texts
+
+_modules_by_file: "dict[str, str]" = {}
+
+
+def show(module: str, file: str, cached: str, text: bytes) -> None:
+    """``cached`` is the file that the module's code names."""
+    hide(file)
+    edited_texts[file] = edited_texts[cached] = text
+    _modules_by_file[cached] = module
+    _adapting.when_imported("linecache", _adapt_linecache)
+    # For inspect.getmodule(frame).
+    _adapting.when_imported("inspect", lambda module: module.modulesbyfile.update(_modules_by_file))
+
+
+def hide(file: str) -> None:
+    """From now on the file shows what is on the disk."""
+    edited_texts.pop(file, None)
+    _cpython.namespace(sys.modules.get("linecache")).get("cache", {}).pop(file, None)
+
+
+def _adapt_linecache(linecache: "Any") -> None:
+    """An entry in its cache would not do, because anyone may clear that."""
+    read_from_disk = linecache.updatecache
+
+    def updatecache(filename: str, module_globals: object = None) -> object:
+        if filename not in edited_texts:
+            return read_from_disk(filename, module_globals)
+        text = _cpython.decode_source(edited_texts[filename])
+        lines = [line + "\n" for line in text.split("\n")[:-1]]
+        linecache.cache[filename] = len(text), None, lines, filename  # no time: never outdated
+        return lines
+
+    _adapting.swap(linecache, "updatecache", updatecache)

@@ -1,0 +1,484 @@
+"""The patches that store a value: ``replace``, ``wrap`` and ``around``.
+
+Each is a layer on the stack of its target's slot, and ``_slots`` sees to the rest: the order of the
+layers, the copies of the value, and undo. The three differ only in their class of layer, which says
+how the new value comes from the one under it. ``early`` applies them while the module runs.
+``findings`` tells whether they are still in force, and ``review`` has what only ``check`` asks.
+"""
+
+import sys
+import time
+
+from lazypatch import _cpython, _engine, _registry
+from lazypatch._cpython import FunctionType, is_module
+from lazypatch._effects import Effect, Finding
+from lazypatch._engine import entry, lifecycle
+from lazypatch._engine.executions import Execution
+from lazypatch._engine.turn import Again, Event, NotNow, Work
+from lazypatch._engine.walk import Walk
+from lazypatch._errors import Missing, Refusal, describe
+from lazypatch._hints import Any, Callable, Collection, Iterable
+from lazypatch._raw import (
+    ABSENT,
+    SHORTCUT,
+    function_behind,
+    function_inside,
+    hold_weakly,
+    is_among,
+    is_class,
+    is_placeholder,
+)
+from lazypatch._registry import Record, load, lock
+from lazypatch._slots import Slot, ownership, slot_of
+from lazypatch._slots.change import Change
+from lazypatch._slots.stack import CONFLICT, Footprint, Layer, LayerFailure, Reach, Stack, outranked
+from lazypatch._target import Target, is_within, parse_path
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from lazypatch._slots.around import StandIns
+
+FIRST_PATCH_TIME = time.time()  # this module is loaded for the first patch that applies
+_HERE = "lazypatch._effects.value."  # the files beside this one, which are loaded when needed
+_NESTED = 0x10  # the flag of code that is defined inside a function
+
+# The patches whose path runs through a class or an object, which another patch could replace. They
+# are listed under the id of each.
+_through_objects: "dict[int, dict[Value, None]]" = {}
+
+
+class Value(Effect, Footprint):
+    layer_class: "type[Layer]"
+    # Where it has last applied.
+    applied_in: "Callable[[], object] | None" = None  # a weak reference to the last module
+    path_ids: "tuple[int, ...]" = ()  # of the classes and objects between module and attribute
+    definition: "Target | None" = None  # where the target is defined, if it is a re-export
+    body: "Stack | None" = None  # the stack on its function's body, if it is in place
+    early_obstacle: "str | None" = "the module is already loaded"  # None if early=True can work
+
+    @property
+    def is_on(self) -> bool:
+        return bool(self.stacks)
+
+    def admit(self) -> None:
+        for name in self.record.target.modules[-1:]:
+            if self.record.early and not self.record.has_guard:  # a guard might skip it
+                if _cpython.is_loaded_and_running(name):
+                    raise Refusal(f"early=True comes too late: {name} has begun to execute")
+
+    def retire(self) -> None:
+        self._note_path(())
+
+    def precedence(self) -> "tuple[object, ...]":
+        """Those that need no import come first, so that a ref's module sees them.
+
+        A class is replaced before its methods are patched, and a replacement is stored before the
+        wrappers over it.
+        """
+        record, is_wrapper = self.record, not self.layer_class.hides_below
+        depth = record.target.path.count(".") + len(record.target.keys)
+        return self.stage, self.needs_import, depth, is_wrapper, record.order, record.serial
+
+    @staticmethod
+    def before_body(execution: Execution, records: "list[Record]") -> None:
+        values: list[Any] = [record.effect for record in records]
+        renewed = [each for each in values if each.stacks and each.is_renewed_by(execution)]
+        if renewed:
+            module = execution.name if execution.is_in_sys_modules else None
+            Change().retire([stack for each in renewed for stack in each.stacks], module)
+        if early := [each for each in values if each.record.is_early]:
+            load(_HERE + "early:EarlyPatches")(execution, early)
+
+    def is_renewed_by(self, execution: Execution) -> bool:
+        if self in execution.notes and execution.notes[self].is_done(self):
+            return False
+        return execution.name == self.found_in or self._is_defined_in(execution.name)
+
+    def check_can_wait(self, obstacle: str, cause: "BaseException | None" = None) -> None:
+        if self.record.is_early:  # its module would run on without it
+            raise Refusal(
+                f"early=True cannot work here, because {obstacle}; register the patch before "
+                "the import, on the module whose source defines the name, or leave early out"
+            ) from cause
+
+    def walk(self, event: Event, as_of: "int | None" = None) -> Walk:
+        record = self.record
+        serial = record.serial if as_of is None and not record.follow else as_of
+        walk = Walk(record.target, finished=event.finished, lazy_use=event.lazy_use, as_of=serial)
+        if record.in_place and as_of is None and walk.status == "found":
+            # A subclass has replaced the target's class, and runs the function that it inherits.
+            if walk.slot.read() is ABSENT and (base := walk.slot.provider()) is not None:
+                upstream = self.walk(event, as_of=0)
+                return upstream if upstream.owner is base else walk
+        return walk
+
+    def locate(self, event: Event) -> "Iterable[Any]":
+        walk = None
+        if self.definition is not None and self._is_defined_in(event.importing):
+            walk = Walk(self.definition, finished=event.finished)
+        if walk is None or walk.status != "found":
+            walk = self.reach(event)
+        if walk is not None:
+            adds = self.record.missing == "add" and self.layer_class.hides_below
+            is_ready = walk.status == "found" or (walk.status == "no attribute" and adds)
+            yield walk if is_ready else Missing(walk.problem)
+
+    def pass_over(self, walk: "Any", event: Event) -> bool:
+        """A reload may have left the patched value where it was."""
+        if self.stacks and isinstance(walk, Walk):
+            owners = walk.owner, function_behind(walk.slot.read(), walk.name)
+            for stack in self.stacks:
+                if stack.is_in_force and is_among(stack.slot.owner(), owners):
+                    event.work(_Layering).change.remove(stack, [self.record])
+        return True
+
+    def definitions(self, walk: Walk, event: Event) -> "list[list[Any]]":
+        from lazypatch._engine.lookup import statements_at
+
+        upstream = self.walk(event, as_of=0)
+        return [statements_at(upstream if upstream.status == "found" else walk)]
+
+    def apply(self, walk: Walk, event: Event) -> None:
+        in_round, imports = self.record.round, self.needs_import
+        if self.early_obstacle is not None:
+            self.check_can_wait(self.early_obstacle)
+        payload = self.resolve(event, must_be_callable=not self.layer_class.hides_below)
+        now = self.walk(event) if imports else walk
+        if self.record.round != in_round or (now.status == "found" and now.owner is not walk.owner):
+            raise Again
+        if not self.is_due:  # the ref's import has led to another turn, which has applied it
+            raise NotNow
+        try:
+            self._place(event.work(_Layering).change, payload, walk)
+            return
+        except BaseException as error:
+            if walk.served is not ABSENT:  # nobody is to get a lazy name unpatched
+                load("lazypatch._engine.traps:hold_back")(walk.owner, walk.name, walk.served)
+            if not isinstance(error, LayerFailure):
+                raise
+            failure = error
+        if failure.record is self.record:
+            raise failure.cause
+        blame = f"the wrapper from {failure.record.origin} fails on it: {describe(failure.cause)}"
+        raise Refusal(blame) from failure.cause
+
+    def superseded(self) -> "Iterable[Record]":
+        """The earlier patch may have spelt the target in another way."""
+        stacks = () if self.record.key is None else self.stacks
+        return [other for stack in stacks for other in outranked(stack.layers)]
+
+    def undo(self, event: Event) -> None:
+        event.work(_Layering).leaving.append(self)
+
+    def switch_off(self) -> None:
+        """Its layers are off. A value that someone still holds is to do no more than it must."""
+        self.first_code = self.body = None
+
+    def in_place_of(self, value: object) -> object:
+        return next((each.installed() for each in self.stacks[-1:] if each.base is value), value)
+
+    def examine(self) -> "Iterable[Finding]":
+        if self.record.state != "applied" or not self.stacks:
+            return super().examine()
+        return list(load(_HERE + "findings:examine")(self))
+
+    def patched_stacks(self) -> "tuple[Stack, ...]":
+        return self.stacks[-2:]
+
+    def review(self) -> "Iterable[Finding]":
+        return list(load(_HERE + "review:review")(self))
+
+    def facts(self) -> "dict[str, str]":
+        return dict(load(_HERE + "review:facts")(self.record.target))
+
+    def hides_original(self) -> bool:
+        return self.layer_class.hides_below
+
+    def has_moved(self, event: Event) -> bool:
+        """Whether its path now runs through another class or object than when it applied."""
+        walk = self.walk(event)
+        return walk.status not in ("waiting", "lazy") and walk.path_ids != self.path_ids
+
+    def _is_defined_in(self, module: "str | None") -> bool:
+        """Whether the patch is on a re-export, and this is the module that defines it."""
+        home = self.definition and self.definition.modules[-1]
+        return home is not None and home == module and self.record.state == "applied"
+
+    def _place(self, change: Change, payload: object, walk: Walk) -> None:
+        slot, in_place = walk.slot, self.record.in_place
+        raw = ownership.under_patches(slot, walk.served) if in_place else ABSENT
+        if raw is ABSENT or is_placeholder(raw):  # no function to keep, and nobody holds one
+            slot.check_writable()
+            needs_name = True
+        else:
+            self._place_in_body(change, payload, slot, raw)
+            needs_name = type(function_inside(raw)) is FunctionType
+        while needs_name and not self._try_to_place(change, payload, walk):
+            pass  # other code has overwritten an attribute while its layer was being built
+        self.applied_in = hold_weakly(walk.module)
+        self._note_path(walk.path_ids)
+
+    def _place_in_body(self, change: Change, payload: object, slot: Slot, raw: object) -> None:
+        from lazypatch._slots.body import body_slot
+
+        body = body_slot(slot, raw)
+        while True:
+            self.body = change.stack_for(body, body.clone)
+            if change.add(self.layer_class(self, payload, "own name"), self.body):
+                return
+
+    def _try_to_place(self, change: Change, payload: object, walk: Walk) -> bool:
+        def add(stack: Stack, reach: "Reach", is_left_behind: bool = False) -> bool:
+            return change.add(self.layer_class(self, payload, reach), stack, is_left_behind)
+
+        is_lazy = walk.served is not ABSENT and is_module(walk.owner)
+        named = change.stack_for(walk.slot, walk.served)
+        aliases = True if self.record.in_place else self.record.aliases
+        main, reach = ownership.stack_for_patch(change, named, walk.module_name, aliases)
+        if main is not named:
+            named.is_target, named.parent_revision = True, -1
+        if main is not named and main.module_ran_again:
+            # Say `pkg` has `from pkg.core import f`, and pkg.core has been reloaded since. The two
+            # names now hold different objects, and each gets the patch.
+            current = slot_of(sys.modules.get(str(main.module_name)), main.slot.name)
+            if is_module(current.owner()) and current.read() is not ABSENT:
+                if self.record.in_place:
+                    self._place_in_body(change, payload, current, ownership.under_patches(current))
+                if not add(change.stack_for(current), reach):
+                    return False
+        if not add(main, reach, is_left_behind=main is not named and not main.is_in_force):
+            return False
+        self._watch_definition(main)
+        if is_lazy:
+            from lazypatch._engine import traps
+
+            with lock:
+                named.keep_cached(traps.put_back(walk.owner, walk.name))
+            if main is not named and walk.slot.read() is ABSENT:
+                if traps.fetch(walk.owner, walk.name) is not walk.served:
+                    return True  # the module fetches the name from the definition each time
+        # A second layer makes sure of the name that the patch spells; see effective() in `stack`.
+        return main is named or add(named, "own name")
+
+    def _watch_definition(self, stack: Stack) -> None:
+        """If the layer lies on a re-exported name or class, apply again when its module runs."""
+        module, path = stack.slot.address() or (None, "")
+        if self.found_in is None or module == self.found_in or module not in sys.modules:
+            return
+        is_owned = module == stack.module_name or is_within(module, self.found_in)
+        if is_owned and all(map(str.isidentifier, f"{module}.{path}".split("."))):
+            self.definition = parse_path(f"{module}:{path}", "target")
+            _engine.watch(self.record, module)
+
+    def _note_path(self, ids: "tuple[int, ...]") -> None:
+        with lock:
+            for key in self.path_ids:
+                _through_objects.get(key, {}).pop(self, None)
+                if not _through_objects.get(key, True):
+                    del _through_objects[key]
+            self.path_ids = ids
+            for key in ids if self.record.state != "undone" else ():
+                _through_objects.setdefault(key, {})[self] = None
+
+
+class _Layering(Work):
+    """The changes that one event makes to stacks. They share one search for copies."""
+
+    def __init__(self, event: Event) -> None:
+        super().__init__(event)
+        self.change = Change(
+            None if event.batch is None else event.batch.setdefault(type(self), {})
+        )
+        self.change.warnings = event.warnings
+        self.leaving: list[Value] = []
+
+    def finish_undo(self) -> None:
+        leaving, self.leaving = self.leaving, []
+        self.change.remove_all(leaving)
+        for value in leaving:
+            value.switch_off()
+
+    def catch_up(self) -> None:
+        self.change.find_copies(self.event.just_imported)
+
+    def finish(self) -> None:
+        """Deal with broken wrappers, moved patches and copies. Each can cause more of them."""
+        change = self.change
+        while True:
+            while change.broken_layers:
+                broken = change.broken_layers.pop()
+                if broken.record.state != "failed":
+                    self.event.fail(broken.record, broken.cause)
+            self._follow_new_owners()
+            if self.event.batch is None:
+                self.catch_up()
+            if not (change.broken_layers or change.replaced_values):
+                return
+
+    def roll_back(self) -> None:
+        for stack, record in reversed(self.change.added):
+            self.change.remove(stack, [record])
+        self.change.find_copies()
+
+    def _follow_new_owners(self) -> None:
+        """A patch on ``C.method`` moves along when ``C`` itself is replaced, or put back."""
+        replaced, self.change.replaced_values = self.change.replaced_values, []
+        with lock:
+            found = {each for value in replaced for each in _through_objects.get(id(value), ())}
+        moved = sorted(found, key=lambda each: each.record.serial)
+        moved = [
+            each for each in moved if each.record.state == "applied" and each.has_moved(self.event)
+        ]
+        for value in moved:
+            for stack in (*filter(None, [value.body]), *value.stacks[-1:]):
+                self.change.remove(stack, [value.record])
+            lifecycle.start_round(value.record, asks_guards=False)
+        self.event.advance_together([value.record for value in moved])
+
+
+entry.finishers.append(lambda event: event.work(_Layering).change.finish_all())
+
+
+class ReplaceLayer(Layer):
+    __slots__ = ()
+    hides_below = True
+
+    def apply(self, below: object, slot: Slot) -> object:
+        if type(self.payload) is not FunctionType:
+            return slot.as_it_is(self.payload)
+        _drop_copied_shortcuts(self.payload, slot.open_up(below)[0])
+        return slot.in_place_of(below, self.payload)
+
+    def made(self, value: object) -> bool:
+        return False
+
+
+class WrapLayer(Layer):
+    __slots__ = ()
+    shows_what_is_below = True
+
+    def apply(self, below: object, slot: Slot) -> object:
+        inner, enclose, takes_self = slot.open_up(below)
+        new = slot.cover(inner, self._decorate, takes_self)
+        if callable(new) and not issubclass(type(new), (staticmethod, classmethod)):
+            return enclose(new)
+        return slot.as_it_is(new)
+
+    def _decorate(self, inner: object) -> object:
+        new = self.payload(inner)
+        if new is None:
+            raise Refusal("the decorator returned None; is its `return` missing?")
+        _drop_copied_shortcuts(new, inner)
+        return new
+
+    def made(self, value: object) -> bool:
+        """A decorator can also return an object that was there before. A closure is new."""
+        return type(value) is FunctionType and bool(value.__code__.co_flags & _NESTED)
+
+
+class AroundLayer(Layer):
+    __slots__ = ("_stand_ins",)
+
+    def __init__(self, patch: "Around", payload: "Any", reach: "Reach") -> None:
+        from lazypatch._slots.around import StandIns
+
+        super().__init__(patch, payload, reach)
+        # The patch keeps these, and not the stack, which may be dropped after a reload. That
+        # way undo also reaches the stand-ins that earlier executions have left behind.
+        self._stand_ins = patch.stand_ins.setdefault(id(payload), StandIns(payload))
+
+    def apply(self, below: object, slot: Slot) -> object:
+        inner, enclose, takes_self = slot.open_up(below)
+        if is_class(inner):
+            from lazypatch._slots.classes import check_proxy
+
+            check_proxy(slot.owner(), slot.name, inner)
+        make, address = self._stand_ins.make, slot.address()
+        return enclose(slot.cover(inner, lambda own: make(own, takes_self, address), takes_self))
+
+    def made(self, value: object) -> bool:
+        return True
+
+
+class Replace(Value):
+    layer_class = ReplaceLayer
+
+    def admit(self) -> None:
+        """Nothing is sure of a patch with a guard, since it may be skipped."""
+        record, rivals = self.record, _registry.replacements.get(self.record.target.path, ())
+        if len(rivals) > 1 and not record.has_guard:
+            older = (each for each in rivals if each.serial < record.serial and not each.has_guard)
+            record.refuse_rivals((e for e in older if e.state in ("pending", "applied")), *CONFLICT)
+        super().admit()
+
+    def retire(self) -> None:
+        super().retire()
+        with lock:
+            path, table = self.record.target.path, _registry.replacements
+            if rivals := tuple(other for other in table.pop(path, ()) if other is not self.record):
+                table[path] = rivals
+
+
+class Wrap(Value):
+    layer_class = WrapLayer
+
+
+class Around(Value):
+    layer_class = AroundLayer
+
+    def __init__(self, record: Record) -> None:
+        super().__init__(record)
+        self.stand_ins: dict[int, StandIns] = {}  # by the id of the wrapper
+
+    def switch_off(self) -> None:
+        super().switch_off()
+        while self.stand_ins:
+            self.stand_ins.popitem()[1].switch_off()
+
+
+class OwnPatch(Footprint):
+    """One of lazypatch's own wrappers on the import system.
+
+    It is a layer like any other, so that it gets on with the user's patches there. But it is not
+    registered, and lies outside all of theirs.
+    """
+
+    def __init__(
+        self, decorator: "Callable[[Any], Any]", spares: "Collection[str] | None" = None
+    ) -> None:
+        """With ``spares``, the wrapper reaches the copies in all other modules too."""
+        fields = {"payload": decorator, "registrar": None, "serial": 0, "order": float("inf")}
+        self.record, self._spares = Record(), spares
+        vars(self.record).update(fields)
+
+    def keep(self, slot: Slot, is_needed: "Callable[[], object]") -> None:
+        """Put the wrapper in or take it out, however other threads change what is needed.
+
+        If another tool has wrapped our wrapper, that has to stay. Ours must then pass all calls on.
+        """
+        change = Change()
+        reach: Reach = "own name" if self._spares is None else "all copies"
+        try:
+            while True:
+                is_wanted = bool(is_needed())
+                for stack in self.stacks:
+                    if not is_wanted or slot.read() is stack.original:  # someone has taken it out
+                        change.remove(stack, [self.record])
+                if is_wanted and not self.stacks:
+                    layer = WrapLayer(self, self.record.payload, reach)
+                    layer.spared_modules.update(self._spares or ())
+                    change.add(layer, change.stack_for(slot))
+                if is_wanted == bool(is_needed()) == bool(self.stacks):
+                    return
+        finally:
+            change.find_copies()
+
+
+def _drop_copied_shortcuts(function: object, inner: object) -> None:
+    """``functools.wraps`` has copied them to the user's function, if it has all that inner has."""
+    if type(function) is type(inner) is FunctionType and function is not inner:
+        own, theirs = vars(function), vars(inner)
+        names = [name for name in theirs if str(name).startswith(SHORTCUT)]
+        if all(own.get(name, ABSENT) is theirs[name] for name in names):
+            for name in names:
+                del own[name]

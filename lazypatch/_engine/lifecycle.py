@@ -1,0 +1,129 @@
+"""The states of a patch, and every move between them. No other module makes one.
+
+======  ==================  ==================  ================================================
+move    from                to                  when
+======  ==================  ==================  ================================================
+settle  pending, applied,   applied or skipped  It has had its turn in this round.
+        skipped
+fail    any but undone      failed              It cannot be put in force.
+undo    any                 undone              The user undoes it, or its group falls.
+reopen  any but undone      pending, or what    What moved it on no longer counts: the import
+                            it was before       failed, or the call that broke it was taken back.
+                                                Or the launcher is about to run its program.
+======  ==================  ==================  ================================================
+
+A patch starts as pending, or as skipped if it is for ``__main__``. Undone is final, unless the undo
+itself is interrupted while the patch is still on.
+
+Rounds. The state alone cannot tell whether a patch has work to do, because an applied patch has to
+apply again when its module is reloaded. So each patch counts *rounds*. A new one starts whenever
+the target may be a new object, above all with each execution of its module. The patch is *due*
+until it has settled in the current round.
+
+These combinations are the only legal ones. ``error`` is set exactly while the patch is failed.
+``problem`` is empty while it is applied. ``settled_round`` never exceeds ``round``.
+
+A new round can start while a turn is under way, since guards and refs run user code. So a
+turn notes the round in which it began, and passes that to the functions here. What it achieves
+counts for that round only, and the patch stays due in the new one.
+"""
+
+import sys
+
+from lazypatch import _engine, _registry
+from lazypatch._errors import PatchError
+from lazypatch._hints import Callable, Iterable
+from lazypatch._registry import Record, lock
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from lazypatch._registry import State
+
+
+def settle(record: Record, in_round: int, skipped_because: "str | None" = None) -> None:
+    state: State = "applied" if skipped_because is None else "skipped"
+    with lock:
+        if not record.is_alive:
+            return
+        is_news = record.settled_round != in_round or record.state != state
+        record.state, record.settled_round = state, in_round
+        record.problem = skipped_because or ""
+        record.effect.stop_waiting()
+    if _registry.verbose and is_news:
+        announce(record)
+
+
+def fail(record: Record, error: "PatchError", problem: str, importing: "str | None") -> bool:
+    """``importing`` is the module whose import is under way. False if the patch is undone."""
+    with lock:
+        if record.state == "undone":
+            return False
+        record.state, record.error, record.problem = "failed", error, problem
+        record.failed_in = importing
+    _tell_of_failure(record)
+    return True
+
+
+def undo(
+    records: "Iterable[Record]", take_off: "Callable[[list[Record]], None]", resumes: bool
+) -> None:
+    """``take_off`` ends the effects of those patches that were not undone already.
+
+    The state changes first, so that no other thread applies one while it is being taken off. A
+    fork can come in between, and then the child has to finish the undo, which ``resumes`` is for.
+    """
+    with lock:
+        before = {record: record.state for record in records if resumes or record.state != "undone"}
+        for record in before:
+            record.state = "undone"
+    try:
+        take_off(list(before))
+    finally:
+        for record, state in before.items():
+            if record.effect.is_on:  # an interrupt came before its turn, so it is still on
+                record.state = state
+                continue
+            with lock:
+                _registry.records.pop(record, None)
+                retire(record)
+            if state == "failed":
+                _tell_of_failure(record)
+            for clean_up in record.effect.clean_ups:
+                clean_up(record)
+
+
+def reopen(record: Record, state: "State" = "pending") -> None:
+    """Put the patch back into an earlier state, and make it due."""
+    with lock:
+        had_failed = record.state == "failed"
+        if record.state != "undone":
+            record.state, record.error = state, None
+            start_round(record)
+    if had_failed:
+        _tell_of_failure(record)
+
+
+def start_round(record: Record, asks_guards: bool = True) -> None:
+    with lock:
+        record.round += 1
+        if not asks_guards:
+            record.effect.guard_answers(record.round).append(None)
+
+
+def retire(record: Record) -> None:
+    """Keep a failed or undone patch out of every later import, and of every use of a lazy name."""
+    record.effect.stop_waiting()
+    record.effect.retire()
+    _engine.unwatch_all(record)
+
+
+def announce(record: Record) -> None:
+    """Print the patch's state, for ``-v``."""
+    summary = f"{record.state} {record.verb.name} {record.target.text} (from {record.origin})"
+    if sys.stderr is not None:
+        sys.stderr.write(f"lazypatch: {summary}{record.problem and ': '}{record.problem}\n")
+
+
+def _tell_of_failure(record: Record) -> None:
+    for listener in _registry.failure_listeners:
+        listener(record)

@@ -1,0 +1,88 @@
+"""Importing what a ``ref`` stands for, or finding that it has to wait.
+
+A ref's module usually imports the library that it patches, and the patch is often due while that
+library's ``__init__`` is only half run. Then the import fails, though it would work a moment later.
+So an error that a running module can explain is no failure: the patch waits for that module, and
+the import is tried again.
+"""
+
+import sys
+
+from lazypatch import _cpython, _engine, _registry
+from lazypatch._engine.turn import Event
+from lazypatch._engine.walk import ImportingWalk
+from lazypatch._errors import NotYet, PatchError, Refusal, describe, running_module_blamed_by
+from lazypatch._registry import Record, lock
+from lazypatch._target import Ref, Target
+
+# A ref's module can import another target, whose ref then nests inside it. We stop while there is
+# still room to say so: an error at the very limit could not even be worded.
+_CALLS_FOR_AN_IMPORT = 100
+
+
+def resolve(ref: Ref, record: Record, event: Event) -> object:
+    """Raises NotYet if the patch is to wait."""
+    before = None
+    if ref._target.modules[-1] not in sys.modules:
+        event.catch_up()  # what the ref's module imports must be patched by now
+        before, known = set(sys.modules), _registry.records.copy()
+    if before is not None and not _cpython.has_room_for_calls(_CALLS_FOR_AN_IMPORT):
+        raise Refusal(
+            f"{ref!r} comes at the end of too long a chain of imports and refs; "
+            "raise the limit with sys.setrecursionlimit(), or import one of those modules first"
+        )
+    try:
+        walk = _walk(ref._target, record.folder)
+    except PatchError:
+        raise
+    except Exception as error:
+        # An early patch cannot wait: its module would run on without it.
+        awaited = None if record.is_early else _unfinished_cause(error, record)
+        if before is not None:
+            _note_orphans(before)
+            if awaited is not None:  # the next try registers the failed modules' patches again
+                newer = [other for other in list(_registry.records) if other not in known]
+                event.undo(other for other in newer if other.registrar not in sys.modules)
+        if awaited is not None:
+            raise NotYet(awaited) from None
+        raise Refusal(f"{ref!r} cannot be imported: {describe(error)}") from error
+    # Even a name that is there already may be bound again before its module ends.
+    if _cpython.is_running(walk.module_name, walk.module) and not record.is_early:
+        raise NotYet(walk.module_name)
+    if walk.status != "found":
+        raise Refusal(f"{ref!r} is not there: {walk.problem()}")
+    return walk.slot.read() if ref._target.keys else getattr(walk.owner, walk.name)
+
+
+def _walk(target: Target, folder: "str | None") -> ImportingWalk:
+    top = target.parts[0]
+    if folder and top not in sys.modules and _cpython.find_spec(top, None) is None:
+        # The module may lie beside the patch set. That folder stays on the path, because the module
+        # may import its neighbours later, and pickle may import it by name.
+        sys.path.append(folder)
+    return ImportingWalk(target)
+
+
+def _unfinished_cause(error: BaseException, record: Record) -> "str | None":
+    """The running module that explains this error, if one does."""
+    blamed = running_module_blamed_by(error)
+    if blamed is not None or isinstance(error, (ModuleNotFoundError, SyntaxError)):
+        return blamed
+    # A half-run package can cause any error, such as a KeyError from a registry that it has yet to
+    # fill. So before the error counts, the target's packages get to finish.
+    return next(filter(_cpython.is_loaded_and_running, reversed(record.target.modules)), None)
+
+
+def _note_orphans(before: "set[str]") -> None:
+    """Note the submodules that a failed import left behind without their package.
+
+    Python binds a submodule in its package only when it executes it. The next import of the
+    package would lack them, through no fault of the program.
+    """
+    loaded = sys.modules.copy()
+    with lock:
+        for name in loaded.keys() - before:
+            package, _, child = name.rpartition(".")
+            if package and package not in loaded:
+                _engine.orphans.setdefault(package, {})[child] = loaded[name]
+                _registry.roots.add(name.partition(".")[0])

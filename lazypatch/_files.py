@@ -1,0 +1,65 @@
+"""Files: writing one so that a reader never sees half of it, and listing a folder of diffs."""
+
+import os
+import sys
+
+
+def diffs_in(folder: str) -> "list[str]":
+    """The names of the diffs in a folder, in order, less hidden files and git's cover letter."""
+    names = os.listdir(folder) if os.access(folder, os.R_OK) else []
+    names = [name for name in names if name[0] != "." and not name.endswith("cover-letter.patch")]
+    return sorted(name for name in names if name.lower().endswith((".patch", ".diff")))
+
+
+def write_report(path: str, text: str) -> bool:
+    """Write the file of ``--report``. If that fails, say why and return False."""
+    path = path.replace("{pid}", str(os.getpid()))
+    try:
+        if not _write_to_stream(path, text):
+            write_atomically(path, text.encode())
+    except OSError as error:
+        sys.stderr.write(f"lazypatch: cannot write the report to {path}: {error.strerror}\n")
+        return False
+    return True
+
+
+def write_atomically(path: str, data: bytes, newer_than: "float | None" = None) -> None:
+    """``newer_than`` is a time that the file's modification time must pass by at least a second."""
+    path = os.path.realpath(path)
+    draft = f"{path}.{os.urandom(8).hex()}.tmp"
+    try:
+        with open(draft, "xb") as stream:
+            stream.write(data)
+        if newer_than is not None and os.path.getmtime(draft) < newer_than + 1:
+            os.utime(draft, (newer_than + 1, newer_than + 1))
+        os.replace(draft, path)
+    finally:
+        if os.path.exists(draft):
+            os.unlink(draft)
+
+
+def _write_to_stream(path: str, text: str) -> bool:
+    """Append to a path that is no ordinary file. False if it is one, and can be replaced.
+
+    A pipe cannot be replaced. Nor may the log file to which /dev/stderr leads, or the log is lost.
+    """
+    if not os.path.exists(path):
+        return False
+    destination: str | int = path
+    for standard in (sys.__stdout__, sys.__stderr__):
+        if standard and not standard.closed and _is_open_as(path, standard.fileno()):
+            standard.flush()
+            destination = standard.fileno()
+    is_descriptor = path.startswith(("/dev/fd/", "/proc/"))
+    if destination == path and os.path.isfile(path) and not is_descriptor:
+        return False
+    with open(destination, "a", encoding="utf-8", closefd=destination == path) as stream:
+        stream.write(text)
+    return True
+
+
+def _is_open_as(path: str, descriptor: int) -> bool:
+    try:
+        return os.path.samestat(os.stat(path), os.fstat(descriptor))
+    except OSError:
+        return False

@@ -1,0 +1,150 @@
+"""Which patch sets load, in which processes, and the job's verdict.
+
+``names`` finds a patch set, and ``sets`` loads it. ``program`` patches the launched program's own
+names, and ``workers`` reaches those that the environment does not. ``verdict`` judges a process
+when it hears from ``endings``, and tells the rest of the job through the ``ledger``.
+
+This file has the *plan*: what a job's processes load, and how they report.
+A plan travels in one environment variable. The folder ``_boot`` goes onto PYTHONPATH with it, so
+that each Python below runs our ``sitecustomize``, which reads the variable.
+"""
+
+import os
+import sys
+
+VARIABLE = "_LAZYPATCH_PLAN"
+BOOT_FOLDER = os.path.join(os.path.dirname(os.path.dirname(os.path.abspath(__file__))), "_boot")
+WORKER_CANNOT_LOAD = 78  # a worker's exit status, by which its pool knows; EX_CONFIG in sysexits.h
+_OPTIONS = ("main", "receipt", "report", "strict", "verbose")
+_LISTS = ("ledgers", "path", "resolved")
+
+
+class PatchSet:
+    """A file or folder, by its absolute path, or a module, with the folder it was found in."""
+
+    def __init__(
+        self, name: str, folder: "str | None", missing: "str | None", named_in: str = ""
+    ) -> None:
+        self.name = name
+        self.folder = folder
+        self.missing = missing
+        self.is_file = os.path.isabs(name)
+        is_named_diff = name.lower().endswith((".patch", ".diff"))
+        self.is_diff = self.is_file and (is_named_diff or os.path.isdir(name))
+        self.key = os.path.realpath(name) if self.is_file else name
+        self.label = f"patch set {name}" + (f" (named in {named_in})" if named_in else "")
+
+
+def is_installed(folder: str) -> bool:
+    """Whether a Python has this folder on its path by itself, or else must not get it."""
+    return folder.endswith("-packages") or folder.startswith(os.path.dirname(os.__file__))
+
+
+def is_disabled() -> bool:
+    """The switch that turns every way of starting off. ``_boot/sitecustomize.py`` repeats this."""
+    return os.environ.get("LAZYPATCH_DISABLE", "").strip().lower() not in ("", "0", "false", "no")
+
+
+class Plan:
+    """The options are text, as they are in the environment. Empty means not set."""
+
+    main = ""  # the file of the program that the launcher runs
+    receipt = ""  # a file into which a process writes a byte, to show that it has loaded the sets
+    report = ""  # the file of --report
+    strict = ""
+    verbose = ""
+
+    def __init__(self) -> None:
+        self.sets: list[PatchSet] = []
+        self.resolved: list[str] = []  # items of LAZYPATCH that are among the sets already
+        self.path: list[str] = []  # the folders from which the sets could import in a parent
+        self.ledgers: list[str] = []  # one for each --strict above; see _jobs.ledger
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.sets or self.report or self.strict or self.verbose)
+
+    def export(self) -> None:
+        """Add this plan to the one that child processes follow."""
+        known = inherited()
+        sets = {patch_set.key: patch_set for patch_set in reversed(known.sets + self.sets)}
+        rows = [[name, getattr(self, name) or getattr(known, name)] for name in _OPTIONS]
+        known.path += _own_folders() if self.sets else []
+        for name in _LISTS:
+            items = getattr(known, name) + getattr(self, name)
+            rows += [[name, item] for item in dict.fromkeys(items)]
+        for key in dict.fromkeys(patch_set.key for patch_set in known.sets + self.sets):
+            rows.append(["set", sets[key].name, sets[key].folder or "", sets[key].missing or ""])
+        _write([row for row in rows if row[1]])
+        _put_boot_folder_first()
+
+
+def inherited() -> Plan:
+    """The plan in the environment. Rows that this version does not know are passed over."""
+    plan = Plan()
+    for kind, *values in _read():
+        if kind == "set" and len(values) == 3:
+            plan.sets.append(PatchSet(values[0], values[1] or None, values[2] or None))
+        elif kind in _LISTS:
+            getattr(plan, kind).extend(values)
+        elif kind in _OPTIONS and values:
+            setattr(plan, kind, values[0])
+    return plan
+
+
+def withhold(option: str) -> None:
+    """Keep one option from child processes."""
+    if VARIABLE in os.environ:
+        _write([row for row in _read() if row[0] != option])
+
+
+def withdraw() -> None:
+    """Stop patching child processes."""
+    if os.environ.pop(VARIABLE, None) is not None:
+        folders = _python_path()
+        if folders:
+            os.environ["PYTHONPATH"] = os.pathsep.join(folders)
+        else:
+            os.environ.pop("PYTHONPATH", None)
+
+
+def _own_folders() -> "list[str]":
+    """The entries of ``sys.path`` that a child may lack, such as the folder of the script."""
+    entries = (entry or "." for entry in sys.path if isinstance(entry, str))
+    folders = (os.path.abspath(entry) for entry in entries if _exists(entry))
+    return [folder for folder in folders if not is_installed(folder)]
+
+
+def _exists(path: str) -> bool:
+    """A folder that has been deleted can still be the current one."""
+    try:
+        return os.path.exists(os.path.abspath(path))
+    except OSError:
+        return False
+
+
+def _put_boot_folder_first() -> None:
+    os.environ["PYTHONPATH"] = os.pathsep.join([BOOT_FOLDER, *_python_path()])
+
+
+def _python_path() -> "list[str]":
+    text = os.environ.get("PYTHONPATH")
+    return [folder for folder in text.split(os.pathsep) if folder != BOOT_FOLDER] if text else []
+
+
+# Rows end at ";" and fields at ",". Those two and "%" are percent-encoded, so any path fits.
+def _write(rows: "list[list[str]]") -> None:
+    os.environ[VARIABLE] = ";".join(",".join(map(_quote, row)) for row in rows)
+
+
+def _read() -> "list[list[str]]":
+    rows = os.environ.get(VARIABLE, "").split(";")
+    return [[_unquote(field) for field in row.split(",")] for row in rows if row]
+
+
+def _quote(text: str) -> str:
+    return text.replace("%", "%25").replace(",", "%2C").replace(";", "%3B")
+
+
+def _unquote(text: str) -> str:
+    return text.replace("%3B", ";").replace("%2C", ",").replace("%25", "%")

@@ -1,0 +1,269 @@
+"""Loading each patch set once: in this process, and not again in a Python that the set starts."""
+
+import os
+import sys
+
+from lazypatch import _cpython, _patch, _registry
+from lazypatch._cpython import ModuleType, namespace
+from lazypatch._hints import Iterable, ModuleSpec, Sequence
+from lazypatch._jobs import PatchSet
+from lazypatch._registry import SetLoad
+
+LOADING = "_LAZYPATCH_LOADING"  # see _announce
+_MOST_GENERATIONS = 3
+_PREFIX = "lazypatch_set_"
+
+loaded: "dict[str, SetLoad]" = {}  # by real path or module name
+_announced: "list[str]" = []  # the words that this process has added to LOADING
+
+
+def load_all(patch_sets: "Iterable[PatchSet]", parents_path: "Sequence[str]" = ()) -> None:
+    """Load those that are not loaded yet. If one fails, none of them stays.
+
+    In a child, the sets load before Python has put the program's folder on ``sys.path``. So for
+    that time they get the folders from which they could import in the parent.
+    """
+    loads: list[SetLoad] = []
+    releases = []
+    before = set(sys.modules)
+    try:
+        for patch_set in patch_sets:
+            # Another thread may be loading it. The name is one that a forked child drops.
+            releases.append(_cpython.take_module_lock(f"lazypatch._set {patch_set.key}"))
+            if patch_set.key not in loaded and not _is_left_to_an_ancestor(patch_set):
+                loads.append(SetLoad(patch_set.folder, patch_set.missing))
+                _load(patch_set, loads[-1], parents_path)
+    except BaseException:
+        _patch.undo([record for load in loads for record in load.records])
+        for load in loads:
+            _forget(load, before)
+        raise
+    finally:
+        for release in releases:
+            release()
+
+
+def forget_all() -> None:
+    """After this, loading a set runs it again."""
+    for load in list(loaded.values()):
+        _forget(load, load.modules_before)
+
+
+def temporary_name() -> str:
+    """A new path in the folder for temporary files. ``tempfile`` would load a dozen modules."""
+    folders = (os.environ.get("TMPDIR", ""), os.environ.get("TEMP", ""))
+    usable = (folder for folder in folders if os.path.isabs(folder) and os.access(folder, os.W_OK))
+    return os.path.join(next(usable, "/tmp"), f"lazypatch-{os.urandom(12).hex()}")
+
+
+def _load(patch_set: PatchSet, load: SetLoad, parents_path: "Sequence[str]") -> None:
+    thread = _registry.thread
+    if loaded.setdefault(patch_set.key, load) is not load:
+        return
+    load.modules_before = set(sys.modules)
+    outer, thread.loading = thread.loading, load
+    folders = [] if patch_set.folder is None else [patch_set.folder]
+    folders += [folder for folder in parents_path if folder not in sys.path]
+    lazy_before = set(getattr(sys, "lazy_modules", ()))
+    word = _announce(patch_set)
+    sys.path[:0] = folders
+    try:
+        owns_batch = _patch.begin_batch()
+        try:
+            _execute(patch_set, load)
+        finally:
+            _patch.end_batch(owns_batch)
+        for name in set(getattr(sys, "lazy_modules", ())) - lazy_before:
+            _keep_importable(name.partition(".")[0], patch_set.folder)
+    except (Exception, SystemExit) as error:
+        from lazypatch._errors import PatchError, describe, locations, without_machinery
+
+        if isinstance(error, PatchError):
+            raise
+        error.__traceback__ = without_machinery(error.__traceback__)
+        first, last = locations(error.__traceback__)
+        where = (f" at {first}" if first else "") + (f", in {last}" if last != first else "")
+        raise PatchError(f"{patch_set.label} failed{where}: {describe(error)}") from error
+    finally:
+        thread.loading = outer
+        _leave_path(folders)
+        _retract(word)
+
+
+def _leave_path(folders: "list[str]") -> None:
+    for folder in folders:
+        if folder in sys.path:
+            sys.path.remove(folder)
+
+
+def _keep_importable(name: str, folder: "str | None") -> None:
+    """A ``lazy import`` of the set's neighbour runs later, and needs the folder then."""
+    if folder is None or name in sys.modules or not _cpython.spec_in_folder(name, folder):
+        return
+
+    def lend_folder(_: str) -> None:
+        _registry.import_listeners.pop(name, None)
+        sys.path.insert(0, folder)
+        _cpython.after_whole_import(name, lambda: _leave_path([folder]))
+
+    _registry.import_listeners[name] = lend_folder
+
+
+def _execute(patch_set: PatchSet, load: SetLoad) -> None:
+    """Run the set, unless its file has run under another name. After this, no name runs it."""
+    if patch_set.is_diff:
+        from lazypatch import _diff
+
+        _diff.register(patch_set.name, _diff.Layout(), {}, sys._getframe())
+        return
+    stem = _stem(patch_set.key) if patch_set.is_file else patch_set.name.rpartition(".")[2]
+    endings = f".{stem}", f".{_stem(patch_set.name)}"
+    alike = [name for name in list(sys.modules) if f".{name}".endswith(endings)]
+    others = _registry.set_modules.get(stem, ())
+    _registry.providers[_registry.PATCH_SETS].update(endings)
+    if patch_set.is_file:
+        files = ((name, namespace(sys.modules.get(name)).get("__file__")) for name in alike)
+        name = next(
+            (name for name, file in files if _cpython.is_same_file(file, patch_set.key)), ""
+        )
+        if not name:
+            load.module_name = name = _name_for_file(patch_set.key)
+            for each in {stem, _stem(patch_set.name)}:  # a link may have another name
+                _registry.set_modules[each] = (*_registry.set_modules.get(each, ()), name)
+            _cpython.load(_cpython.file_spec(name, patch_set.name))
+            return
+    else:
+        name = patch_set.name
+    if alike:  # which file the name stands for is known only once its import has begun
+        _registry.set_modules[stem] = (*others, *set(alike) - _registry.uninstalled)
+    try:
+        _import(name, load)
+    finally:
+        _registry.set_modules[stem] = (*others, name)
+    file = namespace(sys.modules.get(name)).get("__file__")
+    if isinstance(file, str):
+        loaded.setdefault(os.path.realpath(file), load)
+
+
+def provide(name: str, path: object, spec: "ModuleSpec | None") -> "ModuleSpec | None":
+    """Importing a patch set's file by any other name gives the set, and does not run it again."""
+    others = _registry.set_modules.get(name.rpartition(".")[2], ())
+    for module in (sys.modules.get(other) for other in others if other != name):
+        file = namespace(module).get("__file__")
+        if module and spec and spec.origin and _cpython.is_same_file(file, spec.origin):
+            spec.loader = _AlreadyLoaded(module)  # type: ignore[assignment]
+    return spec
+
+
+class _AlreadyLoaded:
+    def __init__(self, module: "ModuleType") -> None:
+        self._module = module
+
+    def create_module(self, spec: "ModuleSpec") -> None:
+        return None
+
+    def exec_module(self, module: "ModuleType") -> None:
+        if "__path__" in vars(module):  # the set is the __init__.py of a package
+            vars(self._module).setdefault("__path__", module.__path__)
+        sys.modules[module.__name__] = self._module
+
+
+def _stem(file: str) -> str:
+    """The last part of each name by which the file can be imported."""
+    return os.path.basename(file.removesuffix(".py").removesuffix(f"{os.sep}__init__"))
+
+
+def _name_for_file(file: str) -> str:
+    stem = os.path.basename(file).removesuffix(".py")
+    name = _PREFIX + "".join(char if char.isalnum() else "_" for char in stem)
+    # Two sets can have one stem. A counter could differ between processes, which breaks pickles.
+    return f"{name}_{_digest(file)}" if name in sys.modules else name
+
+
+def _import(name: str, load: SetLoad) -> None:
+    load.module_name = name
+    if name in _registry.uninstalled:  # it has to run again, to register its patches again
+        _registry.uninstalled.discard(name)
+        sys.modules.pop(name, None)
+    __import__(name)
+
+
+def _forget(load: SetLoad, spared: "set[str]") -> None:
+    """Drop the modules that registered the set's patches, so that they register them again."""
+    for other, known in loaded.copy().items():
+        if known is load:
+            del loaded[other]
+    module = sys.modules.get(load.module_name)
+    for stem, names in _registry.set_modules.copy().items():
+        _registry.set_modules[stem] = tuple(name for name in names if name != load.module_name)
+        if not _registry.set_modules[stem]:
+            del _registry.set_modules[stem]
+    other_names = [name for name, other in sys.modules.copy().items() if other is module]
+    registrars = {str(record.registrar) for record in load.records} - spared
+    for name in (*(other_names if module else ()), load.module_name, *registrars):
+        if name != "__main__" and not _cpython.is_being_imported(name):
+            sys.modules.pop(name, None)
+            _registry.uninstalled.discard(name)
+
+
+def _announce(patch_set: PatchSet) -> str:
+    """Tell each Python that the set starts while it loads not to load it too, and so on for ever.
+
+    A word in LOADING does that. But the set may import code that copies ``os.environ`` to start
+    workers with later, and those have to load the set. So there the word names a marker, and
+    counts only while that exists. A Python that inherits the real environment may be slow to
+    start, and so gets the word without the marker.
+    """
+    word, marker = _token(patch_set), temporary_name()
+    try:
+        os.close(os.open(marker, os.O_CREAT | os.O_EXCL, 0o600))
+        word += f":{os.fsencode(marker).hex()}"
+    except OSError:
+        pass
+    _announced.append(word)
+    _set_words([*os.environ.get(LOADING, "").split(), word])
+    return word
+
+
+def _retract(word: str) -> None:
+    _announced.remove(word)
+    _set_words([other for other in os.environ.get(LOADING, "").split() if other != word])
+    try:
+        os.unlink(_marker(word))
+    except OSError:  # there is none, or a fork has removed it
+        pass
+
+
+def _set_words(words: "list[str]") -> None:
+    if words:
+        os.environ[LOADING] = " ".join(words)
+        lasting = (word.partition(":")[0] if word in _announced else word for word in words)
+        os.putenv(LOADING, " ".join(lasting))
+    else:
+        os.environ.pop(LOADING, None)
+
+
+def _is_left_to_an_ancestor(patch_set: PatchSet) -> bool:
+    words = os.environ.get(LOADING, "").split()
+    markers = [_marker(word) for word in words if word.partition(":")[0] == _token(patch_set)]
+    if any(not marker or os.path.exists(marker) for marker in markers):
+        return True
+    if len(markers) >= _MOST_GENERATIONS:  # it starts one in the background, with a copy
+        sys.stderr.write(
+            f"lazypatch: {patch_set.label} keeps starting Pythons; this one skips it\n"
+        )
+    return len(markers) >= _MOST_GENERATIONS
+
+
+def _marker(word: str) -> bytes:
+    return bytes.fromhex(word.partition(":")[2])
+
+
+def _token(patch_set: PatchSet) -> str:
+    """The set's key as one word."""
+    return os.fsencode(patch_set.key).hex()
+
+
+def _digest(text: str) -> str:
+    """A short hash that is the same in every process, without loading hashlib."""
+    return f"{int.from_bytes(os.fsencode(text), 'big') % 4294967291:08x}"

@@ -1,0 +1,369 @@
+"""Changing a stack, and passing the change on to its copies and to the stacks built on it.
+
+Building a value runs the user's decorators, and user code must not run under the lock. So each
+change here has three steps:
+
+1. Under the lock, read the stack's layers and its ``revision``.
+2. Without the lock, build the new value.
+3. Under the lock, store it, but only if the revision is still the same.
+
+If it is not, then another thread has changed the stack in between, or a decorator has. The value
+would lack that change, so it is thrown away, and the work starts again at step 1. That is what
+each ``while True`` below is for.
+
+A change never relies on another thread to finish its work. It goes through all of a stack's copies
+itself, and the stack stays listed until every change on it is over, even if it has no layers.
+"""
+
+from lazypatch._errors import describe
+from lazypatch._hints import Callable, Collection
+from lazypatch._raw import ABSENT
+from lazypatch._registry import Record, lock
+from lazypatch._slots import Slot, copies, search, versions
+from lazypatch._slots.stack import (
+    CONFLICT,
+    Footprint,
+    Layer,
+    LayerFailure,
+    Layers,
+    Stack,
+    by_slot,
+    inheriting,
+    new_stack,
+    stack_at,
+)
+
+
+class Change:
+    """Some changes to stacks, which share one search for copies.
+
+    The known copies follow each change at once. Unknown ones are found by ``find_copies``, which
+    looks through the modules, and ends the change. The caller chooses when, and empties the lists.
+    """
+
+    def __init__(self, unsearched: "dict[Stack, None] | None" = None) -> None:
+        self._unsearched = {} if unsearched is None else unsearched  # in use since the last search
+        self.broken_layers: list[LayerFailure] = []  # they raised on a new value, and are off
+        self.replaced_values: list[object] = []  # the path of another patch may run through one
+        self.added: list[tuple[Stack, Record]] = []  # for taking the change back
+        self.warnings: list[str] = []  # about an undo that was not whole
+
+    def stack_for(self, slot: Slot, served: object = ABSENT) -> Stack:
+        """The stack that is in force on the slot. If there is none, it is made, with its parent.
+
+        ``served`` is the value of a lazy name.
+        """
+        search.load_tools()
+        while True:
+            with lock:
+                stack = stack_at(slot)
+                if stack is not None and (stack.layers or served is ABSENT or stack.base is served):
+                    return self.use(stack)
+                stack = new_stack(slot, served)
+            parent = copies.parent_of(slot, stack.copied_value)
+            with lock:
+                rival = stack_at(slot)
+                is_overtaken = rival is not None and (rival.layers or rival.base is stack.base)
+                if is_overtaken or slot.read() is not stack.original:
+                    continue
+                if parent is None or parent.is_listed:
+                    stack.enlist()
+                    if parent is not None:
+                        copies.attach(stack, parent)
+                    else:
+                        _take_over_vacated(stack)
+                    return self.use(stack)
+
+    def use(self, stack: Stack) -> Stack:
+        """Keep the stack listed until the next search, and have that look at it."""
+        with lock:
+            if stack not in self._unsearched:
+                self._unsearched[stack] = None
+                stack.users += 1
+        return stack
+
+    def add(self, layer: Layer, stack: Stack, is_for_earlier_execution: bool = False) -> bool:
+        """Put a layer on a stack. False if other code has overwritten the attribute meanwhile.
+
+        Nothing is added if the patch lies there already, or has been undone.
+        """
+        record = layer.record
+        while True:
+            with lock:
+                revision, before = stack.revision, stack.layers
+            if any(other.record is record for other in before):
+                return True
+            if layer.hides_below and before:
+                record.refuse_rivals(
+                    (each.record for each in before if each.hides_below), *CONFLICT
+                )
+            layers = (*before, layer)
+            value = stack.build(layers)
+            prepared = versions.prepare(stack, value, layers)
+            with lock:
+                if record.state == "undone":
+                    return True
+                if not (stack.is_listed and (is_for_earlier_execution or stack.is_in_force)):
+                    return False
+                if stack.revision == revision:
+                    self._commit(stack, layers, value, prepared)
+                    is_for_copies = layer.reaches_copies or layer.reaches_by_name
+                    stack.seeks_copies |= is_for_copies and not record.in_place
+                    _join(layer.footprint, stack)
+                    self.added.append((stack, record))
+                    break
+        stack.slot.flush()
+        self.pass_on(stack)
+        return True
+
+    def remove(
+        self, stack: Stack, records: "Collection[Record]", has_new_body: bool = False
+    ) -> None:
+        """Rebuild a stack without these patches, and on whatever lies under it now.
+
+        Taking a patch off must not fail. So a wrapper that raises on the new value comes off too.
+        ``has_new_body`` says that the patches in place on its function have changed. That is news
+        for its copies, even if the attribute itself holds another value by now.
+        """
+        dropped = set(records)
+        self._attempt(stack.slot.refresh, stack)
+        while True:
+            with lock:
+                revision, before = stack.revision, stack.layers
+            layers = tuple(layer for layer in before if layer.record not in dropped)
+            try:
+                value = stack.build(layers) if stack.is_alive else ABSENT
+            except LayerFailure as failure:
+                self.broken_layers.append(failure)
+                dropped.add(failure.record)
+                continue
+            prepared = versions.prepare(stack, value, layers)
+            with lock:
+                if stack.revision != revision:
+                    continue
+                # The same value can be news too: a replacement that was also the base until now.
+                is_news = value is not stack.installed() or versions.is_new(stack, value, layers)
+                if layers != before or has_new_body or (is_news and stack.is_in_force):
+                    self._commit(stack, layers, value, prepared)
+                for layer in set(before) - set(layers):
+                    _leave(layer.footprint, stack)
+                break
+        self._attempt(stack.slot.flush, stack)
+        self.pass_on(stack)
+
+    def remove_all(self, footprints: "Collection[Footprint]") -> None:
+        """Take these patches off wherever they lie, with one rebuild for each stack."""
+        by_stack: dict[Stack, list[Record]] = {}
+        for footprint in footprints:
+            for stack in footprint.stacks:
+                by_stack.setdefault(stack, []).append(footprint.record)
+        # Copies first, so that none is rebuilt for a parent that is about to change again.
+        for stack in sorted(by_stack, key=_depth)[::-1]:
+            self.remove(stack, by_stack[stack])
+
+    def pass_on(self, stack: Stack) -> None:
+        """Update a stack's known copies, and rebuild the patches on subclasses that inherit it."""
+        for copy in list(stack.copies):
+            if copy.parent_revision != stack.revision:
+                self._update_copy(stack, copy)
+            if copy.layers:
+                self.remove(copy, ())
+            elif copy.copies:
+                self.pass_on(copy)
+        for subclass in list(inheriting.get(stack.slot.key, ())):
+            if subclass.layers and subclass.is_alive and subclass.is_outdated:
+                self.remove(subclass, ())
+        for other in stack.built_on_it():
+            self.remove(other, (), has_new_body=True)
+
+    def find_copies(self, just_imported: "str | None" = None) -> None:
+        """Find the copies of all that has changed, and bring them up to date.
+
+        ``just_imported`` names a module that has just run for the first time, which narrows the
+        search.
+        """
+        while self._unsearched:
+            with lock:
+                stacks = {stack: stack.revision for stack in self._unsearched}
+                self._unsearched.clear()
+            try:
+                self._search(list(stacks), just_imported)
+                with lock:
+                    for stack, revision in stacks.items():
+                        if stack.revision == revision:  # else a later change is yet to search
+                            stack.seeks_copies = False
+                            versions.forget_unheld(stack)
+            finally:
+                with lock:
+                    for stack in stacks:
+                        stack.users -= 1
+                    for stack in stacks:
+                        _prune(stack)
+
+    def retire(self, stacks: "list[Stack]", module_name: "str | None") -> None:
+        """A module is about to run again, so these stacks are going to give way to new ones.
+
+        Their copies are sought now, while they can still be told from copies of the new values.
+        ``module_name`` is None if the module runs outside ``sys.modules``, and so replaces nothing.
+        """
+        copies.attach_holders(stacks, is_thorough=True)
+        with lock:
+            for stack in sorted(stacks, key=_depth, reverse=True):
+                if module_name is not None and stack.module_name == module_name:
+                    stack.module_ran_again = True
+                _prune(stack)
+                if stack.is_spent:
+                    _let_go(stack)
+
+    def finish_all(self) -> None:
+        """Finish the changes that were cut short, as other threads' are in a forked child."""
+        with lock:
+            stacks = [stack for listed in by_slot.values() for stack in listed if not stack.parent]
+        for stack in stacks:
+            self.remove(self.use(stack), ())
+        with lock:
+            for stack in [stack for listed in versions.by_value.values() for stack in listed]:
+                self.use(stack)
+
+    def _attempt(self, step: "Callable[[], None]", stack: Stack) -> None:
+        """A table that has been locked since it was patched must not stop the rest of an undo."""
+        try:
+            step()
+        except Exception as error:
+            self.warnings.append(f"the item {stack.slot.name} is not restored: {describe(error)}")
+
+    def _search(self, stacks: "list[Stack]", just_imported: "str | None") -> None:
+        if not any(each.versions or each.seeks_copies or each.copies for each in stacks):
+            return
+        began = search.Moment(search.running_modules())
+        has_found = copies.attach_holders(stacks, just_imported)
+        while True:
+            for stack in stacks:  # even if none was found: another thread may have attached one
+                self.pass_on(stack)
+            if not has_found:
+                return
+            has_found = copies.attach_latecomers(stacks, began)
+
+    def _commit(
+        self, stack: Stack, layers: Layers, value: object, prepared: "versions.Unrelated | None"
+    ) -> None:
+        if stack.layers or layers:
+            self.replaced_values.append(stack.installed() if stack.layers else stack.base)
+            self.use(stack)
+        # Under a replacement in place the name has held its base, and others may have copied that.
+        leaves_base = bool(stack.layers) and stack.installed() is stack.base is not value
+        stack.commit(layers, value)
+        stack.seeks_copies |= leaves_base and (stack.reaches_copies or stack.reaches_by_name)
+        versions.note(stack, value, layers, prepared)
+
+    def _update_copy(self, stack: Stack, copy: Stack) -> None:
+        while True:
+            with lock:
+                revision, layers = stack.revision, copy.layers_wanted()
+            try:
+                value = stack.build(layers) if layers else stack.base
+            except LayerFailure as failure:
+                self.broken_layers.append(failure)
+                self.remove(stack, [failure.record])
+                return
+            prepared = versions.prepare(stack, value, layers)
+            with lock:
+                if copy.parent is not stack:
+                    return
+                if stack.revision != revision:
+                    continue
+                loses_by_name = not layers and any(each.reaches_by_name for each in copy.taken)
+                has_same_name = copy.slot.name == stack.slot.name
+                copy.wants_patch_back |= loses_by_name and not has_same_name
+                if value is ABSENT:  # a patch had added the name, and there is nothing to restore
+                    value = None if loses_by_name and has_same_name else copy.base
+                if value is not copy.base or layers != copy.taken:
+                    self.replaced_values.append(copy.base)
+                    copy.rebase(value, layers)
+                    versions.note(stack, value, layers, prepared)
+                    if not copy.layers:
+                        copy.commit((), copy.original)
+                copy.parent_revision = revision
+                return
+
+
+def _depth(stack: Stack) -> int:
+    return sum(1 for _ in stack.lineage())
+
+
+def _join(footprint: Footprint, stack: Stack) -> None:
+    """The patch's main stack stays last. One below it, on the name that it spells, goes first."""
+    for dead in [other for other in footprint.stacks if not other.is_alive]:
+        _let_go(dead)
+    others = footprint.stacks
+    is_below = any(above in others for above in stack.lineage())
+    footprint.stacks = (stack, *others) if is_below else (*others, stack)
+
+
+def _leave(footprint: Footprint, stack: Stack) -> None:
+    footprint.stacks = tuple(other for other in footprint.stacks if other is not stack)
+
+
+def _let_go(stack: Stack) -> None:
+    """Drop a stack whose values nobody can reach any more. Call under the lock."""
+    for layer in stack.layers:
+        _leave(layer.footprint, stack)
+    stack.commit((), stack.original)
+    versions.forget_unheld(stack)
+    _prune(stack)
+
+
+# Letting go of the stacks that no patch needs any more. Call all of this under the lock.
+#
+# A copy's stack is needed while a patch is on it or above it, or while it ``wants_patch_back``.
+# Also, a name that a patch has added has no original to give back to its copies. So after undo its
+# tree is kept, and a later patch that adds the name again takes the copies over.
+
+_vacated: "dict[tuple[object, str], Stack]" = {}  # the tops of those trees, by module and name
+
+
+def _prune(stack: Stack) -> None:
+    """Delist the stacks below and above this one that nothing needs."""
+    top = stack.top
+    _prune_copies(stack, _keeps_copies(stack))
+    for above in list(stack.lineage()):
+        parent = above.parent
+        if not _is_idle(above) or (parent and _keeps_copies(parent) and above.is_in_force):
+            break
+        above.delist()
+    if top.is_listed and not top.layers and top.is_vacant:
+        _vacated[_address(top)] = top
+    elif _vacated.get(_address(top)) is top:
+        del _vacated[_address(top)]
+
+
+def _prune_copies(stack: Stack, is_kept: bool) -> None:
+    for copy in list(stack.copies):
+        if copy.copies:
+            _prune_copies(copy, is_kept or bool(copy.layers or copy.users))
+        if _is_idle(copy) and not (is_kept and copy.is_in_force):
+            copy.delist()
+
+
+def _keeps_copies(stack: Stack) -> bool:
+    """Whether a patch is on the stack or above it, or one may be again if the name comes back."""
+    return any(above.layers or above.users for above in stack.lineage()) or stack.top.is_vacant
+
+
+def _is_idle(stack: Stack) -> bool:
+    is_waiting = stack.wants_patch_back and stack.is_in_force
+    return not (stack.layers or stack.users or stack.copies or stack.versions or is_waiting)
+
+
+def _take_over_vacated(stack: Stack) -> None:
+    """The name's module may be a new object by now, as a dummy is after it was taken away."""
+    earlier = _vacated.pop(_address(stack), None) if stack.is_vacant else None
+    if earlier is not None:
+        for copy in list(earlier.copies):
+            copy.attach(stack, ())
+        if _is_idle(earlier):
+            earlier.delist()
+
+
+def _address(stack: Stack) -> "tuple[object, str]":
+    return stack.module_name, stack.slot.name

@@ -1,0 +1,254 @@
+"""Who is a copy of whom.
+
+A name that holds a value of interest is given its parent once, by the first of these that fits:
+
+1. The value is a replacement, and the name took it from a patched name. ``provenance`` decides
+   that, since the name could also have it from the replacement's own module.
+2. A patch has made the value, so the name can only have it from that patch's stack.
+3. The value is the base of a stack whose layers are for copies. One exception: if that stack's
+   module has the object under a second name too (``g = f``), then ``g`` is a target of its own,
+   there and wherever else the object is called ``g``.
+
+Numbers, strings and the like have no parent: unrelated names can hold the same one by chance.
+
+With ``aliases="name"``, a stack anywhere in a tree takes the holders that have its name, and no
+others.
+
+No circle can form. By the first two rules a new stack is attached to an old one. By the third, a
+stack is attached only to one that is not below it.
+"""
+
+import sys
+
+from lazypatch._hints import Collection
+from lazypatch._raw import ABSENT, defining_module
+from lazypatch._registry import lock
+from lazypatch._slots import Slot, search, slot_of, versions
+from lazypatch._slots.stack import (
+    Stack,
+    Version,
+    by_base,
+    by_slot,
+    is_shared_by_chance,
+    new_stack,
+    stack_at,
+    under_own_patches,
+)
+
+
+def parent_of(slot: Slot, value: object) -> "Stack | None":
+    """The stack from which a name that has no stack yet has taken this value."""
+    if id(value) not in versions.by_value and id(value) not in by_base:
+        return None
+    return _parents([slot], value)[0]
+
+
+def attach(copy: Stack, parent: Stack) -> None:
+    """Call under the lock."""
+    copy.attach(parent, parent.layers_in(copy.base))
+
+
+def attach_holders(
+    stacks: "Collection[Stack]", just_imported: "str | None" = None, is_thorough: bool = False
+) -> bool:
+    """Find the names that hold an outdated value of these stacks, and attach each to its parent.
+
+    Holders of a stack's present value can wait until that changes, unless ``is_thorough``.
+    ``just_imported`` names a module that has just run for the first time. Returns whether any
+    holder was attached.
+    """
+    with lock:
+        outdated = [
+            (stack, version)
+            for stack in stacks
+            for version in stack.versions.values()
+            if is_thorough or not (version.value is stack.installed() and stack.is_in_force)
+            if not versions.has_no_holder(version)
+        ]
+        # What each stack has held, and no longer does.
+        former = [(stack, version.value) for stack, version in outdated]
+        former += [
+            (stack, stack.base)
+            for stack in stacks
+            if stack.seeks_copies or (is_thorough and stack.has_in_place)
+        ]
+        told_by_value = [(stack, value) for stack, value in former if stack.is_told_by(value)]
+        wanted = {id(value): value for _, value in told_by_value}
+        just_stored = {
+            key: version.value
+            for stack in stacks
+            for key, version in stack.versions.items()
+            if key in versions.unrelated and versions.unrelated[key].is_new
+        }
+    # If all the values come from the new module, then only those that have run since can hold them.
+    recent = set() if just_imported is None else search.names_since_start_of(just_imported)
+    homes = {stack.module_name for stack, _ in told_by_value}
+    homes.update(defining_module(value) for stack, value in told_by_value if value is stack.base)
+    if recent and recent >= homes:
+        modules = [sys.modules.get(str(name)) for name in recent] + search.running_modules()
+        has_attached = _attach_found(search.holders(wanted, modules), wanted)
+    else:
+        has_attached = _attach_everywhere(wanted, just_stored)
+    for key in just_stored.keys() & versions.unrelated.keys():
+        versions.unrelated[key].is_new = False
+    has_attached |= _attach_by_name([pair for pair in former if not pair[0].is_told_by(pair[1])])
+    return _attach_in_new_classes([version for _, version in outdated]) or has_attached
+
+
+def attach_latecomers(stacks: "Collection[Stack]", since: search.Moment) -> bool:
+    """Another thread's import may have copied a copy after the search, and before its update."""
+    with lock:
+        values = {key: each.value for stack in stacks for key, each in stack.versions.items()}
+        values.update((id(stack.base), stack.base) for stack in stacks if stack.seeks_copies)
+        for stack in stacks:
+            values.pop(id(stack.installed()), None)
+    values = {key: each for key, each in values.items() if not is_shared_by_chance(each)}
+    found = search.holders(values, since.modules_since() or search.all_modules())
+    return _attach_found(found, {key: values[key] for key in found})
+
+
+def _attach_by_name(former: "list[tuple[Stack, object]]") -> bool:
+    """For ``aliases="name"`` on a method or on plain data, go by the name first.
+
+    Plain data is a copy only if its module has tried to import it. That includes the None which
+    ``except ImportError`` has left for a name that did not exist.
+    """
+    by_name: dict[str, list[tuple[Stack, object]]] = {}
+    for stack, value in former:
+        if any(layer.reaches_by_name for layer in stack.layers_in(value) or stack.layers):
+            by_name.setdefault(stack.slot.name, []).append((stack, value))
+    has_attached = False
+    for slot in search.names_among(by_name, search.all_modules()) if by_name else ():
+        for stack, value in by_name[slot.name]:
+            held = None if value is ABSENT else value
+            if slot.read() is held and _has_no_stack(slot):
+                from lazypatch._slots.origins import imports
+
+                if not is_shared_by_chance(held) or imports(slot.owner(), slot.name):
+                    has_attached |= _attach_new(slot, held, stack)
+    return has_attached
+
+
+def _attach_new(slot: Slot, value: object, parent: Stack) -> bool:
+    """False if another thread has been quicker, or has moved the name on."""
+    with lock:
+        if not (parent.is_listed and slot.read() is value and _has_no_stack(slot)):
+            return False
+        copy = new_stack(slot)
+        copy.enlist()
+        attach(copy, parent)
+    return True
+
+
+def _attach_everywhere(wanted: "dict[int, object]", just_stored: "dict[int, object]") -> bool:
+    """The same pass shows who held the replacements that have just been stored."""
+    sought = {**just_stored, **wanted}
+    found = search.holders(sought, search.all_modules()) if sought else {}
+    for key, value in just_stored.items():
+        versions.note_unrelated(found.get(key, []), value)
+    return _attach_found(found, wanted)
+
+
+def _attach_in_new_classes(outdated: "list[Version]") -> bool:
+    """A class body can copy a wrapper too, as in ``old_init = Base.__init__``. Undo restores that.
+
+    There are too many classes to search them all, so this looks only in the modules that have run
+    since a wrapper was made. It also finds their names for a wrapper that was made for a class.
+    """
+    made = {id(version.value): version.value for version in outdated if version.made_at}
+    moments = [version.made_at for version in outdated if version.made_at]
+    if not moments:
+        return False
+    modules = min(moments, key=lambda moment: moment.number).modules_since() or search.all_modules()
+    found = search.holders(made, modules)
+    for key, slots in search.class_holders(made, search.classes_in(modules)).items():
+        found.setdefault(key, []).extend(slots)
+    return _attach_found(found, {key: made[key] for key in found})
+
+
+def _attach_found(found: "dict[int, list[Slot]]", values: "dict[int, object]") -> bool:
+    has_attached = False
+    for key, value in values.items():
+        slots = list(filter(_has_no_stack, found.get(key, ())))
+        has_attached |= _attach_all(slots, value)
+    return has_attached
+
+
+def _has_no_stack(slot: Slot) -> bool:
+    return slot.key not in by_slot or stack_at(slot) is None
+
+
+def _attach_all(slots: "list[Slot]", value: object) -> bool:
+    has_attached = False
+    parents = _parents(slots, value) if slots else []
+    for slot, parent in zip(slots, parents, strict=True):
+        has_attached |= parent is not None and _attach_new(slot, value, parent)
+    with lock:
+        # The pass cannot see a copy that lies under patches of its own.
+        candidates = _Candidates(value)
+        for stack in list(by_base.get(id(value), ())) if candidates else ():
+            parent = candidates.parent_for(stack.slot, stack.parent, but=stack)
+            if parent is not stack.parent and parent and not stack.reaches_copies:
+                attach(stack, parent)
+                has_attached = True
+    return has_attached
+
+
+def _parents(slots: "list[Slot]", value: object) -> "list[Stack | None]":
+    """The rules in this module's docstring, for several holders of one value."""
+    if is_shared_by_chance(value):
+        return [None] * len(slots)
+    with lock:
+        stacks = list(versions.by_value.get(id(value), ()))
+        candidates = _Candidates(value)
+        unrelated = versions.unrelated.get(id(value))
+        makers = (stack for stack in stacks if stack.versions[id(value)].made_at)
+        maker = next(makers, None)
+    if unrelated is not None:  # it is a replacement
+        from lazypatch._slots.provenance import Inquiry
+
+        inquiry = Inquiry(value, unrelated)
+
+    def imported(slot: Slot) -> "Stack | None":
+        known = None if unrelated is None else inquiry.parent_of(slot)
+        return candidates.parent_for(slot, known or maker)
+
+    return [slot.copied_from(imported, maker) for slot in slots]
+
+
+class _Candidates:
+    """The stacks that have a value as their base, and layers for its copies."""
+
+    def __init__(self, value: object) -> None:
+        self._value = value
+        stacks = {} if is_shared_by_chance(value) else by_base.get(id(value), {})
+        self._stacks = [
+            stack
+            for stack in stacks
+            if stack.layers
+            if stack.reaches_copies or stack.reaches_by_name or stack.has_in_place
+        ]
+
+    def __bool__(self) -> bool:
+        return bool(self._stacks)
+
+    def parent_for(
+        self, slot: Slot, known: "Stack | None", but: "Stack | None" = None
+    ) -> "Stack | None":
+        """``known`` is the parent by the first two rules. None below ``but`` is chosen."""
+        stacks = [stack for stack in self._stacks if but is None or but not in stack.lineage()]
+        if known is not None:
+            if known.slot.name == slot.name:
+                return known
+            stacks = [s for s in stacks if s.reaches_by_name and s.top is known.top]
+        else:  # so the name holds the object itself, and not as some other name's replacement
+            stacks = [stack for stack in stacks if stack.top.base is self._value]
+        for stack in stacks:
+            if stack.slot.name == slot.name:
+                return stack
+        for stack in stacks if known is None else ():
+            second_name = slot_of(stack.slot.owner(), slot.name)
+            is_for_copies = stack.reaches_copies or stack.has_in_place
+            if is_for_copies and under_own_patches(second_name) is not self._value:
+                return stack
+        return known

@@ -1,0 +1,95 @@
+"""What a module's source says about where its names got their values. A file is parsed once."""
+
+import _ast
+import os
+import sys
+
+from lazypatch import _source
+from lazypatch._cpython import absolute_name, namespace
+from lazypatch._hints import Any
+from lazypatch._text import syntax
+
+
+class _Summary:
+    """What is kept of a file's syntax tree."""
+
+    def __init__(self, tree: "Any") -> None:
+        # Each is (dots, module, name) for an import, or (None, "a.b", name) for `a.b.name`.
+        self.fetched: dict[str, list[tuple[int | None, str, str]]] = {}
+        self.star_imports: list[tuple[int, str]] = []
+        self.created: dict[str, bool] = {}  # whether each statement that binds it makes an object
+        for statement in () if tree is None else syntax.global_statements(tree):
+            value = getattr(statement, "value", None)
+            fetches = (type(None), _ast.Name, _ast.Attribute, _ast.Subscript)
+            creates = isinstance(statement, syntax.DEFINITIONS) or not isinstance(value, fetches)
+            for name in syntax.bound_names(statement):
+                self.created[name] = creates and self.created.get(name, True)
+                if isinstance(value, (_ast.Name, _ast.Attribute)):
+                    path, _, last = syntax.dotted(value).rpartition(".")
+                    self.fetched.setdefault(name, []).append((None, path, last))
+            for alias in statement.names if isinstance(statement, _ast.ImportFrom) else ():
+                place = statement.level, statement.module or ""
+                if alias.name == "*":
+                    self.star_imports.append(place)
+                else:
+                    fetched = self.fetched.setdefault(alias.asname or alias.name, [])
+                    fetched.append((*place, alias.name))
+
+
+# By the file's path, time, size and edited text.
+_summaries: "dict[tuple[object, ...], _Summary]" = {}
+
+
+def creates(names: "dict[str, Any]", name: str) -> bool:
+    """Whether the module with these globals makes the object that it calls ``name``.
+
+    ``def f()`` and ``f = {}`` make an object. ``from m import f`` and ``f = m.f`` only fetch one.
+    """
+    return _summary(names, asks_loader=True).created.get(name, False)
+
+
+def imports(module: object, name: str) -> bool:
+    """Whether the module has a ``from ... import`` for the name, if only inside a ``try``."""
+    summary = _summary(namespace(module), asks_loader=False)
+    if name not in summary.created:
+        return bool(summary.star_imports)
+    return any(dots is not None for dots, _, _ in summary.fetched.get(name, ()))
+
+
+def origins_of(module: object, name: str) -> "list[tuple[object, str]]":
+    """The modules and names from which the value may have been taken, the likeliest first."""
+    names = namespace(module)
+    summary = _summary(names, asks_loader=False)
+    ways = summary.fetched.get(name, [])
+    if name not in summary.created:
+        ways = [(*place, name) for place in summary.star_imports]
+    found: list[tuple[object, str]] = []
+    for dots, path, last in reversed(ways):
+        if dots is not None:
+            found.append((sys.modules.get(absolute_name(path, dots, names)), last))
+        elif not path:
+            found.append((module if last in names else sys.modules["builtins"], last))
+        else:
+            holder = module
+            for part in path.split("."):
+                holder = namespace(holder).get(part)
+            found.append((holder, last))
+    return found
+
+
+def _summary(names: "dict[str, Any]", asks_loader: bool) -> _Summary:
+    key = _key(names)
+    if not key:  # it is in a zip, say, or has no source at all
+        return _Summary(_source.tree_of(names, asks_loader))
+    if key not in _summaries:
+        _summaries[key] = _Summary(_source.tree_of(names, asks_loader))
+    return _summaries[key]
+
+
+def _key(names: "dict[str, Any]") -> "tuple[object, ...]":
+    try:
+        status = os.stat(names["__file__"])
+    except (KeyError, OSError, TypeError, ValueError):
+        return ()
+    file = names["__file__"]
+    return file, status.st_mtime_ns, status.st_size, _source.edited_texts.get(file)

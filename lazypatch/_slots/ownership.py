@@ -1,0 +1,147 @@
+"""Deciding whether a name is the target's own, and so which stack carries its patches.
+
+``from math import sqrt`` in ``shapes`` gives that module a name, but a patch on ``shapes:sqrt``
+should not change ``sqrt`` for everyone. So a patch reaches copies only if its module *owns* the
+object: the object is defined in that module or below it, or is listed in its ``__all__``. Any other
+name is *borrowed*, and is patched in that one module. The ``aliases`` option overrules this.
+
+A patch that reaches all copies goes onto the top of the name's tree, which is the definition where
+that can be found. That way all spellings of a re-export share one stack.
+"""
+
+import sys
+
+from lazypatch._cpython import is_module, namespace
+from lazypatch._raw import ABSENT, declared_module, own_name
+from lazypatch._registry import lock
+from lazypatch._slots import ClassSlot, ModuleSlot, Slot, copies
+from lazypatch._slots.change import Change
+from lazypatch._slots.stack import (
+    Reach,
+    Stack,
+    effective,
+    is_shared_by_chance,
+    stack_at,
+    under_own_patches,
+)
+from lazypatch._target import is_within
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from lazypatch._registry import Aliases
+
+
+def stack_for_patch(
+    change: Change, named: Stack, module_name: str, aliases: "Aliases"
+) -> "tuple[Stack, Reach]":
+    """The stack on which a patch that spells ``named`` belongs, and whom it is for.
+
+    If that is another stack, ``named`` is now in its tree.
+    """
+    slot, top = named.slot, named.top
+    if aliases is False or None in (named.module_name, top.module_name):  # no module to own it
+        return named, named.reach_alone(aliases)
+    original, definition = top.base, None
+    if is_shared_by_chance(original):  # only the copies of its patched values can be known
+        is_owned = aliases or _is_listed(slot) or is_within(str(top.module_name), module_name)
+    elif top is named and named.reaches_copies:
+        is_owned = True
+    else:
+        definition = _declared_definition(original, top.slot.name)
+        is_owned = aliases or _is_listed(slot) or _is_defined_below(original, slot, module_name)
+        if not is_owned and definition is None:
+            definition = _creator(slot, module_name, original)
+            is_owned = definition is not None
+    if not is_owned:
+        return named, "own name"
+    is_elsewhere = definition is not None and definition.owner() is not top.slot.owner()
+    if definition is not None and is_elsewhere and not top.reaches_copies:
+        root = change.stack_for(definition).top
+    else:
+        root = top
+    if aliases == "name" and root.slot.name != slot.name:
+        # The definition calls the object something else, and is no concern of this patch.
+        alike = [stack for stack in named.lineage() if stack.slot.name == slot.name]
+        return change.use(alike[-1]), "same name"
+    if root is not named and root.slot.owner() is slot.owner():
+        return named, "own name"  # a second name that was bound after an early patch on the first
+    with lock:
+        if top.parent is None and root.top is not top:
+            copies.attach(top, root)
+    return change.use(root), "same name" if aliases == "name" else "all copies"
+
+
+def under_patches(slot: Slot, served: object = ABSENT) -> object:
+    """The raw value that the attribute would have if there were no patches."""
+    stack = stack_at(slot)
+    value = slot.read() if stack is None else stack.original
+    if value is ABSENT:
+        provider = slot.provider()
+        if provider is not None:
+            return under_patches(ClassSlot(provider, slot.name))
+        value = served if stack is None or stack.served is ABSENT else stack.served
+    parent = copies.parent_of(slot, value) if stack is None else stack.parent
+    return value if parent is None else parent.top.base
+
+
+def before_patch(slot: Slot, served: object, serial: int) -> object:
+    """The raw value as the patches before this one have left it, or ABSENT if that is how it is.
+
+    Where later patches are on it, this is the last earlier replacement, or else the original.
+    """
+    if serial == 0:
+        return under_patches(slot, served)
+    stack = stack_at(slot)
+    value = served if slot.read() is ABSENT else slot.read()
+    parent = copies.parent_of(slot, value) if stack is None else stack.parent
+    if stack is not None:
+        levels = [stack.layers, stack.taken]
+    else:
+        levels = [() if parent is None else parent.layers_in(value)]
+    levels += (above.taken for above in (parent.lineage() if parent else ()))
+    if all(layer.record.serial < serial for layers in levels for layer in layers):
+        return ABSENT
+    for layers in levels:
+        earlier = effective(tuple(layer for layer in layers if layer.record.serial < serial))
+        if earlier and earlier[0].hides_below:
+            return earlier[0].payload
+    return under_patches(slot, served)
+
+
+def _is_listed(slot: Slot) -> bool:
+    listed = namespace(slot.owner()).get("__all__")
+    return isinstance(listed, (list, tuple, set, frozenset)) and slot.name in listed
+
+
+def _is_defined_below(value: object, slot: Slot, module_name: str) -> bool:
+    declared = declared_module(value)
+    names = (module_name, str(namespace(slot.owner()).get("__name__")))
+    return declared is not None and any(is_within(declared, name) for name in names)
+
+
+def _declared_definition(value: object, name: str) -> "Slot | None":
+    """The name for the value in the module that its ``__module__`` points to."""
+    module = sys.modules.get(declared_module(value) or "")
+    if is_module(module):
+        for candidate in (name, own_name(value)):
+            if candidate is not None and _holds(ModuleSlot(module, candidate), value):
+                return ModuleSlot(module, candidate)
+    return None
+
+
+def _creator(slot: Slot, module_name: str, value: object) -> "Slot | None":
+    """Where an object that does not name its module, such as a dict, was made."""
+    from lazypatch._slots.origins import creates
+
+    if creates(namespace(slot.owner()), slot.name):
+        return slot
+    for name, module in sys.modules.copy().items():
+        if name != module_name and is_within(name, module_name) and is_module(module):
+            candidate = ModuleSlot(module, slot.name)
+            if _holds(candidate, value) and creates(namespace(module), slot.name):
+                return candidate
+    return None
+
+
+def _holds(slot: Slot, value: object) -> bool:
+    return under_own_patches(slot) is value

@@ -1,0 +1,166 @@
+"""Finding the names that hold some objects, in all modules or only in those that ran lately.
+
+With Megatron loaded there are over 100,000 names, so the pass over them is written for speed. The
+garbage collector lists the values of a few modules at a time, and built-in functions compare them.
+Python code looks at a module's names only if that has found something.
+"""
+
+import _weakref
+import sys
+
+from lazypatch import _cpython
+from lazypatch._cpython import ModuleType, is_module, module_dict, namespace
+from lazypatch._hints import Any, Collection, Iterable
+from lazypatch._raw import is_class, is_immutable, members
+from lazypatch._registry import seen_modules
+from lazypatch._slots import ClassSlot, ModuleSlot, Slot
+
+_MODULES_AT_A_TIME = 32  # few enough that their values are still in the CPU's cache when compared
+
+_tools: "list[tuple[Any, Any, Any, Any]]" = []
+
+
+def load_tools() -> "tuple[Any, Any, Any, Any]":
+    """Get four built-in functions, before any patch is on them.
+
+    They cannot be imported with this module. If they have patches, that import needs the engine.
+    """
+    if not _tools:
+        from _operator import is_
+        from gc import get_referents
+        from itertools import compress, repeat
+
+        _tools.append((is_, compress, repeat, get_referents))
+    return _tools[0]
+
+
+def all_modules() -> "list[object]":
+    modules: list[object] = list(sys.modules.values())
+    left = seen_modules.copy()
+    for key in left.keys() - map(id, modules) if left else ():
+        modules.append(left[key]())
+    return modules
+
+
+def running_modules() -> "list[object]":
+    """Those whose top-level code may be under way in some thread."""
+    return list(map(sys.modules.get, ("__main__", *_cpython.modules_being_imported())))
+
+
+class Moment:
+    """A point in time, against which one can tell later which modules have run since.
+
+    importlib puts a module at the end of ``sys.modules`` when it starts, and again when it has
+    finished. So it is enough to note the modules that are running, and the last that is not.
+    """
+
+    _count = 0
+
+    def __init__(self, running: "list[object]") -> None:
+        self.number = Moment._count = Moment._count + 1  # a later moment has a higher one
+        self._running = [_weakref.ref(module) for module in running if is_module(module)]
+        self._last = next(iter(_newest_modules(_cpython.is_being_imported)[1]), None)
+        self._last_spec = _spec_of(self._last)
+
+    def modules_since(self) -> "list[object] | None":
+        """None if there is no telling, because the noted module has been removed or run again."""
+        names, last = _newest_modules(lambda name: name != self._last)
+        if not last or _spec_of(self._last) is not self._last_spec:
+            return None
+        return [*map(sys.modules.get, names), *(reference() for reference in self._running)]
+
+
+def names_since_start_of(name: str) -> "set[object]":
+    """For a module that is still being imported: itself, and all modules that have run since."""
+    names, first = _newest_modules(lambda other: other != name)
+    return {*names, *first} if first else set()
+
+
+def classes_in(modules: "list[object]") -> "list[object]":
+    """The classes that these modules have a name for, and the classes inside those."""
+    found: dict[int, object] = {}
+    owners = [module for module in modules if is_module(module)]
+    for owner in owners:  # the list grows
+        for value in members(owner).copy().values():
+            if is_class(value) and id(value) not in found and not is_immutable(value):
+                found[id(value)] = value
+                owners.append(value)
+    return list(found.values())
+
+
+def holders(values: "dict[int, object]", modules: "list[object]") -> "dict[int, list[Slot]]":
+    """The names in these modules that hold each of the values. Both are by the value's id."""
+    found: dict[int, list[Slot]] = {}
+    for module in _modules_that_hold(values, modules) if values else ():
+        names = namespace(module).copy()
+        if not str(names.get("__name__")).startswith("lazypatch._"):
+            for name, value in _items_that_hold(values, names):
+                if type(name) is str:
+                    found.setdefault(id(value), []).append(ModuleSlot(module, name))
+    return found
+
+
+def names_among(names: "Collection[str]", modules: "list[object]") -> "list[Slot]":
+    """Wherever these modules have one of the names, whatever it holds."""
+    wanted = set(names)
+    distinct = {id(module): module for module in modules if is_module(module)}.values()
+    return [
+        ModuleSlot(module, name)
+        for module in distinct
+        for name in namespace(module).keys() & wanted
+    ]
+
+
+def class_holders(values: "dict[int, object]", classes: "list[object]") -> "dict[int, list[Slot]]":
+    found: dict[int, list[Slot]] = {}
+    for cls in classes:
+        for name, value in _items_that_hold(values, members(cls).copy()):
+            if type(name) is str:
+                found.setdefault(id(value), []).append(ClassSlot(cls, name))
+    return found
+
+
+def _modules_that_hold(values: "dict[int, object]", candidates: "list[Any]") -> "Iterable[object]":
+    is_, compress, repeat, get_referents = load_tools()
+    modules = list(compress(candidates, map(issubclass, map(type, candidates), repeat(ModuleType))))
+    dicts = list(map(module_dict, modules))
+    ids = set(values)
+
+    def has_one(*tables: object) -> bool:
+        held = get_referents(*tables)
+        if len(values) == 1:  # comparing is twice as fast as making an id and looking that up
+            return any(map(is_, held, repeat(*values.values())))
+        return not ids.isdisjoint(map(id, held))
+
+    found: dict[int, object] = {}  # by id, since sys.modules can have a module twice
+    for start in range(0, len(dicts), _MODULES_AT_A_TIME):
+        part = slice(start, start + _MODULES_AT_A_TIME)
+        # With many values, hardly a part is without one.
+        if len(values) > _MODULES_AT_A_TIME or has_one(*dicts[part]):
+            found.update(
+                (id(each), each) for each in compress(modules[part], map(has_one, dicts[part]))
+            )
+    return found.values()
+
+
+def _items_that_hold(values: "dict[int, object]", names: "dict[str, Any]") -> "Iterable[Any]":
+    compress = load_tools()[1]
+    return list(compress(names.items(), map(values.__contains__, map(id, names.values()))))
+
+
+def _newest_modules(goes_on: "Any") -> "tuple[list[str], list[str]]":
+    """The last names in ``sys.modules`` for which ``goes_on`` is true, and the one before them."""
+    while True:
+        names: list[str] = []
+        try:
+            for name in reversed(sys.modules):
+                if not goes_on(name):
+                    return names, [name]
+                names.append(name)
+            return names, []
+        except RuntimeError:  # another thread has imported something
+            continue
+
+
+def _spec_of(name: "str | None") -> object:
+    return namespace(sys.modules.get(name or "")).get("__spec__")

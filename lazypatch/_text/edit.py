@@ -1,0 +1,218 @@
+"""The change that ``edit()`` makes: some old text gives way to a new one, inside a definition.
+
+One line of old text matches whole tokens anywhere in a line. Several match whole lines, at any
+indentation, and the new lines get the indentation of the match.
+"""
+
+from lazypatch._errors import Missing, Needless, NotDefined, Refusal, suggest
+from lazypatch._hints import Any, Iterator, TypeAlias
+from lazypatch._text import OBSOLETE, Change, SourceTree, syntax, tokens
+
+Match: TypeAlias = (
+    "tuple[int, int, bytes]"  # where it starts and ends, and the indentation of its line
+)
+
+_MOST_SHOWN = 5
+
+
+class Edit(Change):
+    def __init__(self, module: str, path: "list[str]", old: str, new: str, count: int = 1) -> None:
+        """``path`` leads from the module to the definition. An empty one is the whole file."""
+        self.module, self.path = module, path
+        self._old, self._new, self._count = old, new, count
+
+    def apply(self, text: "bytes | None", before: SourceTree) -> bytes:
+        if text is None:
+            raise Missing(f"there is no module {self.module!r}")
+        old, new = (_encode(_tidy(each), text) for each in (self._old, self._new))
+        regions = _regions(text, self.path)
+        if not regions:
+            raise NotDefined(lambda: self._lack(text))
+        matches = _find(text, regions, old)
+        if matches and _has_already(text, regions, matches, old, new, self._count):
+            raise Needless(OBSOLETE)
+        if len(matches) != self._count:
+            raise Refusal(_explain(text, regions, matches, old, new, self._count))
+        pieces, done = [], 0
+        for start, end, indentation in matches:
+            replacement = _indent(new, indentation)
+            if len(old) > 1:  # whole lines, with their first indentation and their last line end
+                replacement = (indentation if new[0] else b"") + replacement + b"\n" * any(new)
+            pieces += [text[done:start], replacement]
+            done = end
+        return b"".join([*pieces, text[done:]])
+
+    def _lack(self, text: bytes) -> str:
+        tree, name = syntax.parse_shared(text), ".".join(self.path)
+        scopes = syntax.bindings(tree, self.path[:-1])
+        statements = (node for scope in scopes for node in syntax.simple_statements(scope))
+        near = suggest(self.path[-1], set().union(*map(syntax.bound_names, statements)))
+        if syntax.bindings(tree, self.path):
+            near = "; it only imports that, so name the module that defines it"
+        return f"no statement in {self.module} defines {name!r}{near}"
+
+
+def _definition(text: bytes, path: "list[str]") -> "list[Any]":
+    try:
+        return syntax.definition(syntax.parse_shared(text), path)
+    except (SyntaxError, ValueError) as error:
+        raise Refusal(f"the text before this edit does not compile: {error}") from None
+
+
+def _tidy(text: str) -> "list[str]":
+    """The lines, dedented, and without a blank first and last one."""
+    lines = text.replace("\r\n", "\n").split("\n")
+    lines = [line if line.strip() else "" for line in lines]
+    lines = lines[not lines[0] : len(lines) - (not lines[-1])] or [""]
+    margins = [line[: len(line) - len(line.lstrip())] for line in lines if line]
+    margin = min(margins, key=len, default="")
+    while not all(other.startswith(margin) for other in margins):
+        margin = margin[:-1]
+    return [line[len(margin) :] for line in lines]
+
+
+def _encode(lines: "list[str]", text: bytes) -> "list[bytes]":
+    encoding = "ascii"
+    if not all(map(str.isascii, lines)):
+        from tokenize import detect_encoding
+
+        encoding = detect_encoding(iter(text.splitlines(keepends=True)).__next__)[0]
+    try:
+        return [line.encode(encoding) for line in lines]
+    except UnicodeEncodeError as error:
+        character = error.object[error.start]
+        raise Refusal(f"the file is in {encoding}, which has no {character!a}") from None
+
+
+def _regions(text: bytes, path: "list[str]") -> "list[tuple[int, int]]":
+    """Where each of the target's definitions starts and ends, in whole lines."""
+    if not path:
+        return [(0, len(text))]
+    offsets = [0]
+    for line in text.splitlines(keepends=True):
+        offsets.append(offsets[-1] + len(line))
+    regions = set()
+    for node in _definition(text, path):
+        first = min(each.lineno for each in (node, *getattr(node, "decorator_list", ())))
+        regions.add((offsets[first - 1], offsets[node.end_lineno]))
+    return sorted(regions)
+
+
+def _find(text: bytes, regions: "list[tuple[int, int]]", wanted: "list[bytes]") -> "list[Match]":
+    find = _find_lines if len(wanted) > 1 else _find_part
+    return [match for start, end in regions for match in find(text, start, end, wanted)]
+
+
+def _find_part(text: bytes, start: int, end: int, wanted: "list[bytes]") -> "Iterator[Match]":
+    """Whole tokens, or any part of a string. Only prose matches inside a comment."""
+    region, sought = text[start:end], wanted[0]
+    if not sought or sought not in region:
+        return
+    roles, place = tokens.roles(region), 0
+    barred = (tokens.IN_TOKEN, *[tokens.IN_COMMENT] * (not tokens.is_prose(sought)))
+    while (place := region.find(sought, place)) >= 0:
+        if roles[place] in barred or roles[place + len(sought)] == tokens.IN_TOKEN:
+            place += 1
+            continue
+        line = region[region.rfind(b"\n", 0, place) + 1 : region.find(b"\n", place)]
+        yield start + place, start + place + len(sought), _indentation(line)
+        place += len(sought)
+
+
+def _find_lines(text: bytes, start: int, end: int, wanted: "list[bytes]") -> "Iterator[Match]":
+    """Blanks at the end of a line cannot be seen, and so do not count."""
+    lines = text[start:end].splitlines(keepends=True)
+    bare, wanted = [line.rstrip() for line in lines], [line.rstrip() for line in wanted]
+    first = next((index for index, line in enumerate(wanted) if line), 0)
+    place = 0
+    while place + len(wanted) <= len(lines):
+        indentation = bare[place + first].removesuffix(wanted[first])
+        is_match = not indentation.strip() and all(
+            bare[place + index] == (line and indentation + line)
+            for index, line in enumerate(wanted)
+        )
+        size = sum(map(len, lines[place : place + len(wanted)])) if is_match else len(lines[place])
+        if is_match:
+            yield start, start + size, indentation
+        start, place = start + size, place + (len(wanted) if is_match else 1)
+
+
+def _indentation(line: bytes) -> bytes:
+    return line[: len(line) - len(line.lstrip())]
+
+
+def _indent(lines: "list[bytes]", indentation: bytes) -> bytes:
+    """The first line goes where the match was, and has its indentation from there."""
+    return b"\n".join([lines[0], *(line and indentation + line for line in lines[1:])])
+
+
+def _has_already(
+    text: bytes,
+    regions: "list[tuple[int, int]]",
+    matches: "list[Match]",
+    old: "list[bytes]",
+    new: "list[bytes]",
+    count: int,
+) -> bool:
+    """If ``new`` contains ``old``, the edit would match its own result, and be made twice."""
+    # Where a part of a line gives way to several lines, the first and last are parts too.
+    forms = [[_indent(new, each)] for each in {match[2] for match in matches} if len(old) == 1]
+    results = {
+        (start, end) for form in (new, *forms) for start, end, _ in _find(text, regions, form)
+    }
+    owners = {
+        min(around)
+        for start, end, _ in matches
+        if (around := [each for each in results if each[0] <= start and end <= each[1]])
+    }
+    return count <= len(owners)
+
+
+def _explain(
+    text: bytes,
+    regions: "list[tuple[int, int]]",
+    matches: "list[Match]",
+    old: "list[bytes]",
+    new: "list[bytes]",
+    count: int,
+) -> str:
+    lines = text.decode("utf-8", "replace").split("\n")
+
+    def number(offset: int) -> int:
+        return text.count(b"\n", 0, offset)
+
+    if matches:
+        times = "once" if len(matches) == 1 else f"{len(matches)} times"
+        shown = _quote(lines, [number(start) for start, _, _ in matches[:_MOST_SHOWN]])
+        advice = "make it longer, or pass" if len(matches) > count else "if that is right, pass"
+        return f"the old text stands {times}, not {count}; {advice} count={len(matches)}{shown}"
+    problem = "the old text is not there"
+    if any(text.find(b"\n".join(old), start, end) >= 0 for start, end in regions) and len(old) == 1:
+        problem += ", except in a comment or as a part of a longer token"
+    if _find(text, regions, new):
+        problem += ", but the new text is; if upstream has made this change, delete the edit"
+    places = [place for start, end in regions for place in range(number(start), number(end))]
+    nearest = _nearest(lines, places, [line.decode("utf-8", "replace") for line in old])
+    return problem + (f"; the nearest text is{_quote(lines, nearest)}" if nearest else "")
+
+
+def _nearest(lines: "list[str]", places: "list[int]", wanted: "list[str]") -> "list[int]":
+    try:
+        from difflib import SequenceMatcher
+    except (AttributeError, ImportError):  # one of the modules that difflib needs is half run
+        return []
+    # By words, which is quick enough for a whole file.
+    sought = " ".join(wanted)
+    matcher = SequenceMatcher(b=sought if len(wanted) == 1 else sought.split(), autojunk=False)
+
+    def likeness(place: int) -> float:
+        there = " ".join(lines[place : place + len(wanted)]).strip()
+        matcher.set_seq1(there if len(wanted) == 1 else there.split())
+        return sum(block.size**2 for block in matcher.get_matching_blocks())
+
+    best = max(places, key=likeness, default=None)
+    return [] if best is None else list(range(best, min(best + len(wanted), len(lines))))
+
+
+def _quote(lines: "list[str]", places: "list[int]") -> str:
+    return ":" + "".join(f"\n{place + 1:5}: {lines[place]}" for place in places)
