@@ -12,19 +12,22 @@ import _imp
 import os
 import sys
 
-from lazypatch._hints import Any, Callable, CodeType, FrameType, ModuleSpec, Sequence
+from lazypatch._hints import (
+    TYPE_CHECKING,
+    Any,
+    Callable,
+    CodeType,
+    FrameType,
+    ModuleSpec,
+    Sequence,
+    T,
+)
 
-TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from types import BuiltinFunctionType as BuiltinFunctionType
     from types import FunctionType as FunctionType
     from types import MethodType as MethodType
     from types import ModuleType as ModuleType
-    from typing import TypeVar
-
-    F = TypeVar("F", bound=Callable[..., Any])
 else:  # a bare interpreter has not loaded `types`
-    BuiltinFunctionType = type(len)
     FunctionType = type(lambda: None)
     MethodType = type((lambda: None).__get__(0))
     ModuleType = type(sys)
@@ -298,10 +301,10 @@ def is_private_file(file: str) -> bool:
     return file.startswith(_PRIVATE_FILES)
 
 
-def as_importlib(function: "F") -> "F":
+def as_importlib(function: "T") -> "T":
     """Give a function importlib's file name, so that warnings and tracebacks skip its frames."""
-    code: CodeType = function.__code__
-    function.__code__ = code.replace(co_filename=IMPORTLIB_FILE)
+    changed: Any = function
+    changed.__code__ = changed.__code__.replace(co_filename=IMPORTLIB_FILE)
     return function
 
 

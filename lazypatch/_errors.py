@@ -48,10 +48,6 @@ class Missing(Refusal):
         return self._problem if isinstance(self._problem, str) else self._problem()
 
 
-class NotDefined(Missing):
-    """A module's text does not define the target. The module may yet get the name from another."""
-
-
 class Needless(Exception):
     """There is nothing for a patch to do, so it is skipped. The message says why."""
 

@@ -6,12 +6,11 @@
 import sys
 
 from lazypatch import _cpython
-from lazypatch._hints import Any, Callable, FrameType, Iterator
+from lazypatch._hints import TYPE_CHECKING, Any, Callable, FrameType, Iterator
 from lazypatch._options import check_options
 from lazypatch._patch import begin_batch, end_batch, undo
 from lazypatch._registry import GROUP_OPTIONS, Record, thread
 
-TYPE_CHECKING = False
 if TYPE_CHECKING:
     from lazypatch._errors import PatchError
     from lazypatch._patch import Patch

@@ -19,10 +19,6 @@ from lazypatch._cpython import (
 )
 from lazypatch._hints import Any, Callable, Iterable
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from types import MappingProxyType
-
 # Stands for an attribute that is not there. None would not do, since that is a value.
 ABSENT: "Any" = type("Absent", (), {"__repr__": lambda _: "<absent>"})()
 ASLEEP = object()  # stands for the value of a lazy name that has not been asked for
@@ -56,10 +52,10 @@ def mro(cls: object) -> "tuple[type, ...]":
     return bases or ()
 
 
-def members(owner: object) -> "MappingProxyType[str, Any] | dict[str, Any]":
-    """What the owner itself holds, without what it inherits."""
+def members(owner: object) -> "dict[str, Any]":
+    """What the owner itself holds, without what it inherits. That of a class is read-only."""
     if is_class(owner):
-        held: MappingProxyType[str, Any] | None = class_dict(owner)
+        held: dict[str, Any] | None = class_dict(owner)
         return {} if held is None else held  # a type in C has none until Python first uses it
     return namespace(owner)
 

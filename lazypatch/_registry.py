@@ -24,7 +24,6 @@ if TYPE_CHECKING:
 
     T = TypeVar("T")
     State = Literal["pending", "applied", "skipped", "failed", "undone"]
-    Aliases = bool | Literal["name"] | None
 
 
 class Verb:
@@ -99,7 +98,7 @@ class Spec:
     payload: "Any"  # the replacement, decorator, wrapper or callback, or a ref to one
     # The options, which help(lazypatch.replace) and help(lazypatch.dummy) explain.
     missing = "error"
-    aliases: "Aliases" = None
+    aliases: "bool | str | None" = None
     follow = True
     early = False
     in_place = False
@@ -226,6 +225,8 @@ class _ThreadState(_thread._local):
     batch: "dict[Any, Any] | None" = None  # the work that is put off until it ends
     # Several tasks can take turns in one thread. Tells whether the present one has begun the batch.
     is_in_batch: "Callable[[], bool]"
+    to_retry: "list[Record] | None" = None  # a list while an event's patches take their turns
+    in_use: "tuple[tuple[int, str], ...]" = ()  # the lazy names that it is looking up
     bans_imports = False  # see _engine.lazy
     searching: "tuple[str, ...]" = ()  # the modules for which the hook is asking the other finders
 

@@ -164,8 +164,6 @@ def test_no_code_outside_a_kind_asks_which_kind_it_has():
         for name, node in private_nodes((ast.Compare, ast.Call))
         if (kind := re.search(asking, ast.unparse(node)))
     }
-    assert found == {
-        ("lazypatch._effects.text", "Text"),
-        ("lazypatch._effects.text", "DiffPart"),
-        ("lazypatch._effects.dummy", "Dummy"),
-    }
+    homes = {"Text": "text", "DiffPart": "text", "Dummy": "dummy", "Around": "value"}
+    assert {kind for _, kind in found} == homes.keys()
+    assert all(name.startswith(f"lazypatch._effects.{homes[kind]}") for name, kind in found)

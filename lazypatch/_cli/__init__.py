@@ -7,7 +7,7 @@ which is the launcher, ``execute``, ``check``, ``edit`` and ``site``.
 import sys
 
 import lazypatch
-from lazypatch import _cpython, _start
+from lazypatch import _cpython, _registry, _start
 from lazypatch._cli import options
 
 
@@ -32,21 +32,8 @@ def main() -> None:
 
 
 def _subcommand(command: options.Command) -> int:
-    if command.name == "exec":
-        from lazypatch._cli import execute
-
-        return execute.main(command)
-    if command.name == "check":
-        from lazypatch._cli import check
-
-        return check.main(command)
-    if command.name == "edit":
-        from lazypatch._cli import edit
-
-        return edit.main(command)
-    if command.name == "site":
-        from lazypatch._cli import site
-
-        return site.main(command)
-    print(options.HELP if command.name == "help" else f"lazypatch {lazypatch.__version__}")
-    return 0
+    if command.name in ("help", "version"):
+        print(options.HELP if command.name == "help" else f"lazypatch {lazypatch.__version__}")
+        return 0
+    module = "execute" if command.name == "exec" else command.name
+    return int(_registry.load(f"lazypatch._cli.{module}:main")(command))

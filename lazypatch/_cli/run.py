@@ -8,10 +8,7 @@ from lazypatch import _cpython, _start
 from lazypatch._cli import config
 from lazypatch._cli.options import Command
 from lazypatch._hints import Any, Callable, CodeType, TracebackType
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from lazypatch._jobs import Plan
+from lazypatch._jobs import Plan
 
 # The program gets a new __main__. Ours is kept alive here, because its code is still running.
 _launcher_main = sys.modules["__main__"]
@@ -111,7 +108,7 @@ def _stdin(main: object) -> "Callable[[], object]":
     return run
 
 
-def _script(path: str, main: "Any", plan: "Plan") -> "Callable[[], object]":
+def _script(path: str, main: "Any", plan: Plan) -> "Callable[[], object]":
     file = os.path.join(config.current_folder() or "", "" if path == "." else path).rstrip(os.sep)
     if os.path.isdir(file) or _is_archive(file):
         sys.path.insert(0, file)

@@ -17,7 +17,7 @@ from lazypatch import _cpython, _registry
 from lazypatch._cpython import FunctionType, namespace
 from lazypatch._effects import Finding
 from lazypatch._effects.callback import Callback
-from lazypatch._effects.value import OwnPatch
+from lazypatch._effects.value.own import OwnPatch
 from lazypatch._engine.executions import Execution, watch_module
 from lazypatch._engine.turn import Event
 from lazypatch._errors import PatchError, Refusal, describe

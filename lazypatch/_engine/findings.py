@@ -5,14 +5,34 @@ import sys
 
 from lazypatch import _cpython, _engine, _registry
 from lazypatch._cpython import namespace
+from lazypatch._engine.refs import ImportingWalk
 from lazypatch._engine.turn import Event, is_let_through, take_turn
-from lazypatch._engine.walk import ImportingWalk, PassiveWalk, Walk
+from lazypatch._engine.walk import Walk
 from lazypatch._errors import Missing, Refusal, describe, suggest
 from lazypatch._hints import Callable
+from lazypatch._raw import ABSENT, ASLEEP, has_method
 from lazypatch._registry import Record
+from lazypatch._slots import Slot
 
 PAST_THE_HOOK = "{} was loaded past the import hook, as spec_from_file_location does, and "
 UNEDITED = PAST_THE_HOOK + "runs upstream's text; import it by name"
+
+
+class PassiveWalk(Walk):
+    """The walk for ``verify()``. It runs no code but ours: no finder, and no ``__getattr__``."""
+
+    def _serve(self, name: str, wake: bool) -> object:
+        return ASLEEP
+
+    def _ask(self, name: str) -> object:
+        dynamic = has_method(self.owner, "__getattr__")
+        return ASLEEP if dynamic else ABSENT
+
+    def _can_import(self, name: str) -> bool:
+        return self.name not in namespace(self.module)
+
+    def _refresh(self, slot: Slot) -> None:
+        pass
 
 
 def examine_pending(

@@ -32,10 +32,9 @@ import sys
 
 from lazypatch import _engine, _registry
 from lazypatch._errors import PatchError
-from lazypatch._hints import Callable, Iterable
+from lazypatch._hints import TYPE_CHECKING, Callable, Iterable
 from lazypatch._registry import Record, lock
 
-TYPE_CHECKING = False
 if TYPE_CHECKING:
     from lazypatch._registry import State
 

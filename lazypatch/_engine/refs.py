@@ -10,7 +10,7 @@ import sys
 
 from lazypatch import _cpython, _engine, _registry
 from lazypatch._engine.turn import Event
-from lazypatch._engine.walk import ImportingWalk
+from lazypatch._engine.walk import Walk
 from lazypatch._errors import NotYet, PatchError, Refusal, describe, running_module_blamed_by
 from lazypatch._registry import Record, lock
 from lazypatch._target import Ref, Target
@@ -18,6 +18,23 @@ from lazypatch._target import Ref, Target
 # A ref's module can import another target, whose ref then nests inside it. We stop while there is
 # still room to say so: an error at the very limit could not even be worded.
 _CALLS_FOR_AN_IMPORT = 100
+
+
+class ImportingWalk(Walk):
+    """Imports and wakes what lies on the path, and takes a half-run module as it is."""
+
+    def _serve(self, name: str, wake: bool) -> object:
+        return super()._serve(name, wake=True)
+
+    def _enter(self, name: str) -> bool:
+        if name not in self._finished:
+            module = sys.modules.get(name)
+            if module is None or _cpython.is_running(name, module):
+                __import__(name)  # waits for another thread that is executing it
+            if _cpython.is_asleep(sys.modules.get(name)):
+                vars(sys.modules[name])  # any access makes LazyLoader execute it
+        super()._enter(name)
+        return True
 
 
 def resolve(ref: Ref, record: Record, event: Event) -> object:

@@ -14,21 +14,13 @@ that happens before the patch is on, another thread could read the bare value. S
 *held back*: moved from the dict into the trap, until the patch is on or is given up.
 """
 
-import _thread
-
 from lazypatch import _cpython
 from lazypatch._cpython import namespace
 from lazypatch._engine.turn import Event, repeated_failure
 from lazypatch._hints import Any
 from lazypatch._raw import ABSENT, class_attribute
-from lazypatch._registry import Record, lock
+from lazypatch._registry import Record, lock, thread
 
-
-class _ThreadState(_thread._local):
-    in_use: "tuple[tuple[int, str], ...]" = ()  # the lazy names that this thread is looking up
-
-
-_thread_state = _ThreadState()
 # The traps on which each patch waits, each with the name that it waits for.
 _armed: "dict[Record, dict[tuple[_ImportTrap | _GetattrTrap, str], None]]" = {}
 _import_traps: "dict[tuple[int, str], _ImportTrap]" = {}  # by the module's id, and the name
@@ -246,14 +238,14 @@ class _InUse:
         self._key = (id(module), name)
 
     def __enter__(self) -> None:
-        _thread_state.in_use += (self._key,)
+        thread.in_use += (self._key,)
 
     def __exit__(self, *exc_info: object) -> None:
-        _thread_state.in_use = _thread_state.in_use[:-1]
+        thread.in_use = thread.in_use[:-1]
 
 
 def is_being_used(module: object, name: str) -> bool:
-    return (id(module), name) in _thread_state.in_use
+    return (id(module), name) in thread.in_use
 
 
 def getter_of(module: object) -> "Any":

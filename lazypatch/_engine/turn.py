@@ -14,8 +14,6 @@ A failure is not raised at once, since that would leave the event's other patche
 event collects it, brings the patch's group down, and raises it at the end.
 """
 
-import _thread
-
 from lazypatch import _engine
 from lazypatch._engine import lifecycle
 from lazypatch._errors import (
@@ -31,10 +29,9 @@ from lazypatch._errors import (
     warn,
     without_machinery,
 )
-from lazypatch._hints import Any, Collection, Iterable
-from lazypatch._registry import Record, being_applied, lock
+from lazypatch._hints import TYPE_CHECKING, Any, Collection, Iterable
+from lazypatch._registry import Record, being_applied, lock, thread
 
-TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import TypeVar
 
@@ -183,13 +180,6 @@ class Work:
         """Nobody is going to get the module that the event has patched."""
 
 
-class _ThreadState(_thread._local):
-    to_retry: "list[Record] | None" = None  # a list while an event's patches take their turns
-
-
-_thread_state = _ThreadState()
-
-
 class Event:
     def __init__(
         self,
@@ -222,7 +212,7 @@ class Event:
             self._works[kind] = kind(self)
         return self._works[kind]  # type: ignore[no-any-return]
 
-    def complete(self, due: "Iterable[Record]" = (), undone: "Iterable[Record]" = ()) -> None:
+    def complete(self, due: "Collection[Record]" = (), undone: "Iterable[Record]" = ()) -> None:
         """Advance or undo these patches, deal with all that follows, and then raise a failure."""
         try:
             self.undo(undone)
@@ -280,14 +270,14 @@ class Event:
             handler.is_notified = True
             self._notices.append((handler, error))
 
-    def _advance(self, records: "Iterable[Record]") -> None:
+    def _advance(self, records: "Collection[Record]") -> None:
         """Some patches keep their place among all others. Only between those is the order free."""
-        outer, to_retry = _thread_state.to_retry, list["Record"]()
-        _thread_state.to_retry = to_retry
+        outer, to_retry = thread.to_retry, list["Record"]()
+        thread.to_retry = to_retry
         try:
             stretch: list[Record] = []
             for record in records:
-                if record.effect.precedence():
+                if len(records) == 1 or record.effect.precedence():
                     stretch.append(record)
                 else:
                     self.advance_together(stretch)
@@ -295,7 +285,7 @@ class Event:
                     stretch = []
             self.advance_together(stretch)
         finally:
-            _thread_state.to_retry = outer
+            thread.to_retry = outer
         self.advance_together(to_retry)
 
     def _take_off(self, records: "Collection[Record]") -> None:
@@ -347,9 +337,9 @@ def fail_now(record: Record, cause: Exception, is_raised: bool = True) -> None:
 
 def retry_in_this_event(record: Record) -> bool:
     """Have this thread's event try the patch again at its end. False if there is no event."""
-    if _thread_state.to_retry is not None:
-        _thread_state.to_retry.append(record)
-    return _thread_state.to_retry is not None
+    if thread.to_retry is not None:
+        thread.to_retry.append(record)
+    return thread.to_retry is not None
 
 
 def repeated_failure(record: Record) -> PatchError:

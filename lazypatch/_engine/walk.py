@@ -10,10 +10,6 @@ from lazypatch._raw import ABSENT, ASLEEP, has_method, hold_weakly, is_class, is
 from lazypatch._slots import Slot, describe_owner, slot_of
 from lazypatch._target import Target
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from lazypatch._slots.items import Item
-
 
 class Walk:
     """Follows a path as far as it leads, importing nothing. ``status`` says how that ended:
@@ -37,7 +33,7 @@ class Walk:
     name = ""
     served: object = ABSENT  # the value, where only a __getattr__ has it
     path_ids: "tuple[int, ...]" = ()  # of the classes and objects between module and attribute
-    _item: "Item | None" = None  # the slot, once the walk has gone into a table
+    _item: "Any" = None  # the Item, once the walk has gone into a table
 
     def __init__(
         self,
@@ -76,7 +72,7 @@ class Walk:
     def problem(self) -> str:
         """What is missing, and the nearest name that is there."""
         if self._item is not None:
-            return self._item.problem()
+            return str(self._item.problem())
         names = [*members(self.owner)]
         if is_module(self.owner):
             names += namespace(self.owner).get("__all__") or ()
@@ -229,40 +225,6 @@ class Walk:
             return _cpython.find_spec(name, namespace(self.module)["__path__"]) is not None
         except ModuleNotFoundError:  # a diff has deleted it
             return False
-
-
-class PassiveWalk(Walk):
-    """The walk for ``verify()``. It runs no code but ours: no finder, and no ``__getattr__``."""
-
-    def _serve(self, name: str, wake: bool) -> object:
-        return ASLEEP
-
-    def _ask(self, name: str) -> object:
-        dynamic = has_method(self.owner, "__getattr__")
-        return ASLEEP if dynamic else ABSENT
-
-    def _can_import(self, name: str) -> bool:
-        return self.name not in namespace(self.module)
-
-    def _refresh(self, slot: Slot) -> None:
-        pass
-
-
-class ImportingWalk(Walk):
-    """Imports and wakes what lies on the path, and takes a half-run module as it is."""
-
-    def _serve(self, name: str, wake: bool) -> object:
-        return super()._serve(name, wake=True)
-
-    def _enter(self, name: str) -> bool:
-        if name not in self._finished:
-            module = sys.modules.get(name)
-            if module is None or _cpython.is_running(name, module):
-                __import__(name)  # waits for another thread that is executing it
-            if _cpython.is_asleep(sys.modules.get(name)):
-                vars(sys.modules[name])  # any access makes LazyLoader execute it
-        super()._enter(name)
-        return True
 
 
 def parse_live(target: object) -> Target:

@@ -10,9 +10,8 @@ import os
 import sys
 
 from lazypatch import _cpython
-from lazypatch._hints import Callable, NoReturn
+from lazypatch._hints import TYPE_CHECKING, Callable, NoReturn
 
-TYPE_CHECKING = False
 if TYPE_CHECKING:
     import signal as _signal
 else:  # a bare interpreter has only this part

@@ -12,10 +12,6 @@ from lazypatch._hints import Collection
 from lazypatch._jobs import endings, ledger
 from lazypatch._registry import Record
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from lazypatch._report import Report
-
 
 class _Verdict:
     """What this process is to do at its end."""
@@ -77,7 +73,9 @@ def _judge(is_orderly: bool) -> bool:
     problems = enter_problems()
     complaint = ""
     if problems and answers_itself:
-        complaint = f"lazypatch: --strict: not every patch is in force\n{_verify()}\n"
+        from lazypatch._report import verify
+
+        complaint = f"lazypatch: --strict: not every patch is in force\n{verify()}\n"
     for path in own_ledgers:
         complaint += ledger.close(path, _Verdict.has_sets or _patch.last_serial > 0, problems)
     if complaint:
@@ -89,11 +87,11 @@ def enter_problems() -> "list[str]":
     """Under ``--strict``, bring the ledger up to date with this process. Returns its problems."""
     if not (_Verdict.is_strict and _patch.last_serial):
         return []
-    from lazypatch._report import PROBLEMS
+    from lazypatch._report import PROBLEMS, verify
 
     problems = {
         finding.patch._record: _describe(finding.kind, finding.patch._record, finding.detail)
-        for finding in _verify(seeks_holders=False).findings
+        for finding in verify(seeks_holders=False).findings
         if finding.kind in PROBLEMS and finding.patch._record not in _Verdict.inherited
     }
     others = [path for path in _Verdict.ledgers if not ledger.is_own(path)]
@@ -106,17 +104,11 @@ def enter_problems() -> "list[str]":
     return list(problems.values())
 
 
-def _verify(seeks_holders: bool = True) -> "Report":
-    from lazypatch._report import verify
-
-    return verify(seeks_holders)
-
-
 def _write_report() -> bool:
     file = _Verdict.report_file
     if not file or ("{pid}" not in file and os.getpid() != _Verdict.pid):
         return True
     from lazypatch._files import write_report
-    from lazypatch._report import to_json
+    from lazypatch._report import to_json, verify
 
-    return write_report(file, to_json(_verify().to_dict()))
+    return write_report(file, to_json(verify().to_dict()))

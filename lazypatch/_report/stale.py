@@ -5,6 +5,7 @@ have no reference to it, or none that tells: a subclass or an object of a replac
 that hides a patched method, and a second module that has run the same file.
 """
 
+import os
 import sys
 
 from lazypatch import _source
@@ -17,6 +18,7 @@ from lazypatch._raw import (
     functions_in,
     is_among,
     is_class,
+    members,
     mro,
     own_name,
     qualified_name,
@@ -25,8 +27,8 @@ from lazypatch._registry import Record
 from lazypatch._report import holders
 from lazypatch._report.heap import Heap, Trail
 from lazypatch._report.holders import Holder
-from lazypatch._report.twins import Twins
-from lazypatch._slots.stack import Stack, by_slot, effective, is_shared_by_chance
+from lazypatch._slots import slot_of
+from lazypatch._slots.stack import Stack, by_slot, effective, is_shared_by_chance, stack_at
 
 Users: TypeAlias = "dict[str, dict[str, dict[str, Holder]]]"  # by problem, cure and path
 
@@ -82,7 +84,7 @@ class _Search:
     def run(self) -> "dict[Stack, Users]":
         loaded = filter(is_module, sys.modules.copy().values())
         modules: list[Any] = list({id(module): module for module in loaded}.values())
-        twins = Twins(modules if self._stacks else [])
+        twins = _Twins(modules if self._stacks else [])
         for stack in self._stacks:
             self._find_subclasses(stack)
             for name in twins.unpatched(*_home(stack)):
@@ -243,3 +245,48 @@ def _may_be_decorated(stack: Stack, home: str) -> bool:
     lines = (_source.file_of(functions[0].__globals__) or b"").split(b"\n", code.co_firstlineno)
     first = b"".join(lines[code.co_firstlineno - 1 : code.co_firstlineno]).strip()
     return first.startswith(b"@") or code.co_name not in (stack.slot.name, "<lambda>")
+
+
+class _Twins:
+    """The files that have run as two modules, such as ``lib.m`` and ``src.lib.m``."""
+
+    def __init__(self, modules: "list[object]") -> None:
+        # Resolving a path is slow, so that is left for the modules whose files are called alike.
+        self._by_ending: dict[tuple[str, ...], list[object]] = {}
+        for module in modules:
+            self._by_ending.setdefault(_ending(module), []).append(module)
+        self._real_paths: dict[str, str] = {}
+
+    def unpatched(self, name: str, path: str) -> "list[str]":
+        """The module's twins in which the attribute at ``path``, as in ``.C.f``, has no patch."""
+        home = sys.modules.get(name)
+        return [
+            str(namespace(other).get("__name__"))
+            for other in (self._by_ending.get(_ending(home), ()) if _file_of(home) else ())
+            if other is not home and _is_unpatched(other, path)
+            if self._real_path(other) == self._real_path(home)
+        ]
+
+    def _real_path(self, module: object) -> str:
+        file = _file_of(module)
+        if file not in self._real_paths:
+            self._real_paths[file] = os.path.realpath(file)
+        return self._real_paths[file]
+
+
+def _file_of(module: object) -> str:
+    file = namespace(module).get("__file__")
+    return file if type(file) is str and "\0" not in file else ""
+
+
+def _ending(module: object) -> "tuple[str, ...]":
+    parts = _file_of(module).split(os.sep)
+    return tuple(parts[-2:] if parts[-1] == "__init__.py" else parts[-1:])
+
+
+def _is_unpatched(module: object, path: str) -> bool:
+    *classes, name = path[1:].split(".")
+    owner = module
+    for part in classes:
+        owner = members(owner).get(part, ABSENT)
+    return name in members(owner) and stack_at(slot_of(owner, name)) is None

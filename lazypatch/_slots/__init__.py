@@ -1,14 +1,14 @@
 """Slots, and the patched values that they hold.
 
-A *slot* is one place for a value. This file has the attributes of modules, classes and instances;
-``items`` has the entry of a table, and ``body`` what a function runs. Each kind knows how to read
-and write itself, and how a function has to be dressed to work there.
+A *slot* is one place for a value. This file has the attributes of modules and classes, and
+``instances`` those of other objects. ``items`` has the entry of a table, and ``body`` what a
+function runs. Each kind knows how to read and write itself, and how to dress a function for it.
 
 ``stack`` builds a slot's value from its layers, and ``change`` is the way to add or remove one.
 ``ownership`` decides which stack carries a patch. ``versions`` lists the patched values that others
 may hold, ``search`` finds the holders, and ``copies`` says whose copy each is, with ``provenance``
-for the hard case. The other files make stand-ins: ``around``, ``lookalike``, ``proxy``,
-``inherited`` and ``instances``. ``classes`` knows which patches would break a class.
+for the hard case. The other files make stand-ins: ``around``, ``lookalike``, ``proxy`` and
+``inherited``. ``classes`` knows which patches would break a class.
 
 Nothing here changes the state of a patch. A failure is raised, or noted for the caller.
 """
@@ -20,13 +20,9 @@ from lazypatch._errors import Refusal
 from lazypatch._hints import Any, Callable, Sequence, T, TypeAlias
 from lazypatch._raw import (
     ABSENT,
-    C_METHOD_TYPES,
     CLASS_METHOD_IN_C,
-    MEMBER_DESCRIPTOR,
-    class_attribute,
     has_method,
     hold_weakly,
-    is_among,
     is_cached_property,
     is_class,
     is_from,
@@ -35,6 +31,7 @@ from lazypatch._raw import (
     mro,
     provider,
 )
+from lazypatch._registry import load
 
 Build: TypeAlias = "Callable[[Any], Any]"
 Opened: TypeAlias = "tuple[Any, Build, bool]"
@@ -264,123 +261,12 @@ class ClassSlot(Slot):
         return why_unread(self.owner(), self.name, old, new)
 
 
-class InstanceSlot(Slot):
-    """An attribute of one object. A copy of that object is to work with its own state."""
-
-    __slots__ = ()
-
-    def check_writable(self) -> None:
-        super().check_writable()
-        owner, name, instead = self.owner(), self.name, self._advise_class()
-        if name.startswith("__") and name.endswith("__") and callable(self.inherited()):
-            raise Refusal(f"Python looks {name} up on the class, not on the object; {instead}")
-        if namespace(owner) is not namespace(owner):  # without a dict, each call gives a new one
-            if is_immutable(type(owner)):
-                instead = "replace the object itself, or patch the function that creates it"
-            raise Refusal(f"{describe_owner(owner)} has no __dict__ to hold a patch; {instead}")
-
-    def bases(self) -> "tuple[type, ...]":
-        return () if self.owner() is None else mro(type(self.owner()))
-
-    def hold(self, value: object) -> "Callable[[], object]":
-        """A method is bound to the object, so holding the method would keep that alive."""
-        held = hold_weakly(value)
-        return held if value is None else lambda: ABSENT if (alive := held()) is None else alive
-
-    def open_up(self, raw: "Any") -> "Opened":
-        owner = self.owner()
-        if type(raw) is MethodType and (raw.__self__ is owner or raw.__self__ is type(owner)):
-            return raw.__func__, lambda new: self._as_method(new, raw), True
-        return (raw, self._as_method, True) if raw is ABSENT else (raw, _unchanged, False)
-
-    def in_place_of(self, below: object, function: FunctionType) -> object:
-        if type(self.inherited()) is FunctionType:  # `below` may be a partial that stands for that
-            return self._as_method(function)
-        return super().in_place_of(below, function)
-
-    def as_it_is(self, new: object) -> object:
-        return self._bind(new) if issubclass(type(new), (staticmethod, classmethod)) else new
-
-    def cover(self, inner: object, wrap: "Build", takes_self: bool) -> object:
-        from lazypatch._slots.instances import copyable
-
-        return wrap(inner) if takes_self else copyable(inner, wrap)
-
-    def as_below(self, base: object, inherits: bool) -> object:
-        return self._bind(base) if inherits else base
-
-    def second_home(self, old: object) -> "str | None":
-        owner = self.owner()
-        tables: list[Any] = [owner, *namespace(owner).copy().values()]
-        held = [dict.get(each, self.name, self) for each in tables if issubclass(type(each), dict)]
-        is_plain = class_attribute(type(owner), "__setattr__") is vars(object)["__setattr__"]
-        if is_plain or not is_among(old, held):
-            return None
-        return (
-            f"the object also keeps {self.name!r} in a table, which its __setattr__ fills and "
-            "which still has the original; assign to the attribute instead, in an on_import() "
-            "callback if need be"
-        )
-
-    def _bind(self, raw: "Any") -> object:
-        """What a raw attribute of its class is to the object."""
-        if type(raw) in C_METHOD_TYPES and type(raw) is not CLASS_METHOD_IN_C:
-            return MethodType(raw, self.owner())
-        if not has_method(raw, "__get__") or is_cached_property(raw):
-            return raw
-        return raw.__get__(self.owner(), type(self.owner()))
-
-    def _as_method(self, function: "Any", old: "Any" = None) -> MethodType:
-        """Bind the function to the object, or to what the method ``old`` is bound to.
-
-        pickle stores a bound method as its object and its function's name, and loads it by looking
-        that name up on the class. So a function with another name is cloned under the right one.
-        """
-        from lazypatch._slots.lookalike import clone_of
-
-        name = self.name if self.provider() else getattr(old, "__name__", None)
-        if name and type(function) is FunctionType and function.__name__ != name:
-            model, function = function, clone_of(function)
-            function.__name__, function.__dict__ = name, model.__dict__
-        return MethodType(function, self.owner() if old is None else old.__self__)
-
-
-class _MemberSlot(InstanceSlot):
-    """A name in ``__slots__``, whose value lies in no dict."""
-
-    __slots__ = ("_member",)
-
-    def __init__(self, owner: object, name: str) -> None:
-        super().__init__(owner, name)
-        self._member = class_attribute(type(owner), name)
-
-    def read(self) -> "Any":
-        try:
-            return ABSENT if self.owner() is None else self._member.__get__(self.owner())
-        except AttributeError:
-            return ABSENT
-
-    def write(self, value: object) -> None:
-        owner = self.owner()
-        if owner is not None and self.read() is not value:
-            self._member.__delete__(owner) if value is ABSENT else self._member.__set__(
-                owner, value
-            )
-
-    def check_writable(self) -> None:
-        pass
-
-    def bases(self) -> "tuple[type, ...]":
-        return ()
-
-
 def slot_of(owner: object, name: str) -> Slot:
     if is_module(owner):
         return ModuleSlot(owner, name)
     if is_class(owner):
         return ClassSlot(owner, name)
-    is_member = type(class_attribute(type(owner), name)) is MEMBER_DESCRIPTOR
-    return (_MemberSlot if is_member else InstanceSlot)(owner, name)
+    return load("lazypatch._slots.instances:slot_on")(owner, name)  # type: ignore[no-any-return]
 
 
 def describe_owner(owner: "Any") -> str:

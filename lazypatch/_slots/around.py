@@ -1,6 +1,6 @@
 """Building what ``around`` stores: a stand-in that sends each call through a wrapper."""
 
-from lazypatch._cpython import BuiltinFunctionType, FunctionType, MethodType
+from lazypatch._cpython import FunctionType, MethodType
 from lazypatch._errors import Refusal, UsingLibraries
 from lazypatch._hints import Any
 from lazypatch._raw import ABSENT, C_METHOD_TYPES, SHORTCUT, has_method
@@ -43,10 +43,9 @@ class StandIns:
 
         def switch_off() -> None:
             nonlocal wrapper
-            wrapper = _pass_through
+            wrapper, self.is_on = _pass_through, False
 
-        self.wrapper = wrapper
-        self.switch_off = switch_off
+        self.is_on, self.switch_off = True, switch_off
         self._function, self._method, self._relay = function, method, relay
 
     def make(self, wrapped: "Any", takes_self: bool, address: "tuple[str, str] | None") -> "Any":
@@ -55,7 +54,7 @@ class StandIns:
         if kind is FunctionType or kind in C_METHOD_TYPES:
             call = self._method(wrapped) if takes_self else self._function(wrapped)
             return function_like(wrapped, call, address)
-        if kind in (BuiltinFunctionType, MethodType, Unbound):
+        if kind in (type(len), MethodType, Unbound):
             call = self._function(wrapped, wrapped.__self__ if kind is MethodType else None)
             return Unbound(function_like(wrapped, call, address))
         if not callable(wrapped) and (

@@ -41,12 +41,12 @@ class Change:
     looks through the modules, and ends the change. The caller chooses when, and empties the lists.
     """
 
-    def __init__(self, unsearched: "dict[Stack, None] | None" = None) -> None:
-        self._unsearched = {} if unsearched is None else unsearched  # in use since the last search
+    def __init__(self, unsearched: "dict[Stack, None]", warnings: "list[str]") -> None:
+        self._unsearched = unsearched  # in use since the last search
         self.broken_layers: list[LayerFailure] = []  # they raised on a new value, and are off
         self.replaced_values: list[object] = []  # the path of another patch may run through one
         self.added: list[tuple[Stack, Record]] = []  # for taking the change back
-        self.warnings: list[str] = []  # about an undo that was not whole
+        self.warnings = warnings  # about an undo that was not whole
 
     def stack_for(self, slot: Slot, served: object = ABSENT) -> Stack:
         """The stack that is in force on the slot. If there is none, it is made, with its parent.
@@ -260,13 +260,17 @@ class Change:
         while True:
             with lock:
                 revision, layers = stack.revision, copy.layers_wanted()
+                value = stack.installed()
+                # As a rule the copy is to hold what the stack holds, which is a version already.
+                is_known = bool(layers) and layers == stack.layers == stack.layers_in(value)
             try:
-                value = stack.build(layers) if layers else stack.base
+                if not is_known or stack.is_outdated:
+                    value, is_known = stack.build(layers) if layers else stack.base, False
             except LayerFailure as failure:
                 self.broken_layers.append(failure)
                 self.remove(stack, [failure.record])
                 return
-            prepared = versions.prepare(stack, value, layers)
+            prepared = None if is_known else versions.prepare(stack, value, layers)
             with lock:
                 if copy.parent is not stack:
                     return
@@ -280,7 +284,8 @@ class Change:
                 if value is not copy.base or layers != copy.taken:
                     self.replaced_values.append(copy.base)
                     copy.rebase(value, layers)
-                    versions.note(stack, value, layers, prepared)
+                    if not is_known:
+                        versions.note(stack, value, layers, prepared)
                     if not copy.layers:
                         copy.commit((), copy.original)
                 copy.parent_revision = revision

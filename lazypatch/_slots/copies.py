@@ -180,13 +180,14 @@ def _has_no_stack(slot: Slot) -> bool:
 
 def _attach_all(slots: "list[Slot]", value: object) -> bool:
     has_attached = False
+    patched = list(by_base.get(id(value), ()))
     parents = _parents(slots, value) if slots else []
     for slot, parent in zip(slots, parents, strict=True):
         has_attached |= parent is not None and _attach_new(slot, value, parent)
     with lock:
-        # The pass cannot see a copy that lies under patches of its own.
+        # The pass cannot see a copy that lies under patches of its own, since it holds their value.
         candidates = _Candidates(value)
-        for stack in list(by_base.get(id(value), ())) if candidates else ():
+        for stack in (each for each in patched if each.is_listed and each.base is value):
             parent = candidates.parent_for(stack.slot, stack.parent, but=stack)
             if parent is not stack.parent and parent and not stack.reaches_copies:
                 attach(stack, parent)
@@ -228,9 +229,6 @@ class _Candidates:
             if stack.layers
             if stack.reaches_copies or stack.reaches_by_name or stack.has_in_place
         ]
-
-    def __bool__(self) -> bool:
-        return bool(self._stacks)
 
     def parent_for(
         self, slot: Slot, known: "Stack | None", but: "Stack | None" = None

@@ -9,7 +9,7 @@ A method or property is told its object at each use, so the patch can wrap a for
 method is not. There the patch is built once for each member that it turns out to lie over.
 """
 
-from lazypatch._cpython import BuiltinFunctionType, FunctionType, MethodType
+from lazypatch._cpython import FunctionType, MethodType
 from lazypatch._hints import Any, Callable, Sequence
 from lazypatch._raw import (
     ABSENT,
@@ -32,7 +32,7 @@ def apply_over_base(
 
     def build(member: object) -> object:
         value = _forwarder(member, slot)
-        if layers[0].shows_what_is_below and type(member) is type(str.join):
+        if layers[0].footprint.shows_what_is_below and type(member) is type(str.join):
             value = _MethodInC(member, value, slot.owner())
         for layer in layers:
             value = layer.apply(value, slot)
@@ -109,7 +109,7 @@ def _for_every_subclass(
 ) -> object:
     """What to store, given the ``value`` that ``build`` has made of the base's member."""
     kind = type(inherited)
-    if issubclass(kind, staticmethod) or kind is BuiltinFunctionType:
+    if issubclass(kind, staticmethod) or kind is type(len):
         function = value.__func__ if type(value) is staticmethod else value
         is_static = type(value) is staticmethod or not has_method(value, "__get__")
         stored: Any = _StaticOverNextMember(function) if is_static else _OverNextMember()

@@ -27,12 +27,10 @@ from lazypatch._slots.stack import (
 from lazypatch._target import is_within
 
 TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from lazypatch._registry import Aliases
 
 
 def stack_for_patch(
-    change: Change, named: Stack, module_name: str, aliases: "Aliases"
+    change: Change, named: Stack, module_name: str, aliases: object
 ) -> "tuple[Stack, Reach]":
     """The stack on which a patch that spells ``named`` belongs, and whom it is for.
 

@@ -63,32 +63,29 @@ class LayerFailure(Exception):
 
 
 class Footprint:
-    """Where one patch lies."""
+    """What the stacks know of a patch: how it makes its value, and where it lies."""
 
     record: Record
+    hides_below = False  # whether it ignores the value under it. A stack has one such at most.
+    shows_what_is_below = False  # whether user code gets the value under it, unbound
     stacks: "tuple[Stack, ...]" = ()  # the main one last; ``change`` writes this
     # The code that each function in its values had at first, by a weak reference to the function.
     first_code: "dict[Callable[[], Any], CodeType] | None" = None
+
+    def build(self, payload: "Any", below: object, slot: Slot) -> object:
+        """The raw value to store in ``slot``, given the raw value under the patch."""
+        raise NotImplementedError
+
+    def has_made(self, value: object) -> bool:
+        """Whether this result of ``build`` is a new object, which nobody held before the patch."""
+        return False
 
 
 class Layer:
     """A patch as it lies in one stack. ``payload`` is the patch's own, with a ref resolved."""
 
-    __slots__ = (
-        "_reading_modules",
-        "code_modules",
-        "footprint",
-        "payload",
-        "reaches_by_name",
-        "reaches_copies",
-        "record",
-        "spared_modules",
-    )
-    hides_below = False  # whether it ignores the value under it. A stack has one such at most.
-    shows_what_is_below = False  # whether user code gets the value under the layer, unbound
-
     def __init__(self, footprint: Footprint, payload: "Any", reach: "Reach") -> None:
-        self.footprint = footprint
+        self.footprint, self.hides_below = footprint, footprint.hides_below
         self.record = record = footprint.record
         self.payload = payload
         self.reaches_copies = reach == "all copies"
@@ -109,12 +106,7 @@ class Layer:
         return module in self.spared_modules
 
     def apply(self, below: object, slot: Slot) -> object:
-        """Return the raw value to store in ``slot``, given the raw value under this layer."""
-        raise NotImplementedError
-
-    def made(self, value: object) -> bool:
-        """Whether this result of ``apply`` is a new object, which nobody held before the patch."""
-        raise NotImplementedError
+        return self.footprint.build(self.payload, below, slot)
 
     def remember_code(self, value: object) -> None:
         """A reloader can give a live function other code, and so remove the patch in it."""
@@ -129,7 +121,7 @@ class Layer:
     def repeats(self, other: "Layer") -> bool:
         """Whether both have the same verb and payload. Such layers count once."""
         mine, theirs = self.payload, other.payload
-        if type(self) is not type(other):
+        if type(self.footprint) is not type(other.footprint):
             return False
         if type(mine) is type(theirs) is MethodType:  # made anew on each access
             return mine.__func__ is theirs.__func__ and mine.__self__ is theirs.__self__
@@ -414,7 +406,7 @@ class ClassStack(Stack):
         return "same name" if aliases == "name" else "own name"
 
     def can_trace(self, value: object, outermost: Layer) -> bool:
-        return outermost.made(value) and not is_shared_by_chance(value)
+        return outermost.footprint.has_made(value) and not is_shared_by_chance(value)
 
 
 class ModuleStack(Stack):

@@ -120,4 +120,4 @@ def _is_version(stack: Stack, value: object, layers: Layers) -> bool:
 
 
 def _is_made(value: object, layers: Layers) -> bool:
-    return effective(layers)[-1].made(value)
+    return effective(layers)[-1].footprint.has_made(value)

@@ -13,7 +13,7 @@ not exist. A *change* makes one text of another::
 ``syntax`` finds definitions, ``fingerprint`` hashes them, and ``instrument`` adds calls to a text.
 """
 
-from lazypatch._errors import Needless, Refusal
+from lazypatch._errors import Missing, Needless, Refusal
 from lazypatch._hints import Callable, Sequence
 
 OBSOLETE = "upstream already has this change"
@@ -24,6 +24,10 @@ def plain(data: bytes) -> bytes:
     """To the compiler, neither the kind of line end nor a byte order mark makes a difference."""
     text = data.removeprefix(BOM).replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     return text + b"\n" if text and not text.endswith(b"\n") else text
+
+
+class NotDefined(Missing):
+    """A module's text does not define the target. The module may yet get the name from another."""
 
 
 class SourceTree:

@@ -4,9 +4,9 @@ One line of old text matches whole tokens anywhere in a line. Several match whol
 indentation, and the new lines get the indentation of the match.
 """
 
-from lazypatch._errors import Missing, Needless, NotDefined, Refusal, suggest
+from lazypatch._errors import Missing, Needless, Refusal, suggest
 from lazypatch._hints import Any, Iterator, TypeAlias
-from lazypatch._text import OBSOLETE, Change, SourceTree, syntax, tokens
+from lazypatch._text import OBSOLETE, Change, NotDefined, SourceTree, syntax, tokens
 
 Match: TypeAlias = (
     "tuple[int, int, bytes]"  # where it starts and ends, and the indentation of its line

@@ -15,7 +15,7 @@ from lazypatch._cpython import ModuleType, namespace
 from lazypatch._dummy.placeholder import is_dunder
 from lazypatch._effects.dummy import new_module, new_spec
 from lazypatch._effects.supplying import is_wanted
-from lazypatch._effects.value import OwnPatch
+from lazypatch._effects.value.own import OwnPatch
 from lazypatch._engine.executions import Execution
 from lazypatch._hints import Any, FrameType
 from lazypatch._registry import Record, lock

@@ -19,11 +19,11 @@ from lazypatch._engine import lifecycle
 from lazypatch._engine.executions import Execution
 from lazypatch._engine.turn import Event, is_let_through, take_turn
 from lazypatch._engine.walk import Walk
-from lazypatch._errors import Missing, NotDefined, Refusal
+from lazypatch._errors import Missing, Refusal
 from lazypatch._hints import Any, Callable, CodeType, Iterable, TypeAlias
 from lazypatch._registry import Record, load, lock
 from lazypatch._target import Target
-from lazypatch._text import OBSOLETE, Change, Series, SourceTree, apply_series
+from lazypatch._text import OBSOLETE, Change, NotDefined, Series, SourceTree, apply_series
 from lazypatch._text.hunks import Addition, Deletion, FileChange
 
 Reader: TypeAlias = (

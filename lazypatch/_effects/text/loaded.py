@@ -8,11 +8,11 @@ from lazypatch._effects.text import Draft, Running, Text, reader, running, runni
 from lazypatch._effects.text.swapping import Swap, differ_outside_bodies
 from lazypatch._engine.turn import Event, NotNow, is_let_through
 from lazypatch._engine.walk import Walk
-from lazypatch._errors import Missing, NotDefined, Refusal
+from lazypatch._errors import Missing, Refusal
 from lazypatch._hints import CodeType
 from lazypatch._raw import declared_module, function_inside, is_class
 from lazypatch._slots.ownership import under_patches
-from lazypatch._text import syntax
+from lazypatch._text import NotDefined, syntax
 
 _NOT_ONLY_BODIES = "the change is not only to the bodies of functions"
 

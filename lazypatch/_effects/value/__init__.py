@@ -1,7 +1,7 @@
 """The patches that store a value: ``replace``, ``wrap`` and ``around``.
 
 Each is a layer on the stack of its target's slot, and ``_slots`` sees to the rest: the order of the
-layers, the copies of the value, and undo. The three differ only in their class of layer, which says
+layers, the copies of the value, and undo. The three differ only in ``build``, which says
 how the new value comes from the one under it. ``early`` applies them while the module runs.
 ``findings`` tells whether they are still in force, and ``review`` has what only ``check`` asks.
 """
@@ -17,7 +17,7 @@ from lazypatch._engine.executions import Execution
 from lazypatch._engine.turn import Again, Event, NotNow, Work
 from lazypatch._engine.walk import Walk
 from lazypatch._errors import Missing, Refusal, describe
-from lazypatch._hints import Any, Callable, Collection, Iterable
+from lazypatch._hints import Any, Callable, Iterable
 from lazypatch._raw import (
     ABSENT,
     SHORTCUT,
@@ -34,10 +34,6 @@ from lazypatch._slots.change import Change
 from lazypatch._slots.stack import CONFLICT, Footprint, Layer, LayerFailure, Reach, Stack, outranked
 from lazypatch._target import Target, is_within, parse_path
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from lazypatch._slots.around import StandIns
-
 FIRST_PATCH_TIME = time.time()  # this module is loaded for the first patch that applies
 _HERE = "lazypatch._effects.value."  # the files beside this one, which are loaded when needed
 _NESTED = 0x10  # the flag of code that is defined inside a function
@@ -48,7 +44,6 @@ _through_objects: "dict[int, dict[Value, None]]" = {}
 
 
 class Value(Effect, Footprint):
-    layer_class: "type[Layer]"
     # Where it has last applied.
     applied_in: "Callable[[], object] | None" = None  # a weak reference to the last module
     path_ids: "tuple[int, ...]" = ()  # of the classes and objects between module and attribute
@@ -75,7 +70,7 @@ class Value(Effect, Footprint):
         A class is replaced before its methods are patched, and a replacement is stored before the
         wrappers over it.
         """
-        record, is_wrapper = self.record, not self.layer_class.hides_below
+        record, is_wrapper = self.record, not self.hides_below
         depth = record.target.path.count(".") + len(record.target.keys)
         return self.stage, self.needs_import, depth, is_wrapper, record.order, record.serial
 
@@ -85,7 +80,7 @@ class Value(Effect, Footprint):
         renewed = [each for each in values if each.stacks and each.is_renewed_by(execution)]
         if renewed:
             module = execution.name if execution.is_in_sys_modules else None
-            Change().retire([stack for each in renewed for stack in each.stacks], module)
+            Change({}, []).retire([stack for each in renewed for stack in each.stacks], module)
         if early := [each for each in values if each.record.is_early]:
             load(_HERE + "early:EarlyPatches")(execution, early)
 
@@ -119,7 +114,7 @@ class Value(Effect, Footprint):
         if walk is None or walk.status != "found":
             walk = self.reach(event)
         if walk is not None:
-            adds = self.record.missing == "add" and self.layer_class.hides_below
+            adds = self.record.missing == "add" and self.hides_below
             is_ready = walk.status == "found" or (walk.status == "no attribute" and adds)
             yield walk if is_ready else Missing(walk.problem)
 
@@ -142,7 +137,7 @@ class Value(Effect, Footprint):
         in_round, imports = self.record.round, self.needs_import
         if self.early_obstacle is not None:
             self.check_can_wait(self.early_obstacle)
-        payload = self.resolve(event, must_be_callable=not self.layer_class.hides_below)
+        payload = self.resolve(event, must_be_callable=not self.hides_below)
         now = self.walk(event) if imports else walk
         if self.record.round != in_round or (now.status == "found" and now.owner is not walk.owner):
             raise Again
@@ -153,7 +148,9 @@ class Value(Effect, Footprint):
             return
         except BaseException as error:
             if walk.served is not ABSENT:  # nobody is to get a lazy name unpatched
-                load("lazypatch._engine.traps:hold_back")(walk.owner, walk.name, walk.served)
+                from lazypatch._engine.traps import hold_back
+
+                hold_back(walk.owner, walk.name, walk.served)
             if not isinstance(error, LayerFailure):
                 raise
             failure = error
@@ -192,7 +189,7 @@ class Value(Effect, Footprint):
         return dict(load(_HERE + "review:facts")(self.record.target))
 
     def hides_original(self) -> bool:
-        return self.layer_class.hides_below
+        return self.hides_below
 
     def has_moved(self, event: Event) -> bool:
         """Whether its path now runs through another class or object than when it applied."""
@@ -224,12 +221,12 @@ class Value(Effect, Footprint):
         body = body_slot(slot, raw)
         while True:
             self.body = change.stack_for(body, body.clone)
-            if change.add(self.layer_class(self, payload, "own name"), self.body):
+            if change.add(Layer(self, payload, "own name"), self.body):
                 return
 
     def _try_to_place(self, change: Change, payload: object, walk: Walk) -> bool:
         def add(stack: Stack, reach: "Reach", is_left_behind: bool = False) -> bool:
-            return change.add(self.layer_class(self, payload, reach), stack, is_left_behind)
+            return change.add(Layer(self, payload, reach), stack, is_left_behind)
 
         is_lazy = walk.served is not ABSENT and is_module(walk.owner)
         named = change.stack_for(walk.slot, walk.served)
@@ -286,10 +283,8 @@ class _Layering(Work):
 
     def __init__(self, event: Event) -> None:
         super().__init__(event)
-        self.change = Change(
-            None if event.batch is None else event.batch.setdefault(type(self), {})
-        )
-        self.change.warnings = event.warnings
+        unsearched = {} if event.batch is None else event.batch.setdefault(type(self), {})
+        self.change = Change(unsearched, event.warnings)
         self.leaving: list[Value] = []
 
     def finish_undo(self) -> None:
@@ -325,10 +320,9 @@ class _Layering(Work):
         replaced, self.change.replaced_values = self.change.replaced_values, []
         with lock:
             found = {each for value in replaced for each in _through_objects.get(id(value), ())}
-        moved = sorted(found, key=lambda each: each.record.serial)
-        moved = [
-            each for each in moved if each.record.state == "applied" and each.has_moved(self.event)
-        ]
+        applied = [each for each in found if each.record.state == "applied"]
+        moved = [each for each in applied if each.has_moved(self.event)]
+        moved.sort(key=lambda each: each.record.serial)
         for value in moved:
             for stack in (*filter(None, [value.body]), *value.stacks[-1:]):
                 self.change.remove(stack, [value.record])
@@ -339,69 +333,14 @@ class _Layering(Work):
 entry.finishers.append(lambda event: event.work(_Layering).change.finish_all())
 
 
-class ReplaceLayer(Layer):
-    __slots__ = ()
+class Replace(Value):
     hides_below = True
 
-    def apply(self, below: object, slot: Slot) -> object:
-        if type(self.payload) is not FunctionType:
-            return slot.as_it_is(self.payload)
-        _drop_copied_shortcuts(self.payload, slot.open_up(below)[0])
-        return slot.in_place_of(below, self.payload)
-
-    def made(self, value: object) -> bool:
-        return False
-
-
-class WrapLayer(Layer):
-    __slots__ = ()
-    shows_what_is_below = True
-
-    def apply(self, below: object, slot: Slot) -> object:
-        inner, enclose, takes_self = slot.open_up(below)
-        new = slot.cover(inner, self._decorate, takes_self)
-        if callable(new) and not issubclass(type(new), (staticmethod, classmethod)):
-            return enclose(new)
-        return slot.as_it_is(new)
-
-    def _decorate(self, inner: object) -> object:
-        new = self.payload(inner)
-        if new is None:
-            raise Refusal("the decorator returned None; is its `return` missing?")
-        _drop_copied_shortcuts(new, inner)
-        return new
-
-    def made(self, value: object) -> bool:
-        """A decorator can also return an object that was there before. A closure is new."""
-        return type(value) is FunctionType and bool(value.__code__.co_flags & _NESTED)
-
-
-class AroundLayer(Layer):
-    __slots__ = ("_stand_ins",)
-
-    def __init__(self, patch: "Around", payload: "Any", reach: "Reach") -> None:
-        from lazypatch._slots.around import StandIns
-
-        super().__init__(patch, payload, reach)
-        # The patch keeps these, and not the stack, which may be dropped after a reload. That
-        # way undo also reaches the stand-ins that earlier executions have left behind.
-        self._stand_ins = patch.stand_ins.setdefault(id(payload), StandIns(payload))
-
-    def apply(self, below: object, slot: Slot) -> object:
-        inner, enclose, takes_self = slot.open_up(below)
-        if is_class(inner):
-            from lazypatch._slots.classes import check_proxy
-
-            check_proxy(slot.owner(), slot.name, inner)
-        make, address = self._stand_ins.make, slot.address()
-        return enclose(slot.cover(inner, lambda own: make(own, takes_self, address), takes_self))
-
-    def made(self, value: object) -> bool:
-        return True
-
-
-class Replace(Value):
-    layer_class = ReplaceLayer
+    def build(self, payload: object, below: object, slot: Slot) -> object:
+        if type(payload) is not FunctionType:
+            return slot.as_it_is(payload)
+        _drop_copied_shortcuts(payload, slot.open_up(below)[0])
+        return slot.in_place_of(below, payload)
 
     def admit(self) -> None:
         """Nothing is sure of a patch with a guard, since it may be skipped."""
@@ -420,58 +359,57 @@ class Replace(Value):
 
 
 class Wrap(Value):
-    layer_class = WrapLayer
+    shows_what_is_below = True
+
+    def build(self, payload: "Any", below: object, slot: Slot) -> object:
+        def decorate(inner: object) -> object:
+            if (new := payload(inner)) is None:
+                raise Refusal("the decorator returned None; is its `return` missing?")
+            _drop_copied_shortcuts(new, inner)
+            return new
+
+        inner, enclose, takes_self = slot.open_up(below)
+        new = slot.cover(inner, decorate, takes_self)
+        if callable(new) and not issubclass(type(new), (staticmethod, classmethod)):
+            return enclose(new)
+        return slot.as_it_is(new)
+
+    def has_made(self, value: object) -> bool:
+        """A decorator can also return an object that was there before. A closure is new."""
+        return type(value) is FunctionType and bool(value.__code__.co_flags & _NESTED)
 
 
 class Around(Value):
-    layer_class = AroundLayer
-
     def __init__(self, record: Record) -> None:
         super().__init__(record)
-        self.stand_ins: dict[int, StandIns] = {}  # by the id of the wrapper
+        # By the id of the wrapper. The patch keeps these, and not the stack, which may be dropped
+        # after a reload. So undo also reaches the stand-ins of earlier executions.
+        self._stand_ins: dict[int, Any] = {}
+
+    def resolve(self, event: Event, must_be_callable: bool = True) -> "Any":
+        from lazypatch._slots.around import StandIns
+
+        wrapper = super().resolve(event)
+        if not self._stand_ins.setdefault(id(wrapper), StandIns(wrapper)).is_on:
+            self._stand_ins[id(wrapper)] = StandIns(wrapper)  # it has failed, and gets another try
+        return wrapper
+
+    def build(self, payload: object, below: object, slot: Slot) -> object:
+        inner, enclose, takes_self = slot.open_up(below)
+        if is_class(inner):
+            from lazypatch._slots.classes import check_proxy
+
+            check_proxy(slot.owner(), slot.name, inner)
+        make, address = self._stand_ins[id(payload)].make, slot.address()
+        return enclose(slot.cover(inner, lambda own: make(own, takes_self, address), takes_self))
+
+    def has_made(self, value: object) -> bool:
+        return True
 
     def switch_off(self) -> None:
         super().switch_off()
-        while self.stand_ins:
-            self.stand_ins.popitem()[1].switch_off()
-
-
-class OwnPatch(Footprint):
-    """One of lazypatch's own wrappers on the import system.
-
-    It is a layer like any other, so that it gets on with the user's patches there. But it is not
-    registered, and lies outside all of theirs.
-    """
-
-    def __init__(
-        self, decorator: "Callable[[Any], Any]", spares: "Collection[str] | None" = None
-    ) -> None:
-        """With ``spares``, the wrapper reaches the copies in all other modules too."""
-        fields = {"payload": decorator, "registrar": None, "serial": 0, "order": float("inf")}
-        self.record, self._spares = Record(), spares
-        vars(self.record).update(fields)
-
-    def keep(self, slot: Slot, is_needed: "Callable[[], object]") -> None:
-        """Put the wrapper in or take it out, however other threads change what is needed.
-
-        If another tool has wrapped our wrapper, that has to stay. Ours must then pass all calls on.
-        """
-        change = Change()
-        reach: Reach = "own name" if self._spares is None else "all copies"
-        try:
-            while True:
-                is_wanted = bool(is_needed())
-                for stack in self.stacks:
-                    if not is_wanted or slot.read() is stack.original:  # someone has taken it out
-                        change.remove(stack, [self.record])
-                if is_wanted and not self.stacks:
-                    layer = WrapLayer(self, self.record.payload, reach)
-                    layer.spared_modules.update(self._spares or ())
-                    change.add(layer, change.stack_for(slot))
-                if is_wanted == bool(is_needed()) == bool(self.stacks):
-                    return
-        finally:
-            change.find_copies()
+        for stand_ins in list(self._stand_ins.values()):
+            stand_ins.switch_off()
 
 
 def _drop_copied_shortcuts(function: object, inner: object) -> None:

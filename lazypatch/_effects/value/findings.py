@@ -6,9 +6,9 @@ import sys
 from lazypatch._cpython import FunctionType, is_module, namespace
 from lazypatch._effects import Finding
 from lazypatch._effects.value import FIRST_PATCH_TIME, Value
-from lazypatch._engine.findings import why_unpatched
+from lazypatch._engine.findings import PassiveWalk, why_unpatched
 from lazypatch._engine.lookup import patches_at
-from lazypatch._engine.walk import PassiveWalk, Walk
+from lazypatch._engine.walk import Walk
 from lazypatch._hints import Any, CodeType, Iterator
 from lazypatch._raw import (
     ABSENT,

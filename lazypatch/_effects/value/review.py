@@ -10,7 +10,7 @@ from inspect import Parameter, Signature
 from typing import Any
 
 from lazypatch._effects.facts import written
-from lazypatch._effects.value import AroundLayer, Value
+from lazypatch._effects.value import Around, Value
 from lazypatch._engine import lookup
 from lazypatch._errors import PatchError, Refusal
 from lazypatch._raw import (
@@ -33,7 +33,7 @@ _REST: dict[object, str] = {Parameter.VAR_POSITIONAL: "*", Parameter.VAR_KEYWORD
 def review(patch: Value) -> Iterator[tuple[str, str]]:
     for stack in patch.stacks[-1:]:
         for layer in (each for each in stack.layers if each.footprint is patch):
-            if isinstance(layer, AroundLayer):
+            if isinstance(patch, Around):
                 _check_wrapper(layer.payload)
             elif layer.hides_below and stack.base is ABSENT and not is_dummy(stack.slot.owner()):
                 yield (
