@@ -318,4 +318,8 @@ def _drop_unfinished_imports() -> None:
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_drop_unfinished_imports)
+    # Python holds a fork handler until the very end. One with this module's globals would keep
+    # every patch alive that long, and make each exit slower. So the handler gets its own globals.
+    _make_function: "Any" = type(_drop_unfinished_imports)
+    _globals = {"sys": sys, "_being_imported": _being_imported}
+    os.register_at_fork(after_in_child=_make_function(_drop_unfinished_imports.__code__, _globals))

@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 
     T = TypeVar("T")
     State = Literal["pending", "applied", "skipped", "failed", "undone"]
+else:
+    State = str
 
 
 class Verb:
@@ -48,11 +50,13 @@ class Verb:
 
 def _may_conflict(record: "Record") -> bool:
     """Two replacements of one path are refused at once, and not only at the import."""
-    if not record.target.modules or record.is_for_program:
-        return False
-    rivals = replacements.get(record.target.path, ())
-    replacements[record.target.path] = (*rivals, record)
-    return bool(rivals)
+    target = record.target
+    if target.path in replacements and target.modules:
+        replacements[target.path] += (record,)
+        return True
+    if target.modules and not record.is_for_program:
+        replacements[target.path] = (record,)
+    return False
 
 
 _GUARDS = ("requires", "when", "reason", "origin")
@@ -206,22 +210,11 @@ class ProgramRecord(Record):
     problem = "the launcher does not run this program"
 
 
-class SetLoad:
-    """One loading of a patch set. Written by _jobs.sets; registering adds to ``records``."""
-
-    def __init__(self, folder: "str | None", missing: "str | None") -> None:
-        self.folder = folder
-        self.missing = missing  # the default of that option for the set's patches
-        self.records: list[Record] = []
-        self.module_name = ""  # under which the set runs
-        self.modules_before: set[str] = set()  # what was loaded before it ran
-
-
 class _ThreadState(_thread._local):
     """What this thread is in the middle of."""
 
     group: "GroupBlock | None" = None  # the newest `with group(...)` block that is still open
-    loading: "SetLoad | None" = None
+    loading: "Any" = None  # the SetLoad of the patch set that it is running
     batch: "dict[Any, Any] | None" = None  # the work that is put off until it ends
     # Several tasks can take turns in one thread. Tells whether the present one has begun the batch.
     is_in_batch: "Callable[[], bool]"

@@ -8,6 +8,8 @@ if TYPE_CHECKING:
 MAX_LENGTH = 1000
 MAX_DEPTH = 50
 
+_last_modules: "tuple[str, ...]" = ()  # neighbouring patches on one module share its tuple
+
 
 class Target:
     """What a patch is for. Nothing changes it once it is made.
@@ -86,12 +88,15 @@ def is_within(name: str, package: str) -> bool:
 
 def parse_path(text: str, what: str) -> Target:
     """``what`` is "target" or "ref", for the error."""
+    global _last_modules
     if len(text) > MAX_DEPTH:  # a shorter text is within both limits
         _check_size(text, what)
     module, colon, attributes = text.partition(":")
     if not colon:
         module, _, attributes = text.rpartition(".")
-    modules = _modules_down_to(module)
+    modules = _last_modules
+    if not modules or modules[-1] != module:
+        modules = _last_modules = _modules_down_to(module)
     if not modules or not (
         attributes.isidentifier() or all(map(str.isidentifier, attributes.split(".")))
     ):

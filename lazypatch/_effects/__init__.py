@@ -29,7 +29,7 @@ class Effect:
 
     stage = 1  # kinds with a lower one come first, both before a body and after it
     found_in: "str | None" = None  # the name of the last module on the target's path
-    also_watches: "tuple[str, ...]" = ()  # modules that the target does not spell out
+    also_watches: "frozenset[str]" = frozenset()  # modules that the target does not spell out
     waits_for: "str | None" = None  # a module that it needs, and that is still executing
     imported_unpatched: "str | None" = None  # the target's module, if its import ended meanwhile
     lazy_name: "str | None" = None  # the lazy name whose first use it waits for
@@ -133,7 +133,7 @@ class Effect:
         """The ways in which a patch that has not failed falls short now. Imports no target."""
         from lazypatch._engine import findings
 
-        return findings.examine_pending(self.record, self.why_missed)
+        return findings.examine_pending(self.record)
 
     def why_missed(self, walk: Walk, is_program: bool) -> "str | None":
         """The patch is pending, though its module has run, perhaps as the program."""

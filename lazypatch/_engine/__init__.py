@@ -35,7 +35,7 @@ def watch(record: Record, name: str) -> None:
             root = name.partition(".")[0]
             roots.add(root)
             _extra_watches[root] = _extra_watches.get(root, 0) + 1
-            record.effect.also_watches += (name,)
+            record.effect.also_watches |= {name}
 
 
 def unwatch(record: Record, name: str) -> None:
@@ -47,9 +47,7 @@ def unwatch(record: Record, name: str) -> None:
                 del watchers[name]
         root = name.partition(".")[0]
         if name in record.effect.also_watches:
-            record.effect.also_watches = tuple(
-                other for other in record.effect.also_watches if other != name
-            )
+            record.effect.also_watches -= {name}
             _extra_watches[root] -= 1
             if not _extra_watches[root]:
                 del _extra_watches[root]

@@ -9,7 +9,6 @@ from lazypatch._engine.refs import ImportingWalk
 from lazypatch._engine.turn import Event, is_let_through, take_turn
 from lazypatch._engine.walk import Walk
 from lazypatch._errors import Missing, Refusal, describe, suggest
-from lazypatch._hints import Callable
 from lazypatch._raw import ABSENT, ASLEEP, has_method
 from lazypatch._registry import Record
 from lazypatch._slots import Slot
@@ -25,8 +24,7 @@ class PassiveWalk(Walk):
         return ASLEEP
 
     def _ask(self, name: str) -> object:
-        dynamic = has_method(self.owner, "__getattr__")
-        return ASLEEP if dynamic else ABSENT
+        return ASLEEP if has_method(self.owner, "__getattr__") else ABSENT
 
     def _can_import(self, name: str) -> bool:
         return self.name not in namespace(self.module)
@@ -35,14 +33,12 @@ class PassiveWalk(Walk):
         pass
 
 
-def examine_pending(
-    record: Record, why_missed: "Callable[[Walk, bool], str | None]"
-) -> "list[tuple[str, str]]":
+def examine_pending(record: Record) -> "list[tuple[str, str]]":
     with _registry.lock:  # so that no other thread is half way through its turn
-        return [_pending(record, why_missed)] if record.state == "pending" else []
+        return [_pending(record)] if record.state == "pending" else []
 
 
-def _pending(record: Record, why_missed: "Callable[[Walk, bool], str | None]") -> "tuple[str, str]":
+def _pending(record: Record) -> "tuple[str, str]":
     if record.is_for_program:
         return "pending", "the program has not defined this name; check the spelling"
     if record in _registry.being_applied:
@@ -53,14 +49,14 @@ def _pending(record: Record, why_missed: "Callable[[Walk, bool], str | None]") -
         return "missed", f"its ref needs {awaited}, whose import failed; mend that import"
     walk, advice = PassiveWalk(record.target), "`lazypatch check` tries the patch"
     if walk.status == "waiting":
-        if _is_program(walk.module_name) and (problem := why_missed(walk, True)):
+        if _is_program(walk.module_name) and (problem := record.effect.why_missed(walk, True)):
             return "missed", problem
         return "pending", f"{walk.module_name} was not imported; {advice}"
     if walk.status == "lazy" and record.effect.found_in is not None:
         return "pending", f"nothing has used the lazy {walk.name}; {advice}"
     if walk.module_name in _cpython.executing:
         return "pending", f"{walk.module_name} is being patched; verify after that import ends"
-    return "missed", str(why_missed(walk, False))
+    return "missed", str(record.effect.why_missed(walk, False))
 
 
 def why_unpatched(record: Record, walk: Walk, is_program: bool) -> "str | None":
@@ -121,6 +117,6 @@ def no_module(name: str) -> str:
     from lazypatch._source import upstream_spec
 
     package, _, child = name.rpartition(".")
-    path = getattr(upstream_spec(package), "submodule_search_locations", ()) if package else None
-    names = (found.name for found in iter_modules(list(path or ()) if package else None))
+    folders = getattr(package and upstream_spec(package), "submodule_search_locations", None)
+    names = (found.name for found in iter_modules(list(folders or ()) if package else None))
     return f"there is no module {name!r}{suggest(child, names)}"

@@ -20,23 +20,20 @@ apply again when its module is reloaded. So each patch counts *rounds*. A new on
 the target may be a new object, above all with each execution of its module. The patch is *due*
 until it has settled in the current round.
 
-These combinations are the only legal ones. ``error`` is set exactly while the patch is failed.
-``problem`` is empty while it is applied. ``settled_round`` never exceeds ``round``.
-
 A new round can start while a turn is under way, since guards and refs run user code. So a
 turn notes the round in which it began, and passes that to the functions here. What it achieves
 counts for that round only, and the patch stays due in the new one.
+
+At all times a failed patch has an ``error``, a failed or skipped one has a ``problem``, and
+``settled_round`` is at most ``round``.
 """
 
 import sys
 
 from lazypatch import _engine, _registry
 from lazypatch._errors import PatchError
-from lazypatch._hints import TYPE_CHECKING, Callable, Iterable
-from lazypatch._registry import Record, lock
-
-if TYPE_CHECKING:
-    from lazypatch._registry import State
+from lazypatch._hints import Callable, Iterable
+from lazypatch._registry import Record, State, lock
 
 
 def settle(record: Record, in_round: int, skipped_because: "str | None" = None) -> None:

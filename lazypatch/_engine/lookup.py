@@ -27,6 +27,8 @@ from lazypatch._slots.ownership import under_patches
 from lazypatch._slots.stack import body_of, stack_at, under_own_patches
 from lazypatch._target import Target, is_within, parse_path
 
+_NO_SOURCE = "its Python source cannot be found"
+
 
 def patches_under(prefix: object, records: "list[Record]") -> "list[Record]":
     """What ``patches()`` is to list. ``prefix`` is the start of a target, or a whole one."""
@@ -113,9 +115,7 @@ def fingerprint_of(target: Target) -> str:
     from lazypatch._text.fingerprint import fingerprints
 
     try:
-        if target.is_file:
-            return fingerprints(_statements_of_file(walk_to(target).module))[0]
-        return fingerprints(statements_at(walk_to(target)))[0]
+        return fingerprints(statements_at(walk_to(target), target.is_file))[0]
     except Refusal as refusal:
         raise PatchError(f"{target.text} has no fingerprint: {refusal}") from None
 
@@ -131,7 +131,7 @@ def walk_to(target: Target) -> ImportingWalk:
     return walk
 
 
-def statements_at(walk: Walk) -> "list[Any]":
+def statements_at(walk: Walk, is_file: bool = False) -> "list[Any]":
     """The statements to hash, which are the first of these that exist.
 
     1. The ``def`` or ``class`` of the target's name, in its owner.
@@ -140,14 +140,16 @@ def statements_at(walk: Walk) -> "list[Any]":
     """
     from lazypatch._text.syntax import DEFINITIONS, bindings, definition
 
+    if is_file:
+        if (tree := _tree_around(walk.module)) is None:
+            raise Refusal(_NO_SOURCE)
+        return definition(tree, [])
     value = under_patches(walk.slot, walk.served)
     if value is ABSENT:
         raise Refusal("it has no original, so there is no source to read")
     value, owner = unwrapped(value)[-1], _holder(walk.slot)
     path = [*owner.__qualname__.split("."), walk.name] if is_class(owner) else [walk.name]
-    tree = _source.tree_of(
-        _globals_of(owner) if is_class(owner) else namespace(owner), is_upstream=True
-    )
+    tree = _tree_around(owner)
     assignments = definition(tree, path)
     # Beside an import, a definition may be a fallback that is not in use.
     is_foreign = declared_module(value) != namespace(owner).get("__name__")
@@ -155,20 +157,11 @@ def statements_at(walk: Walk) -> "list[Any]":
     if not is_imported and any(isinstance(node, DEFINITIONS) for node in assignments):
         return assignments
     if is_class(value) or type(value) is FunctionType:
-        if found := bindings(
-            _source.tree_of(_globals_of(value), is_upstream=True), value.__qualname__.split(".")
-        ):
+        if found := bindings(_tree_around(value), value.__qualname__.split(".")):
             return found
     if is_imported or not assignments:
-        raise Refusal("its Python source cannot be found")
+        raise Refusal(_NO_SOURCE)
     return assignments
-
-
-def _statements_of_file(module: object) -> "list[Any]":
-    tree = _source.tree_of(namespace(module), is_upstream=True)
-    if tree is None:
-        raise Refusal("its Python source cannot be found")
-    return list(tree.body)
 
 
 def _holder(slot: Slot) -> "Any":
@@ -180,15 +173,14 @@ def _holder(slot: Slot) -> "Any":
     return owner
 
 
-def _globals_of(value: "Any") -> "dict[str, Any]":
-    if type(value) is FunctionType:
-        return value.__globals__
-    # A package may claim a class by setting __module__; its methods know where it was written.
-    for member in members(value).values():
-        member = unwrapped(member)[-1]
-        if type(member) is FunctionType and member.__qualname__.startswith(
-            value.__qualname__ + "."
-        ):
-            if "__file__" in member.__globals__:
-                return member.__globals__
-    return namespace(sys.modules.get(declared_module(value) or ""))
+def _tree_around(value: "Any") -> "Any":
+    """Upstream's syntax tree of a module, or of the one in which a function or class is written."""
+    names = value.__globals__ if type(value) is FunctionType else namespace(value)
+    if is_class(value):
+        # A package may claim a class by setting __module__; its methods know where it was written.
+        names = namespace(sys.modules.get(declared_module(value) or ""))
+        for member in (unwrapped(each)[-1] for each in members(value).values()):
+            is_function = type(member) is FunctionType and "__file__" in member.__globals__
+            if is_function and member.__qualname__.startswith(f"{value.__qualname__}."):
+                return _tree_around(member)
+    return _source.tree_of(names, is_upstream=True)

@@ -29,15 +29,8 @@ from lazypatch._errors import (
     warn,
     without_machinery,
 )
-from lazypatch._hints import TYPE_CHECKING, Any, Collection, Iterable
-from lazypatch._registry import Record, being_applied, lock, thread
-
-if TYPE_CHECKING:
-    from typing import TypeVar
-
-    from lazypatch._registry import State
-
-    W = TypeVar("W", bound="Work")
+from lazypatch._hints import Any, Callable, Collection, Iterable, T
+from lazypatch._registry import Record, State, being_applied, lock, thread
 
 keep_going = False  # `check` sets this, to list all failures: none is raised, and no group falls
 
@@ -129,7 +122,7 @@ def is_let_through(record: Record, event: "Event | None" = None) -> bool:
         if objection is not None:
             lifecycle.settle(record, in_round, objection)
         return objection is None
-    event.fail(record, cause) if event else fail_now(record, cause)
+    (event.fail if event else fail_now)(record, cause)
     return False
 
 
@@ -197,7 +190,7 @@ class Event:
         self.failed: list[Record] = []
         self.warnings: list[str] = []
         self.states_before: dict[Record, State] = {}
-        self._works: dict[type, Any] = {}
+        self._works: dict[object, Any] = {}
         self._errors: list[PatchError] = []  # those that no group has a callback for
         self._notices: list[tuple[Any, PatchError]] = []  # for the groups that have one
 
@@ -206,8 +199,8 @@ class Event:
         """Whether the import is going to fail, and be rolled back."""
         return bool(self._errors and self.just_imported)
 
-    def work(self, kind: "type[W]") -> "W":
-        """This event's one object of the class."""
+    def work(self, kind: "Callable[[Event], T]") -> "T":
+        """This event's one object of this class of ``Work``."""
         if kind not in self._works:
             self._works[kind] = kind(self)
         return self._works[kind]  # type: ignore[no-any-return]

@@ -7,7 +7,7 @@ from lazypatch import _cpython, _patch, _registry
 from lazypatch._cpython import ModuleType, namespace
 from lazypatch._hints import Iterable, ModuleSpec, Sequence
 from lazypatch._jobs import PatchSet
-from lazypatch._registry import SetLoad
+from lazypatch._registry import Record
 
 LOADING = "_LAZYPATCH_LOADING"  # see _announce
 _MOST_GENERATIONS = 3
@@ -15,6 +15,17 @@ _PREFIX = "lazypatch_set_"
 
 loaded: "dict[str, SetLoad]" = {}  # by real path or module name
 _announced: "list[str]" = []  # the words that this process has added to LOADING
+
+
+class SetLoad:
+    """One loading of a patch set. Registering adds to ``records``."""
+
+    def __init__(self, folder: "str | None", missing: "str | None") -> None:
+        self.folder = folder
+        self.missing = missing  # the default of that option for the set's patches
+        self.records: list[Record] = []
+        self.module_name = ""  # under which the set runs
+        self.modules_before: set[str] = set()  # what was loaded before it ran
 
 
 def load_all(patch_sets: "Iterable[PatchSet]", parents_path: "Sequence[str]" = ()) -> None:

@@ -26,10 +26,8 @@ from lazypatch._target import Target
 from lazypatch._text import OBSOLETE, Change, NotDefined, Series, SourceTree, apply_series
 from lazypatch._text.hunks import Addition, Deletion, FileChange
 
-Reader: TypeAlias = (
-    "Callable[[], tuple[str, bytes | None]]"  # gives a module's file and upstream's text
-)
-
+# Gives a module's file, and upstream's text.
+Reader: TypeAlias = "Callable[[], tuple[str, bytes | None]]"
 _LOADED = "lazypatch._effects.text.loaded:"
 
 
@@ -109,7 +107,10 @@ class Text(Effect):
 
     def apply(self, place: "Draft | Walk", event: Event) -> None:
         draft = place if isinstance(place, Draft) else load(_LOADED + "put_in")(self, place, event)
-        if (outcome := draft.outcomes[self]) is not None:
+        outcome = draft.outcomes[self]
+        if type(outcome) is Missing and type(self.change_for(draft.name)) is not Addition:
+            raise Missing(self.why_absent(draft.name))
+        if outcome is not None:
             raise outcome
         self.draft = draft
 
@@ -140,7 +141,7 @@ class Text(Effect):
         if self.record.state == "pending" and name in sys.modules:
             Event().complete([self.record])
         elif self.record.state == "pending":
-            revise(name, lambda: _source.read_upstream(name), Event, [], is_final=True)
+            revise(name, None, Event, [], is_final=True)
 
     def facts(self) -> "dict[str, str]":
         from lazypatch._effects.facts import from_source
@@ -210,7 +211,7 @@ class DiffPart(Text):
         failures, absent = len(event.failed), []
         for name in (name for name in dict.fromkeys(names) if name != but):
             patches = [each for each in patches_for(name) if is_let_through(each.record, event)]
-            draft = Draft(name, lambda name=name: _source.read_upstream(name), patches, event)  # type: ignore[misc]
+            draft = Draft(name, None, patches, event)
             if draft.misfit is not None:
                 event.fail(draft.misfit.record, draft.problem)
             elif draft.text is None and name not in sys.modules:
@@ -242,8 +243,11 @@ class Draft:
     misfit: "Text | None" = None  # the first patch that does not fit, for the reason ``problem``
     problem: Refusal
 
-    def __init__(self, name: str, read: "Reader", patches: "list[Text]", event: Event) -> None:
-        self.name, self.patches, self.file, self._read = name, patches, "", read
+    def __init__(
+        self, name: str, read: "Reader | None", patches: "list[Text]", event: Event
+    ) -> None:
+        """Without ``read``, the module is not being imported, and is read where it is installed."""
+        self.name, self.patches, self.file = name, patches, ""
         changes = {patch: patch.change_for(name) for patch in patches}
         for patch in (chain := list(patches)):  # the list grows
             if origin := getattr(changes[patch], "made_from", None):  # with the edits that it had
@@ -253,7 +257,7 @@ class Draft:
                         changes[other] = other.change_for(origin)
                         chain.append(other)
         chain.sort(key=lambda patch: patch.record.serial)
-        tree = SourceTree(self._fetch)
+        tree = SourceTree(lambda module: self._fetch(module, read))
         series = apply_series(tree, [changes[patch] for patch in chain])
         self.outcomes = {patch: series.outcomes[changes[patch]] for patch in chain}
         try:
@@ -263,8 +267,6 @@ class Draft:
         for patch, outcome in self.outcomes.items():
             if type(outcome) is Refusal and self.misfit is None:
                 self.misfit, self.problem = patch, outcome
-            elif type(outcome) is Missing and type(changes[patch]) is not Addition:
-                self.outcomes[patch] = Missing(lambda patch=patch: patch.why_absent(name))  # type: ignore[misc]
         if self.misfit is None:
             steps = {each: changes[each] for each in patches if changes[each] in series.steps}
             self._compile(steps, series)
@@ -276,13 +278,12 @@ class Draft:
             name = str(namespace(module).get("__name__"))
             showing.show(name, self.file, self.code.co_filename, self.text)
 
-    def _fetch(self, module: str) -> "bytes | None":
+    def _fetch(self, module: str, read: "Reader | None") -> "bytes | None":
         try:
-            if module != self.name:
-                return _source.read_upstream(module)[1]
-            self.file, text = self._read()
+            file, text = read() if read and module == self.name else _source.read_upstream(module)
         except (OSError, Refusal) as obstacle:
             raise Refusal(f"its text cannot be changed: {obstacle}") from None
+        self.file = file if module == self.name else self.file
         return text
 
     def _compile(self, steps: "dict[Text, Change]", series: Series) -> None:
@@ -322,7 +323,11 @@ def running_in(module: object) -> "Running | None":
 
 
 def revise(
-    name: str, read: "Reader", new_event: "Callable[[], Event]", more: "list[Text]", is_final: bool
+    name: str,
+    read: "Reader | None",
+    new_event: "Callable[[], Event]",
+    more: "list[Text]",
+    is_final: bool,
 ) -> "Draft | None":
     """Give a module's edits, and ``more``, their turns. Returns the draft that they agree on.
 
@@ -353,13 +358,11 @@ def revise(
             return draft
 
 
-def reader(name: str, loader: object, read: "Reader") -> "Reader":
+def reader(name: str, loader: object, read: "Reader") -> "Reader | None":
     """A module that a diff adds or deletes may have our file, and upstream another or none."""
     if isinstance(loader, _source.AddedLoader):
         return lambda: (loader.path, _source.read_upstream(name)[1])
-    if loader is None and changes_of(name, Deletion):
-        return lambda: _source.read_upstream(name)
-    return read
+    return None if loader is None and changes_of(name, Deletion) else read
 
 
 def patches_for(name: str) -> "list[Text]":
