@@ -187,9 +187,9 @@ def _deferring(kind: int, call: "Any") -> "Any":
         return (yield from call(*args, **kwargs))
 
     async def async_generator(*args: object, **kwargs: object) -> "Any":
-        parent = call(*args, **kwargs)
-        parent = aiter(await parent if _is_awaitable(parent) else parent)
-        step = anext(parent)
+        inner = call(*args, **kwargs)
+        inner = aiter(await inner if _is_awaitable(inner) else inner)
+        step = anext(inner)
         while True:
             try:
                 item = await step
@@ -198,15 +198,15 @@ def _deferring(kind: int, call: "Any") -> "Any":
             try:
                 sent = yield item
             except GeneratorExit:
-                if hasattr(parent, "aclose"):
-                    await parent.aclose()
+                if hasattr(inner, "aclose"):
+                    await inner.aclose()
                 raise
             except BaseException as error:
-                if not hasattr(parent, "athrow"):
+                if not hasattr(inner, "athrow"):
                     raise
-                step = parent.athrow(error)
+                step = inner.athrow(error)
             else:
-                step = anext(parent) if sent is None else parent.asend(sent)
+                step = anext(inner) if sent is None else inner.asend(sent)
 
     if kind & COROUTINE:
         return coroutine
