@@ -263,9 +263,10 @@ class Change:
                 value = stack.installed()
                 # As a rule the copy is to hold what the stack holds, which is a version already.
                 is_known = bool(layers) and layers == stack.layers == stack.layers_in(value)
+                is_known = is_known and stack.is_in_force and not stack.is_outdated
             try:
-                if not is_known or stack.is_outdated:
-                    value, is_known = stack.build(layers) if layers else stack.base, False
+                if not is_known:
+                    value = stack.build(layers) if layers else stack.base
             except LayerFailure as failure:
                 self.broken_layers.append(failure)
                 self.remove(stack, [failure.record])

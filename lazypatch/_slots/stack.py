@@ -1,8 +1,8 @@
 """A stack is the layers on one slot, with the values that have been built from them.
 
-A *layer* is one patch on one slot. It makes a new value from the one under it.
-A value is never changed in place. Whenever a layer comes or goes, the new value is built up from
-the original again, so patches can be undone in any order.
+A *layer* is one patch on one slot. It makes a new value from the one under it, and changes none in
+place. Whenever a layer comes or goes, the value is built up from the original again, so patches can
+be undone in any order.
 
 Stacks on modules form trees. A copy is a stack too: its ``parent`` is the stack from which it took
 its value, and it may have layers of its own over that value, or none::
