@@ -17,13 +17,8 @@ from lazypatch._jobs import (
     withhold,
 )
 
-_ADAPT = "lazypatch._jobs.workers:adapt"
-_resolved: "list[str]" = []  # the items of LAZYPATCH that this process has loaded
+_resolved: "set[str]" = set()  # the items of LAZYPATCH that this process has loaded
 _installed: "dict[str, PatchSet]" = {}  # by key; what install(children=True) passes on
-
-
-def named_in_environment() -> "list[str]":
-    return [item.strip() for item in os.environ.get("LAZYPATCH", "").split(",") if item.strip()]
 
 
 def plan_from_environment(missing: "str | None", search: "str | None" = None) -> Plan:
@@ -32,20 +27,14 @@ def plan_from_environment(missing: "str | None", search: "str | None" = None) ->
     A child may run in another folder, where a relative path would mean another file. So it goes by
     what its parent has found, which it inherits with the plan.
     """
-    plan, known = Plan(), inherited().resolved + _resolved
-    plan.resolved = named_in_environment()
-    for item in plan.resolved:
-        if item not in known:
-            plan.sets.append(_find(item, missing, "LAZYPATCH", search))
+    plan, known = Plan(), {*inherited().resolved, *_resolved}
+    items = os.environ.get("LAZYPATCH", "").split(",")
+    plan.resolved = [item.strip() for item in items if item.strip()]
+    if new := [item for item in plan.resolved if item not in known]:
+        from lazypatch._jobs.names import find
+
+        plan.sets = [find(item, missing, "LAZYPATCH", search) for item in new]
     return plan
-
-
-def _find(
-    given: "str | os.PathLike[str]", missing: "str | None", named_in: str, search: "str | None"
-) -> PatchSet:
-    from lazypatch._jobs import names
-
-    return names.find(given, missing, named_in, search)
 
 
 def install(
@@ -59,7 +48,10 @@ def install(
         if is_disabled():
             return
         plan = plan_from_environment(missing)
-        plan.sets += [_find(item, missing, "", None) for item in given]
+        if given:
+            from lazypatch._jobs.names import find
+
+            plan.sets += [find(item, missing, "", None) for item in given]
         carry_out(plan)
         # Under -I our sitecustomize does not run, but the file of `site enable` calls this. If that
         # has loaded all the parent's sets, follow the rest of its plan too: --strict and --report.
@@ -108,7 +100,7 @@ def carry_out(plan: Plan) -> None:
     sets.load_all(plan.sets, plan.path)
     if VARIABLE in os.environ:
         _watch_for_workers()
-    _resolved.extend([item for item in plan.resolved if item not in _resolved])
+    _resolved.update(plan.resolved)
     for patch_set in plan.sets:
         _installed.setdefault(patch_set.key, patch_set)
     if plan.report and "{pid}" not in plan.report:
@@ -123,15 +115,21 @@ def carry_out(plan: Plan) -> None:
 
 
 def _watch_for_workers() -> None:
-    names = ["multiprocessing.pool", "concurrent.interpreters"]
+    def watch(name: str, adapter: str) -> None:
+        path = f"lazypatch._jobs.workers:{adapter}"
+        _adapting.when_imported(name, lambda module: _registry.load(path)(module))
+
+    watch("multiprocessing.pool", "adapt_pool")
+    watch("concurrent.interpreters", "adapt_interpreters")
     if sys.flags.ignore_environment or sys.flags.no_site:
-        names.append("multiprocessing.spawn")
-    for name in names:
-        _adapting.when_imported(name, lambda module: _registry.load(_ADAPT)(module))
+        watch("multiprocessing.spawn", "adapt_spawn")
 
 
 def may_patch_program(name: str) -> bool:
-    """``name`` is the program's file or module. An edit of a module so named may be for it."""
+    """Whether a patch may be for the program. ``name`` is the program's file or module.
+
+    For ``tools/train.py`` that is a patch on ``__main__``, or an edit of any module ``*.train``.
+    """
     if _patch.has_program_patches:
         return True
     stem = os.path.basename(name).removesuffix(".py").rpartition(".")[2]

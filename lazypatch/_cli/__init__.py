@@ -10,6 +10,8 @@ import lazypatch
 from lazypatch import _cpython, _registry, _start
 from lazypatch._cli import options
 
+_TEXTS = {"help": options.HELP, "version": f"lazypatch {lazypatch.__version__}"}
+
 
 def main() -> None:
     if not _cpython.has_safe_path():
@@ -20,8 +22,12 @@ def main() -> None:
             from lazypatch._cli import run
 
             program = run.prepare(command)
+        elif command.name in _TEXTS:
+            print(_TEXTS[command.name])
+            sys.exit(0)
         else:
-            sys.exit(_subcommand(command))
+            module = "execute" if command.name == "exec" else command.name
+            sys.exit(_registry.load(f"lazypatch._cli.{module}:main")(command))
     except options.UsageError as error:
         sys.stderr.write(f"lazypatch: {error}\nTry 'lazypatch --help'.\n")
         sys.exit(2)
@@ -29,11 +35,3 @@ def main() -> None:
         sys.stderr.write(_start.explain(error))
         sys.exit(1)
     run.execute(program)  # out here, so that the program's own errors are not taken for ours
-
-
-def _subcommand(command: options.Command) -> int:
-    if command.name in ("help", "version"):
-        print(options.HELP if command.name == "help" else f"lazypatch {lazypatch.__version__}")
-        return 0
-    module = "execute" if command.name == "exec" else command.name
-    return int(_registry.load(f"lazypatch._cli.{module}:main")(command))

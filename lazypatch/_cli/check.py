@@ -101,7 +101,8 @@ def _try_all() -> None:
     shows_progress = sys.stderr.isatty()
     # An import or a callback may register more.
     while waiting := [record for record in list(_registry.records) if record not in tried]:
-        # Those that have their turn before a body come last: the others' imports may give them it.
+        # Patches that apply before a module's body come last, since an import that is made for
+        # another patch may apply them on the way.
         for record in sorted(waiting, key=lambda record: -record.effect.stage):
             tried.add(record)
             if shows_progress:

@@ -6,7 +6,7 @@ import sys
 import lazypatch
 from lazypatch import _cpython, _start
 from lazypatch._cli.options import Command
-from lazypatch._jobs import Plan, is_disabled, sets
+from lazypatch._jobs import Plan, is_disabled
 from lazypatch._jobs.names import absolute, find
 
 MAX_PYPROJECT_BYTES = 1 << 20
@@ -33,7 +33,7 @@ def plan_for(command: Command, errors: "list[str] | None" = None) -> Plan:
     if command.strict and not is_disabled():
         from lazypatch._jobs import ledger
 
-        plan.ledgers.append(ledger.owned_name(sets.temporary_name()))
+        plan.ledgers.append(ledger.new_name())
     plan.verbose = "1" * command.verbose
     if command.report:
         plan.report = absolute(command.report)
@@ -68,8 +68,8 @@ def read_pyproject(path: str) -> "list[str]":
         raise lazypatch.PatchError(f"cannot read {path}: {error.strerror}") from None
     if len(data) > MAX_PYPROJECT_BYTES:
         raise lazypatch.PatchError(f"{path} is larger than 1 MiB; name the patch sets with -p")
-    # A file that does not mention us is not parsed. Without its NULs, one in UTF-16 does mention
-    # us, and gets an error instead of being passed over.
+    # Only a file with the word "lazypatch" is parsed. NULs are dropped for this test, so that a
+    # file in UTF-16 gets an error instead of being passed over.
     if b"lazypatch" not in data.replace(b"\0", b""):
         return []
     tools = _parse(data, path).get("tool")

@@ -73,7 +73,7 @@ def _open(name: str, diff: Diff) -> _Module:
         module = _Module(name, [change for change in diff.changes if change.module == name])
     except (OSError, Refusal, ValueError) as error:
         raise PatchError(f"cannot edit {name}: {error}") from None
-    if not module.changes:  # it goes where the diff has its neighbours, as under src/
+    if not module.changes:  # if the diff's first path starts with b/src/, so does this one
         for change in diff.changes[:1]:
             prefix = change.path.rpartition(change.module.replace(".", "/"))[0]
             module.path = (prefix or "b/") + module.path.removeprefix("b/")

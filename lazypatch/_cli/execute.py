@@ -33,7 +33,10 @@ def main(command: Command) -> int:
 
 
 def _warn_of_isolation(command: str) -> None:
-    """pipx writes ``-E`` into the ``#!`` line. If the path is long, the line is the second one."""
+    """Warn of a script that starts Python with -E, -I or -S, and so skips our ``sitecustomize``.
+
+    pipx writes ``#!/venv/bin/python -E``. For a long path, that call is on the second line.
+    """
     folders = [""] if os.sep in command else os.get_exec_path()
     paths = (os.path.join(folder, command) for folder in folders)
     path = next((path for path in paths if os.path.isfile(path) and os.access(path, os.X_OK)), "")

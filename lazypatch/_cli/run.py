@@ -31,9 +31,9 @@ def prepare(command: Command) -> "Callable[[], object]":
     main = sys.modules["__main__"] = _new_main()
     first, *rest = command.operands
     if first.startswith(("-m", "-c")):
-        sys.argv = [first[:2], *(rest if first[2:] else rest[1:])]
-        form = _module if first.startswith("-m") else _code
-        program = form(first[2:] or rest[0], main)
+        text = first[2:] or rest.pop(0)  # -mpdb, or -m pdb
+        sys.argv = [first[:2], *rest]
+        program = _module(text) if first.startswith("-m") else _code(text, main)
     else:
         sys.argv = rest if first == "--" else command.operands
         program = _stdin(main) if sys.argv[0] == "-" else _script(sys.argv[0], main, plan)
@@ -65,7 +65,7 @@ def _new_main() -> "Any":
     return main
 
 
-def _module(name: str, main: object) -> "Callable[[], object]":
+def _module(name: str) -> "Callable[[], object]":
     config.put_on_path(config.current_folder())
     return lambda: _through_runpy(name, alter_argv=True)
 

@@ -104,16 +104,15 @@ def _enable(folder: Path, names: list[str], missing: str | None) -> list[str]:
 
 def _lasting_name(patch_set: PatchSet) -> str:
     """A name by which the set can be found from any folder."""
-    if patch_set.is_file or patch_set.folder is None:
+    folder = patch_set.folder
+    is_only_here = folder == config.current_folder() and folder not in sys.path
+    if patch_set.is_file or folder is None or not is_only_here:
         return patch_set.name
-    is_installed = patch_set.folder != config.current_folder() or patch_set.folder in sys.path
-    file = os.path.join(patch_set.folder, patch_set.name + ".py")
-    if is_installed:
-        return patch_set.name
+    file = os.path.join(folder, patch_set.name + ".py")
     if os.path.isfile(file):
         return file
     raise PatchError(
-        f"{patch_set.label} can only be imported from {patch_set.folder}; "
+        f"{patch_set.label} can only be imported from {folder}; "
         "install its package, or give the path of its file"
     )
 
@@ -159,7 +158,7 @@ def _status(folder: Path) -> list[str]:
 
 
 def _try_a_start(folder: Path) -> None:
-    """That the files are there does not show that Python runs them."""
+    """Start a Python to see whether it loads the sets. It may pass over the start-up files."""
     env = {name: value for name, value in os.environ.items() if "LAZYPATCH" not in name}
     command = [sys.executable, "-c", _PROBE]
     result = subprocess.run(

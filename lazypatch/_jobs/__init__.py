@@ -36,7 +36,7 @@ class PatchSet:
 
 
 def is_installed(folder: str) -> bool:
-    """Whether a Python has this folder on its path by itself, or else must not get it."""
+    """Whether it is site-packages or in the standard library. Each Python has its own of those."""
     return folder.endswith("-packages") or folder.startswith(os.path.dirname(os.__file__))
 
 
@@ -67,16 +67,19 @@ class Plan:
     def export(self) -> None:
         """Add this plan to the one that child processes follow."""
         known = inherited()
-        sets = {patch_set.key: patch_set for patch_set in reversed(known.sets + self.sets)}
         rows = [[name, getattr(self, name) or getattr(known, name)] for name in _OPTIONS]
         known.path += _own_folders() if self.sets else []
         for name in _LISTS:
             items = getattr(known, name) + getattr(self, name)
             rows += [[name, item] for item in dict.fromkeys(items)]
-        for key in dict.fromkeys(patch_set.key for patch_set in known.sets + self.sets):
-            rows.append(["set", sets[key].name, sets[key].folder or "", sets[key].missing or ""])
+        sets: dict[str, PatchSet] = {}
+        for patch_set in known.sets + self.sets:
+            sets.setdefault(patch_set.key, patch_set)
+        rows += [
+            ["set", each.name, each.folder or "", each.missing or ""] for each in sets.values()
+        ]
         _write([row for row in rows if row[1]])
-        _put_boot_folder_first()
+        os.environ["PYTHONPATH"] = os.pathsep.join([BOOT_FOLDER, *_python_path()])
 
 
 def inherited() -> Plan:
@@ -101,8 +104,7 @@ def withhold(option: str) -> None:
 def withdraw() -> None:
     """Stop patching child processes."""
     if os.environ.pop(VARIABLE, None) is not None:
-        folders = _python_path()
-        if folders:
+        if folders := _python_path():
             os.environ["PYTHONPATH"] = os.pathsep.join(folders)
         else:
             os.environ.pop("PYTHONPATH", None)
@@ -121,10 +123,6 @@ def _exists(path: str) -> bool:
         return os.path.exists(os.path.abspath(path))
     except OSError:
         return False
-
-
-def _put_boot_folder_first() -> None:
-    os.environ["PYTHONPATH"] = os.pathsep.join([BOOT_FOLDER, *_python_path()])
 
 
 def _python_path() -> "list[str]":

@@ -1,4 +1,4 @@
-"""Having the last word, however a process ends.
+"""Calling a function, the *judge*, once at the end of a process, however it ends.
 
 An exit handler is enough only for an orderly end. Under ``--strict`` we hear of two more: a forked
 worker ends with ``os._exit``, and uvicorn's workers raise SIGTERM once they have shut down.

@@ -10,6 +10,7 @@ import os
 import sys
 
 from lazypatch._hints import Collection, Iterable
+from lazypatch._jobs.sets import temporary_name
 
 HAS_PATCHES = "has-patches"  # the key of a line that is no problem
 _NO_PATCH = (
@@ -19,9 +20,9 @@ _NO_PATCH = (
 _MOST_SHOWN = 20
 
 
-def owned_name(temporary_name: str) -> str:
-    """The owner is known by its process id, which it keeps through ``os.exec``."""
-    return f"{temporary_name}.{os.getpid()}"
+def new_name() -> str:
+    """A ledger for this process to own. The name has its id, which lasts through ``os.exec``."""
+    return f"{temporary_name()}.{os.getpid()}"
 
 
 def is_own(path: str) -> bool:

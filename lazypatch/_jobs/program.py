@@ -31,9 +31,8 @@ class _Program(Execution):
     def read(self) -> "tuple[str, bytes]":
         if self._source is None:
             raise Refusal("the program has no source")
-        return self._file, plain(
-            self._source.encode() if isinstance(self._source, str) else self._source
-        )
+        data = self._source.encode() if isinstance(self._source, str) else self._source
+        return self._file, plain(data)
 
 
 def prepare(
@@ -48,9 +47,8 @@ def prepare(
     for record in records:
         lifecycle.reopen(record)
     program = _Program(module, loader, code.co_filename, source)
-    program.prepare(
-        records + [each for name in program.file_names for each in _engine.watching(name)]
-    )
+    records += [each for name in program.file_names for each in _engine.watching(name)]
+    program.prepare(records)
     return program.code or code
 
 
@@ -80,22 +78,17 @@ def intercept_runpy(file: "str | None") -> None:
                 names["__file__"] = code.co_filename
                 names["__name__"] = run_name
                 if file is None:
-                    _tell_workers(code.co_filename)
-                code = prepare(
-                    code, _source_of(code, spec), sys.modules[str(run_name)], spec and spec.loader
-                )
+                    for_workers = Plan()
+                    for_workers.main = os.path.abspath(code.co_filename)
+                    for_workers.export()
+                source = _source_of(code, spec)
+                code = prepare(code, source, sys.modules[str(run_name)], spec and spec.loader)
             return run_code(code, names, *args, **kwargs)
         except BaseException as error:
             _cpython.drop_own_frame(error)
             raise
 
     _adapting.swap(runpy, "_run_code", intercept)
-
-
-def _tell_workers(file: str) -> None:
-    plan = Plan()
-    plan.main = os.path.abspath(file)
-    plan.export()
 
 
 def _source_of(code: "CodeType", spec: "Any") -> "str | bytes | None":

@@ -97,7 +97,7 @@ def _leave_path(folders: "list[str]") -> None:
 
 
 def _keep_importable(name: str, folder: "str | None") -> None:
-    """A ``lazy import`` of the set's neighbour runs later, and needs the folder then."""
+    """A ``lazy import`` of a module in the set's folder runs later, and needs the folder then."""
     if folder is None or name in sys.modules or not _cpython.spec_in_folder(name, folder):
         return
 
@@ -123,9 +123,8 @@ def _execute(patch_set: PatchSet, load: SetLoad) -> None:
     _registry.providers[_registry.PATCH_SETS].update(endings)
     if patch_set.is_file:
         files = ((name, namespace(sys.modules.get(name)).get("__file__")) for name in alike)
-        name = next(
-            (name for name, file in files if _cpython.is_same_file(file, patch_set.key)), ""
-        )
+        same = (name for name, file in files if _cpython.is_same_file(file, patch_set.key))
+        name = next(same, "")
         if not name:
             load.module_name = name = _name_for_file(patch_set.key)
             for each in {stem, _stem(patch_set.name)}:  # a link may have another name
@@ -136,8 +135,12 @@ def _execute(patch_set: PatchSet, load: SetLoad) -> None:
         name = patch_set.name
     if alike:  # which file the name stands for is known only once its import has begun
         _registry.set_modules[stem] = (*others, *set(alike) - _registry.uninstalled)
+    load.module_name = name
+    if name in _registry.uninstalled:  # it has to run again, to register its patches again
+        _registry.uninstalled.discard(name)
+        sys.modules.pop(name, None)
     try:
-        _import(name, load)
+        __import__(name)
     finally:
         _registry.set_modules[stem] = (*others, name)
     file = namespace(sys.modules.get(name)).get("__file__")
@@ -177,15 +180,8 @@ def _name_for_file(file: str) -> str:
     stem = os.path.basename(file).removesuffix(".py")
     name = _PREFIX + "".join(char if char.isalnum() else "_" for char in stem)
     # Two sets can have one stem. A counter could differ between processes, which breaks pickles.
-    return f"{name}_{_digest(file)}" if name in sys.modules else name
-
-
-def _import(name: str, load: SetLoad) -> None:
-    load.module_name = name
-    if name in _registry.uninstalled:  # it has to run again, to register its patches again
-        _registry.uninstalled.discard(name)
-        sys.modules.pop(name, None)
-    __import__(name)
+    digest = int.from_bytes(os.fsencode(file), "big") % 4294967291  # without loading hashlib
+    return f"{name}_{digest:08x}" if name in sys.modules else name
 
 
 def _forget(load: SetLoad, spared: "set[str]") -> None:
@@ -207,12 +203,14 @@ def _forget(load: SetLoad, spared: "set[str]") -> None:
 
 
 def _announce(patch_set: PatchSet) -> str:
-    """Tell each Python that the set starts while it loads not to load it too, and so on for ever.
+    """Keep each Python that the set starts while it loads from loading the set too, without end.
 
-    A word in LOADING does that. But the set may import code that copies ``os.environ`` to start
-    workers with later, and those have to load the set. So there the word names a marker, and
-    counts only while that exists. A Python that inherits the real environment may be slow to
-    start, and so gets the word without the marker.
+    While the set loads, LOADING has a word for it, and a Python that sees the word skips the set.
+    But the set may import code that copies ``os.environ`` to start workers with later, and those
+    have to load the set. So the word has two forms::
+
+        <set>            in the real environment; it counts even if that Python is slow to start
+        <set>:<marker>   in os.environ; it counts only while the marker, a temporary file, exists
     """
     word, marker = _token(patch_set), temporary_name()
     try:
@@ -262,8 +260,3 @@ def _marker(word: str) -> bytes:
 def _token(patch_set: PatchSet) -> str:
     """The set's key as one word."""
     return os.fsencode(patch_set.key).hex()
-
-
-def _digest(text: str) -> str:
-    """A short hash that is the same in every process, without loading hashlib."""
-    return f"{int.from_bytes(os.fsencode(text), 'big') % 4294967291:08x}"

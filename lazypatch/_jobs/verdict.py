@@ -16,7 +16,7 @@ from lazypatch._registry import Record
 class _Verdict:
     """What this process is to do at its end."""
 
-    is_arranged = is_strict = False
+    is_strict = False
     has_sets = False  # whether the command line has led to any
     ledgers: "tuple[str, ...]" = ()
     report_file = ""
@@ -29,10 +29,9 @@ def arrange(is_strict: bool, report_file: str, ledgers: "list[str]", has_sets: b
     _Verdict.report_file = report_file or _Verdict.report_file
     _Verdict.ledgers = tuple(dict.fromkeys((*_Verdict.ledgers, *ledgers)))
     _Verdict.has_sets |= has_sets
-    _Verdict.pid = os.getpid()
-    if not _Verdict.is_arranged:
-        _Verdict.is_arranged = True
+    if not _Verdict.pid:  # the first call
         endings.watch_orderly_end(_judge)
+    _Verdict.pid = os.getpid()
     if is_strict and not _Verdict.is_strict:
         _Verdict.is_strict = True
         endings.watch_other_ends()
@@ -44,17 +43,17 @@ def arrange(is_strict: bool, report_file: str, ledgers: "list[str]", has_sets: b
 
 
 def _note_inheritance() -> None:
-    """The parent answers for those. It may be inside ``mock.patch``, and put the patch back."""
+    """After a fork, leave the patches that are not in force now to the parent's verdict.
+
+    The parent may have forked inside ``mock.patch``, and put such a patch back afterwards.
+    """
     _Verdict.entered = ()
-    _Verdict.inherited = {
-        record
-        for record in list(_registry.records)
-        if record.state == "failed" or (record.state == "applied" and not _is_in_force(record))
-    }
+    _Verdict.inherited = set(filter(_is_out_of_force, list(_registry.records)))
 
 
-def _is_in_force(record: Record) -> bool:
-    return all(stack.is_in_force for stack in record.effect.patched_stacks())
+def _is_out_of_force(record: Record) -> bool:
+    stacks = record.effect.patched_stacks() if record.state == "applied" else ()
+    return record.state == "failed" or not all(stack.is_in_force for stack in stacks)
 
 
 def _enter_failure(record: Record) -> None:

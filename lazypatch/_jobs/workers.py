@@ -5,14 +5,14 @@ does a subinterpreter of the launcher. Each is handed a few lines that do the sa
 start new workers for ever when none of them can load the sets. And under ``--strict`` its workers
 have to give their verdicts before it terminates them.
 
-Each change is made once its module is imported.
+``_start`` calls each ``adapt_*`` function with its module, once that is imported.
 """
 
 import os
 import sys
 
 from lazypatch._adapting import swap
-from lazypatch._hints import Any, Callable
+from lazypatch._hints import Any
 from lazypatch._jobs import BOOT_FOLDER, VARIABLE, WORKER_CANNOT_LOAD, inherited
 
 _START = f"""
@@ -25,10 +25,6 @@ _start.install_in_child()
 _NO_WORKER = "a worker of this pool could not load the patch sets, and has said why on stderr"
 
 
-def adapt(module: "Any") -> None:
-    _ADAPTERS[module.__name__](module)
-
-
 class _Start:
     """Runs ``_START`` in the process that unpickles it."""
 
@@ -36,7 +32,7 @@ class _Start:
         return exec, (_START, {})
 
 
-def _adapt_spawn(spawn: "Any") -> None:
+def adapt_spawn(spawn: "Any") -> None:
     """A worker unpickles this data before it imports anything of the program."""
     get_data = spawn.get_preparation_data
 
@@ -46,7 +42,7 @@ def _adapt_spawn(spawn: "Any") -> None:
     swap(spawn, "get_preparation_data", get_preparation_data)
 
 
-def _adapt_interpreters(interpreters: "Any") -> None:
+def adapt_interpreters(interpreters: "Any") -> None:
     create_bare = interpreters.create
 
     def create(*args: object, **kwargs: object) -> object:
@@ -62,7 +58,7 @@ def _adapt_interpreters(interpreters: "Any") -> None:
     swap(interpreters, "create", create)
 
 
-def _adapt_pool(module: "Any") -> None:
+def adapt_pool(module: "Any") -> None:
     _stop_hopeless_restarts(module)
     if inherited().strict:
         _hear_verdicts_between_tasks(module)
@@ -130,10 +126,3 @@ def _refuse_tasks(tasks: "Any", results: "Any") -> None:
             results.put((job, index, (False, PatchError(_NO_WORKER))))
     except (EOFError, OSError):
         pass
-
-
-_ADAPTERS: "dict[str, Callable[[Any], None]]" = {
-    "multiprocessing.spawn": _adapt_spawn,
-    "multiprocessing.pool": _adapt_pool,
-    "concurrent.interpreters": _adapt_interpreters,
-}
