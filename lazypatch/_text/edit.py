@@ -5,12 +5,11 @@ indentation, and the new lines get the indentation of the match.
 """
 
 from lazypatch._errors import Missing, Needless, Refusal, suggest
-from lazypatch._hints import Any, Iterator, TypeAlias
+from lazypatch._hints import Iterator, TypeAlias
 from lazypatch._text import OBSOLETE, Change, NotDefined, SourceTree, syntax, tokens
 
-Match: TypeAlias = (
-    "tuple[int, int, bytes]"  # where it starts and ends, and the indentation of its line
-)
+Regions: TypeAlias = "list[tuple[int, int]]"  # the start and end of each, as offsets in the text
+Match: TypeAlias = "tuple[int, int, bytes]"  # its start, its end, and its line's indentation
 
 _MOST_SHOWN = 5
 
@@ -29,10 +28,12 @@ class Edit(Change):
         if not regions:
             raise NotDefined(lambda: self._lack(text))
         matches = _find(text, regions, old)
-        if matches and _has_already(text, regions, matches, old, new, self._count):
+        if not matches:
+            raise Refusal(_explain_absence(text, regions, old, new))
+        if _count_made(text, regions, matches, old, new) >= self._count:
             raise Needless(OBSOLETE)
         if len(matches) != self._count:
-            raise Refusal(_explain(text, regions, matches, old, new, self._count))
+            raise Refusal(_explain_count(text, matches, self._count))
         pieces, done = [], 0
         for start, end, indentation in matches:
             replacement = _indent(new, indentation)
@@ -50,13 +51,6 @@ class Edit(Change):
         if syntax.bindings(tree, self.path):
             near = "; it only imports that, so name the module that defines it"
         return f"no statement in {self.module} defines {name!r}{near}"
-
-
-def _definition(text: bytes, path: "list[str]") -> "list[Any]":
-    try:
-        return syntax.definition(syntax.parse_shared(text), path)
-    except (SyntaxError, ValueError) as error:
-        raise Refusal(f"the text before this edit does not compile: {error}") from None
 
 
 def _tidy(text: str) -> "list[str]":
@@ -84,21 +78,25 @@ def _encode(lines: "list[str]", text: bytes) -> "list[bytes]":
         raise Refusal(f"the file is in {encoding}, which has no {character!a}") from None
 
 
-def _regions(text: bytes, path: "list[str]") -> "list[tuple[int, int]]":
+def _regions(text: bytes, path: "list[str]") -> Regions:
     """Where each of the target's definitions starts and ends, in whole lines."""
     if not path:
         return [(0, len(text))]
+    try:
+        nodes = syntax.definition(syntax.parse_shared(text), path)
+    except (SyntaxError, ValueError) as error:
+        raise Refusal(f"the text before this edit does not compile: {error}") from None
     offsets = [0]
     for line in text.splitlines(keepends=True):
         offsets.append(offsets[-1] + len(line))
     regions = set()
-    for node in _definition(text, path):
+    for node in nodes:
         first = min(each.lineno for each in (node, *getattr(node, "decorator_list", ())))
         regions.add((offsets[first - 1], offsets[node.end_lineno]))
     return sorted(regions)
 
 
-def _find(text: bytes, regions: "list[tuple[int, int]]", wanted: "list[bytes]") -> "list[Match]":
+def _find(text: bytes, regions: Regions, wanted: "list[bytes]") -> "list[Match]":
     find = _find_lines if len(wanted) > 1 else _find_part
     return [match for start, end in regions for match in find(text, start, end, wanted)]
 
@@ -115,7 +113,7 @@ def _find_part(text: bytes, start: int, end: int, wanted: "list[bytes]") -> "Ite
             place += 1
             continue
         line = region[region.rfind(b"\n", 0, place) + 1 : region.find(b"\n", place)]
-        yield start + place, start + place + len(sought), _indentation(line)
+        yield start + place, start + place + len(sought), line.removesuffix(line.lstrip())
         place += len(sought)
 
 
@@ -137,24 +135,18 @@ def _find_lines(text: bytes, start: int, end: int, wanted: "list[bytes]") -> "It
         start, place = start + size, place + (len(wanted) if is_match else 1)
 
 
-def _indentation(line: bytes) -> bytes:
-    return line[: len(line) - len(line.lstrip())]
-
-
 def _indent(lines: "list[bytes]", indentation: bytes) -> bytes:
     """The first line goes where the match was, and has its indentation from there."""
     return b"\n".join([lines[0], *(line and indentation + line for line in lines[1:])])
 
 
-def _has_already(
-    text: bytes,
-    regions: "list[tuple[int, int]]",
-    matches: "list[Match]",
-    old: "list[bytes]",
-    new: "list[bytes]",
-    count: int,
-) -> bool:
-    """If ``new`` contains ``old``, the edit would match its own result, and be made twice."""
+def _count_made(
+    text: bytes, regions: Regions, matches: "list[Match]", old: "list[bytes]", new: "list[bytes]"
+) -> int:
+    """How often the new text stands around a match, so that the edit has been made there.
+
+    An edit of ``f(x)`` to ``g(f(x))`` matches its own result, and must not be made twice.
+    """
     # Where a part of a line gives way to several lines, the first and last are parts too.
     forms = [[_indent(new, each)] for each in {match[2] for match in matches} if len(old) == 1]
     results = {
@@ -165,35 +157,26 @@ def _has_already(
         for start, end, _ in matches
         if (around := [each for each in results if each[0] <= start and end <= each[1]])
     }
-    return count <= len(owners)
+    return len(owners)
 
 
-def _explain(
-    text: bytes,
-    regions: "list[tuple[int, int]]",
-    matches: "list[Match]",
-    old: "list[bytes]",
-    new: "list[bytes]",
-    count: int,
-) -> str:
-    lines = text.decode("utf-8", "replace").split("\n")
+def _explain_count(text: bytes, matches: "list[Match]", count: int) -> str:
+    times = "once" if len(matches) == 1 else f"{len(matches)} times"
+    shown = _quote(text, [_line_at(text, start) for start, _, _ in matches[:_MOST_SHOWN]])
+    advice = "make it longer, or pass" if len(matches) > count else "if that is right, pass"
+    return f"the old text stands {times}, not {count}; {advice} count={len(matches)}{shown}"
 
-    def number(offset: int) -> int:
-        return text.count(b"\n", 0, offset)
 
-    if matches:
-        times = "once" if len(matches) == 1 else f"{len(matches)} times"
-        shown = _quote(lines, [number(start) for start, _, _ in matches[:_MOST_SHOWN]])
-        advice = "make it longer, or pass" if len(matches) > count else "if that is right, pass"
-        return f"the old text stands {times}, not {count}; {advice} count={len(matches)}{shown}"
+def _explain_absence(text: bytes, regions: Regions, old: "list[bytes]", new: "list[bytes]") -> str:
     problem = "the old text is not there"
     if any(text.find(b"\n".join(old), start, end) >= 0 for start, end in regions) and len(old) == 1:
         problem += ", except in a comment or as a part of a longer token"
     if _find(text, regions, new):
         problem += ", but the new text is; if upstream has made this change, delete the edit"
-    places = [place for start, end in regions for place in range(number(start), number(end))]
-    nearest = _nearest(lines, places, [line.decode("utf-8", "replace") for line in old])
-    return problem + (f"; the nearest text is{_quote(lines, nearest)}" if nearest else "")
+    spans = (range(_line_at(text, start), _line_at(text, end)) for start, end in regions)
+    places = [place for span in spans for place in span]
+    nearest = _nearest(_lines(text), places, _lines(b"\n".join(old)))
+    return problem + (f"; the nearest text is{_quote(text, nearest)}" if nearest else "")
 
 
 def _nearest(lines: "list[str]", places: "list[int]", wanted: "list[str]") -> "list[int]":
@@ -214,5 +197,14 @@ def _nearest(lines: "list[str]", places: "list[int]", wanted: "list[str]") -> "l
     return [] if best is None else list(range(best, min(best + len(wanted), len(lines))))
 
 
-def _quote(lines: "list[str]", places: "list[int]") -> str:
+def _line_at(text: bytes, offset: int) -> int:
+    return text.count(b"\n", 0, offset)
+
+
+def _lines(text: bytes) -> "list[str]":
+    return text.decode("utf-8", "replace").split("\n")
+
+
+def _quote(text: bytes, places: "list[int]") -> str:
+    lines = _lines(text)
     return ":" + "".join(f"\n{place + 1:5}: {lines[place]}" for place in places)

@@ -168,9 +168,7 @@ class _Lines:
         if wanted:
             rarest = min(range(len(wanted)), key=lambda index: len(self.places_of(wanted[index])))
             starts = (place - rarest for place in self.places_of(wanted[rarest]))
-            yield from (
-                start for start in starts if start >= earliest and self.has_at(start, wanted)
-            )
+            yield from (each for each in starts if each >= earliest and self.has_at(each, wanted))
 
     def votes(self, wanted: "list[bytes]") -> "dict[int, float]":
         """For each place at which these lines might start, how many of them would agree."""
@@ -193,7 +191,7 @@ class _Fit:
         self, lines: _Lines, hunks: "list[Hunk]", is_backwards: bool = False, may_move: bool = True
     ) -> None:
         self.moved = self.matched = 0  # in lines
-        self._pieces: list[list[bytes]] = []
+        self._result: list[bytes] = []
         done = 0
         for hunk in hunks:
             old, new = (hunk.new, hunk.old) if is_backwards else (hunk.old, hunk.new)
@@ -207,36 +205,33 @@ class _Fit:
                 starts = list(lines.search(old.lines, done)) if may_move else []
             if len(starts) != 1 or (is_backwards and not _is_done(hunk, starts[0], lines)):
                 raise _Misfit(hunk, done)
-            self._pieces += lines.all[done : starts[0]], new.lines
+            self._result += lines.all[done : starts[0]] + new.lines
             self.moved += abs(starts[0] - old.start)
             self.matched += len(old.lines)
             done = starts[0] + len(old.lines)
-        self._pieces.append(lines.all[done:])
+        self._result += lines.all[done:]
 
     def text(self) -> bytes:
-        return b"\n".join([*(line for piece in self._pieces for line in piece), b""])
+        return b"\n".join([*self._result, b""])
 
 
 def _is_done(hunk: Hunk, start: int, lines: _Lines) -> bool:
-    """Whether the hunk's result at ``start`` shows that upstream has made the change."""
-    return _is_gone(hunk, start, lines) and not _is_twin(hunk, start, lines)
+    """Whether the hunk's result at ``start`` shows that upstream has made the change.
 
-
-def _is_gone(hunk: Hunk, start: int, lines: _Lines) -> bool:
-    """Whether the lines that the hunk removes at its very start or end are gone.
-
-    On that side no context shows it. A diff has none there only at the edge of the file.
+    If the hunk starts or ends by removing lines, no context on that side shows that they are gone.
+    A diff has such a hunk only at the edge of a file, so the result has to be at that edge too.
     """
     is_at_start, is_at_end = start == 0, start + len(hunk.new.lines) == len(lines.all)
     removes_first = hunk.marks.lstrip("-")[:1] in (" ", "") and hunk.marks.startswith("-")
-    return (is_at_start or not removes_first) and (is_at_end or not hunk.marks.endswith("-"))
+    is_gone = (is_at_start or not removes_first) and (is_at_end or not hunk.marks.endswith("-"))
+    return is_gone and not _has_old_text_nearer(hunk, start, lines)
 
 
-def _is_twin(hunk: Hunk, start: int, lines: _Lines) -> bool:
-    """Whether the hunk's result at ``start`` is only a look-alike, as in a sibling function.
+def _has_old_text_nearer(hunk: Hunk, start: int, lines: _Lines) -> bool:
+    """Whether the code to change is still there, nearer to the hunk's line than ``start`` is.
 
-    It is if the code to change is still there, nearer to the hunk's line: all the lines that the
-    hunk removes, with most of their context.
+    That takes all the lines that the hunk removes, with most of their context. Then the text at
+    ``start`` only happens to read like the result, as it may in a sibling function.
     """
     old, marks = hunk.old, hunk.marks.replace("+", "")
     removed = [index for index, mark in enumerate(marks) if mark == "-"]

@@ -30,14 +30,14 @@ def instrument(
     tree = syntax.parse(source, file)
     wanted = dict.fromkeys(names)
     nodes = list(syntax.descendants(tree))
-    declared = {name for node in nodes if isinstance(node, _ast.Global) for name in node.names}
+    declared = syntax.declared_global(nodes)
     last_bindings = _last_bindings(tree.body, wanted)
     direct = {name for bound in last_bindings for name in bound}
     # A name that no statement binds is *loose*. It may still come from a star import, or from any
     # code that writes to the module's dict, so after each statement we look whether it has.
     loose = [name for name in wanted if name not in direct]
     calls = _Calls(on_bound, loose)
-    writes_globals = any(map(_writes_globals, nodes))
+    writes_globals = any(getattr(node, "id", "") in ("globals", "exec") for node in nodes)
     may_all_come = writes_globals or any(map(_is_star, nodes))
     # These can be bound again by any statement, and not just for the first time.
     rebindable = [name for name in loose if writes_globals or name in declared]
@@ -108,10 +108,6 @@ def _last_bindings(body: "list[Any]", names: "Container[str]") -> "list[list[str
 
 def _is_star(node: "Any") -> bool:
     return isinstance(node, _ast.alias) and node.name == "*"
-
-
-def _writes_globals(node: "Any") -> bool:
-    return isinstance(node, _ast.Name) and node.id in ("globals", "exec")
 
 
 def _runs_code(statement: "Any") -> bool:

@@ -41,9 +41,9 @@ class Entry:
         self.made_from = self.old if moves else ""
         start = file.diff_line_no or 1
         # Other tools are counted from their +++ line.
-        self.start = start + offset - (not is_git and not file.is_binary_file)
+        first = start + offset - (not is_git and not file.is_binary_file)
         ends = [line.diff_line_no or 0 for hunk in file[-1:] for line in hunk]
-        self.lines = range(self.start, max(ends, default=start + len(header) - 1) + offset + 1)
+        self.lines = range(first, max(ends, default=start + len(header) - 1) + offset + 1)
 
     def has(self, start: str) -> bool:
         return any(line.startswith(start) for line in self.header)
@@ -53,9 +53,8 @@ def parse(data: bytes) -> "list[list[Entry]]":
     """The entries of each commit."""
     lines = _lines(data)
     starts = sorted({0, *(place for place, line in enumerate(lines) if _MAIL_START.match(line))})
-    commits = []
-    for start, end in zip(starts, [*starts[1:], len(lines)], strict=True):
-        commits.append(_parse_commit(_without_message(lines[start:end]), start))
+    spans = zip(starts, [*starts[1:], len(lines)], strict=True)
+    commits = [_parse_commit(_without_message(lines[start:end]), start) for start, end in spans]
     if not any(commits):
         raise Refusal("it holds no unified diff, such as `git diff` or `diff -u` writes")
     if not commits[-1] and _MAIL_START.match(lines[starts[-1]]):
@@ -75,9 +74,8 @@ def _lines(data: bytes) -> "list[str]":
     if data.startswith(b"\x1b["):
         raise Refusal("it holds colour codes; write it with `git diff --no-color`")
     line_end = r"\r*\n" if b"\n" in data else r"\r"
-    return [line + "\n" for line in re.split(line_end, data.decode("latin-1").rstrip("\r"))][
-        : -1 if data.endswith(b"\n") else None
-    ]
+    lines = [line + "\n" for line in re.split(line_end, data.decode("latin-1").rstrip("\r"))]
+    return lines[:-1] if data.endswith(b"\n") else lines
 
 
 def _without_message(lines: "list[str]") -> "list[str]":
@@ -104,7 +102,7 @@ def _parse_commit(lines: "list[str]", offset: int) -> "list[Entry]":
         raise Refusal(f"{_CUT_OFF} at line {offset + read}: {problem}") from None
     for entry in entries:
         if entry.is_text and not entry.hunks and not _needs_no_hunk(entry):
-            raise Refusal(f"{_CUT_OFF} at line {entry.start}: that file has no hunk")
+            raise Refusal(f"{_CUT_OFF} at line {entry.lines.start}: that file has no hunk")
     _check_the_rest(lines, offset, entries)
     return entries
 
@@ -128,7 +126,7 @@ def _check_the_rest(lines: "list[str]", offset: int, entries: "list[Entry]") -> 
             raise Refusal(f"line {number} names a file and leaves out its text; use diff -ruN")
         elif line.rstrip() == "--":  # a mail's signature follows
             is_after_hunk = False
-        elif line.strip() and entries and number > entries[0].start:
+        elif line.strip() and entries and number > entries[0].lines.start:
             is_last = not "".join(lines[number - offset :][:3]).strip()
             is_headless = is_last and line.startswith(("diff ", "Index: ", "====", "--- "))
             if is_headless or line.startswith("@@") or (is_after_hunk and line[0] in "+- "):

@@ -35,9 +35,8 @@ class Layout:
         tops = {"a", "b"}.union(*map(_tree_names, entries))
         modules, skipped, others = {}, {}, {}
         for entry in entries:
-            own_tops = (
-                _tree_names(entry) if entry.old and entry.new and not entry.made_from else tops
-            )
+            names_both_trees = entry.old and entry.new and not entry.made_from
+            own_tops = _tree_names(entry) if names_both_trees else tops
             for path in filter(None, [entry.made_from, entry.path]):
                 in_tree, parts = self._split(path, own_tops)
                 name = "/".join(in_tree)

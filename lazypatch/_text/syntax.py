@@ -100,6 +100,10 @@ def simple_statements(scope: "Any", handlers_first: bool = False) -> "Iterator[A
             pending += reversed(inner)
 
 
+def declared_global(nodes: "list[Any]") -> "set[str]":
+    return {name for node in nodes if isinstance(node, _ast.Global) for name in node.names}
+
+
 def global_statements(tree: "Any") -> "Iterator[Any]":
     """The module's simple statements, and those in its functions that bind a ``global`` name.
 
@@ -110,18 +114,10 @@ def global_statements(tree: "Any") -> "Iterator[Any]":
     for scope in scopes:
         statements = list(simple_statements(scope, handlers_first=True))
         scopes += (node for node in statements if isinstance(node, DEFINITIONS))
-        shared = {
-            name for node in statements if isinstance(node, _ast.Global) for name in node.names
-        }
+        shared = declared_global(statements)
         for node in statements:
             if scope is tree or (shared and not shared.isdisjoint(bound_names(node))):
                 yield node
-
-
-def _bindings_in(scopes: "list[Any]", name: str) -> "list[Any]":
-    """The definitions and simple statements that bind the name in the bodies of these nodes."""
-    statements = (node for scope in scopes for node in simple_statements(scope))
-    return [node for node in statements if name in bound_names(node)]
 
 
 def bindings(tree: "Any", path: "list[str]") -> "list[Any]":
@@ -129,7 +125,8 @@ def bindings(tree: "Any", path: "list[str]") -> "list[Any]":
     found = [tree]
     for name in path:
         if name != "<locals>":
-            found = _bindings_in(found, name)
+            statements = (node for scope in found for node in simple_statements(scope))
+            found = [node for node in statements if name in bound_names(node)]
     return found
 
 

@@ -61,9 +61,8 @@ def _scan_code(text: bytes, place: int, found: bytearray, is_field: bool) -> int
             while end < len(text) and text[end] in _WORD:
                 end += 1
         elif byte not in b" \n(),":
-            end = place + next(
-                (len(each) for each in _OPERATORS if text.startswith(each, place)), 1
-            )
+            ends = (place + len(each) for each in _OPERATORS if text.startswith(each, place))
+            end = next(ends, end)
         found[place + 1 : end] = bytes([role]) * (end - place - 1)
         place = end
     return place
