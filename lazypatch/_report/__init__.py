@@ -11,6 +11,7 @@ from lazypatch._patch import Patch
 FORMAT = 1  # of the JSON report, which users store
 PROBLEMS = ("failed", "missed", "displaced", "ineffective", "recursion", "drifted")  # not ok
 KINDS = (*PROBLEMS, "stale", "signature", "added", "obsolete", "pending")
+_ADVICE = "\nmend the patch, or guard it with requires= or when="
 
 
 class Finding:
@@ -70,11 +71,8 @@ def verify(seeks_holders: bool = True) -> Report:
     findings: list[Finding] = []
     in_force: dict[_registry.Record, Any] = {}  # each patch with its main stack
     for record in records:
-        advice = "mend the patch, or guard it with requires= or when="
         is_failed = record.state == "failed"
-        found = dict(
-            [("failed", f"{record.problem}\n{advice}")] if is_failed else record.effect.examine()
-        )
+        found = {"failed": record.problem + _ADVICE} if is_failed else dict(record.effect.examine())
         findings += [Finding(kind, record.patch, detail) for kind, detail in found.items()]
         if record.state == "applied" and found.keys().isdisjoint(("missed", "displaced")):
             in_force.update((record, stack) for stack in record.effect.patched_stacks())

@@ -1,6 +1,6 @@
 """Telling what an upgrade has changed under each patch.
 
-The record is the report of ``lazypatch check --json``, which users keep as a lock file.
+The earlier state is in a report of ``lazypatch check --json``, which users keep as a lock file.
 """
 
 import ast
@@ -45,26 +45,25 @@ class Lock:
 
     def drift(self, record: Record, now: dict[str, str | None], is_added: bool) -> str | None:
         """The detail of a ``drifted`` finding, if there is one. ``now`` has today's facts."""
-        if self.has(record) and _has_lost_target(record):
+        then = self._entries.get(record.target.path)
+        if then is not None and _has_lost_target(record):
             return f"it is now skipped, since {record.problem}; find its successor, or delete it"
-        if record.state != "applied" or not self.has(record):
+        if then is None or record.state != "applied":
             return None
-        then = self._entries[record.target.path]
+        was_added = record.target.path in self._added
         if is_added:
             gone = "upstream no longer has this name, so the patch has only added it"
-            return None if record.target.path in self._added else gone + "; find its successor"
+            return None if was_added else gone + "; find its successor"
         changes = []
         if record.effect.hides_original() and then["fingerprint"] != now["fingerprint"]:
-            changes.append(
-                "upstream now has this name itself"
-                if record.target.path in self._added
-                else "the original's source has changed"
-            )
+            source = "the original's source has changed"
+            changes.append("upstream now has this name itself" if was_added else source)
         old, new = then["parameters"], _parameters(now["signature"])
         if old is not None and new is not None:
             for deed, names, others in (("gained", new, old), ("lost", old, new)):
                 if different := [name for name in names if name not in others]:
-                    changes.append(f"it has {deed} {_listed(different)}")
+                    noun = "parameters" if len(different) > 1 else "parameter"
+                    changes.append(f"it has {deed} the {noun} {', '.join(different)}")
         advice = "review the patch against upstream, then record the lock file again"
         return "; ".join([*changes, advice]) if changes else None
 
@@ -89,7 +88,3 @@ def _parameters(signature: str | None) -> list[str] | None:
     takes = definition.args
     names = [each.arg for each in (*takes.posonlyargs, *takes.args, *takes.kwonlyargs)]
     return names + ["*args"] * bool(takes.vararg) + ["**kwargs"] * bool(takes.kwarg)
-
-
-def _listed(names: list[str]) -> str:
-    return f"the parameter{'s' * (len(names) > 1)} {', '.join(names)}"

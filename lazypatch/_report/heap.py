@@ -75,9 +75,8 @@ class Heap:
                         continue
                     seen.add(key)
                 if id(type(value)) not in ordinary_types:
-                    is_open, is_wanted = self._other_types.get(id(type(value))) or self._learn(
-                        value
-                    )
+                    kind = type(value)
+                    is_open, is_wanted = self._other_types.get(id(kind)) or self._learn(kind)
                     if is_wanted:
                         yield trail_to(place, value)
                     if not is_open:
@@ -85,8 +84,7 @@ class Heap:
                 queue.append(value)
                 sources.append(place)
 
-    def _learn(self, value: object) -> "tuple[bool, bool]":
-        kind = type(value)
+    def _learn(self, kind: type) -> "tuple[bool, bool]":
         traits = self._other_types[id(kind)] = self._is_open(kind), self._is_wanted_type(kind)
         if traits == (True, False):
             self._ordinary_types.add(id(kind))

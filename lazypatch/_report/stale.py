@@ -40,6 +40,7 @@ _OBJECT = "the original is still the class of"
 _HIDER = "the patch is hidden by the object's own attribute in"
 _TWIN = "the same file is also loaded, unpatched, as"
 _KEEP_THE_CLASS = "patch the methods of the class instead of replacing it"
+_USE_ONE_NAME = "import the file by one name only, or patch it under both"
 
 
 def find(in_force: "dict[Record, Stack]") -> "Iterator[tuple[Record, str]]":
@@ -88,12 +89,7 @@ class _Search:
         for stack in self._stacks:
             self._find_subclasses(stack)
             for name in twins.unpatched(*_home(stack)):
-                self._add(
-                    stack,
-                    _TWIN,
-                    Holder(name),
-                    "import the file by one name only, or patch it under both",
-                )
+                self._add(stack, _TWIN, Holder(name), _USE_ONE_NAME)
         if self._originals or self._by_patched_class:
             closed = [sys.modules, *modules, *map(namespace, modules), *self._own_values()]
             heap = Heap(self._originals, closed, holders.can_hold, self._is_of_interest)
@@ -113,7 +109,10 @@ class _Search:
                 yield from (layer.payload for layer in stack.layers)
 
     def _starting_points(self, modules: "list[Any]") -> "tuple[list[object], list[object]]":
-        """The patches' own modules come last: what they share with others is the others'."""
+        """Two lists of roots, with the modules that the patches spare in the second.
+
+        So a table that a patch set has imported from a library is named as the library's.
+        """
         layers = [layer for stack in self._stacks for layer in stack.layers]
         spared = {"__main__"}.union(*(layer.spared_modules for layer in layers))
         first: list[object] = []
@@ -139,13 +138,12 @@ class _Search:
         holder, end = holders.name(trail, Holder(module, path), owner), trail[-1]
         if holder is None:
             return
+        is_plain_name = len(trail) == 2 and owner is not None
         for stack in self._by_original.get(id(end), ()):
-            is_plain_name = len(trail) == 2 and owner is not None
-            if trail[0] is not end and _counts_as_holder(stack, holder, is_plain_name):
+            if trail[0] is not end and (not is_plain_name or _is_stale_name(stack, holder)):
                 # An early patch comes after the whole class statement, and so after its body.
-                cure = self._cure(
-                    stack, "patch that holder too", is_among(stack.slot.owner(), trail)
-                )
+                is_too_soon = is_among(stack.slot.owner(), trail)
+                cure = self._cure(stack, "patch that holder too", is_too_soon)
                 self._note(stack, _HOLDER, holder, cure)
         for stack in self._by_original.get(id(type(end)), ()):
             if trail[0] is not type(end) and is_class(stack.installed()):
@@ -154,9 +152,8 @@ class _Search:
             for stack in self._by_patched_class.get(id(base), ()):
                 name = stack.slot.name
                 if name in namespace(end) and (id(end), name) not in by_slot:
-                    self._note(
-                        stack, _HIDER, holder, f"patch that object too, with (object, {name!r})"
-                    )
+                    cure = f"patch that object too, with (object, {name!r})"
+                    self._note(stack, _HIDER, holder, cure)
 
     def _find_subclasses(self, stack: Stack) -> None:
         old, new = stack.base, stack.installed()
@@ -169,8 +166,9 @@ class _Search:
 
     def _cure(self, stack: Stack, otherwise: str, is_too_soon: bool = False) -> str:
         """The two cures that reach every holder, each only where it would work."""
-        if stack not in self._early_helps:
-            self._early_helps[stack] = _would_early_help(stack)
+        if stack not in self._early_helps:  # finding out reads a file
+            is_early = any(layer.record.is_early for layer in stack.layers)
+            self._early_helps[stack] = not (is_early or _may_be_decorated(stack))
         new = function_inside(stack.installed())
         keeps_function = type(function_inside(stack.base)) is FunctionType and callable(new)
         cures = ["pass in_place=True"] if keeps_function and not is_class(new) else []
@@ -192,9 +190,8 @@ class _Search:
             by_cure.setdefault(cure, {})[path] = holder
 
 
-def _counts_as_holder(stack: Stack, holder: Holder, is_plain_name: bool) -> bool:
-    if not is_plain_name:
-        return True
+def _is_stale_name(stack: Stack, holder: Holder) -> bool:
+    """Whether a module's global that holds the original ought to have the patch."""
     return (_is_for_others(stack) or is_class(stack.slot.owner())) and not _is_spared(stack, holder)
 
 
@@ -222,15 +219,9 @@ def _home(stack: Stack) -> "tuple[str, str]":
     return str(module), f".{path}"
 
 
-def _would_early_help(stack: Stack) -> bool:
-    """Whether there is a moment at which the patch would come soon enough. This reads a file."""
-    is_early = any(layer.record.is_early for layer in stack.layers)
-    return not (is_early or _may_be_decorated(stack, _home(stack)[0]))
-
-
-def _may_be_decorated(stack: Stack, home: str) -> bool:
+def _may_be_decorated(stack: Stack) -> bool:
     """A decorator gets the original before it has a name, and so before any patch."""
-    original, names = stack.base, namespace(sys.modules.get(home))
+    original, names = stack.base, namespace(sys.modules.get(_home(stack)[0]))
     if is_class(original):
         from lazypatch._text import syntax
 

@@ -27,9 +27,9 @@ def render(report: "dict[str, Any]", is_coloured: bool = False, lists_skipped: b
     for finding in (*report["findings"], *skipped):
         patch = finding["patch"]
         cells = [patch["target"], f"from {_shorten(patch['origin'])}", finding["detail"]]
-        rows.append(
-            (finding["kind"], cells + [f"reason: {patch['reason']}"] * bool(patch["reason"]))
-        )
+        if patch["reason"]:
+            cells.append(f"reason: {patch['reason']}")
+        rows.append((finding["kind"], cells))
     for file in report.get("skipped_files", ()):
         rows.append(("skipped", [file["path"], f"from {_shorten(file['diff'])}", file["because"]]))
     indent = max([len("displaced"), *(len(kind) for kind, _ in rows)]) + 2

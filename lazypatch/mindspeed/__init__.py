@@ -110,9 +110,8 @@ class Patch:
 
     def remove_wrappers(self, wrapper_names: str | Iterable[str] | None = None) -> None:
         """Unregister the named wrappers (None: all). Takes effect at the next apply."""
-        if wrapper_names is None:
-            kept = []
-        else:
+        kept = []
+        if wrapper_names is not None:
             names = {wrapper_names} if isinstance(wrapper_names, str) else set(wrapper_names)
             kept = [wrapper for wrapper in self.wrappers if _name_of(wrapper) not in names]
         if len(kept) != len(self.wrappers):
@@ -130,8 +129,7 @@ class Patch:
         value of a name that a class lacks is a function that raises.
         """
         if create_dummy:
-            real = _dummies.real_part(module_path)
-            if real:
+            if real := _dummies.real_part(module_path):
                 _paths.import_owner(real)
             _dummies.make(module_path, real, user=Patch)  # for good: nothing undoes this call
         owner = _paths.import_owner(module_path)
@@ -159,7 +157,7 @@ class Patch:
         ]
         if not layers:
             return []
-        modules = ModuleLayer(name, create_dummy, layers[0].origin)
+        modules = ModuleLayer(name, None, create_dummy, layers[0].origin)
         if self.orig_func_name is None:
             return [modules]
         return [modules, *layers] if create_dummy else layers

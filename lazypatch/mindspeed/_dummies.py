@@ -8,6 +8,7 @@ put there, so a library's ``try: from apex import x`` still fails for any other 
 import sys
 from importlib.machinery import ModuleSpec
 from importlib.util import module_from_spec
+from itertools import takewhile
 from types import ModuleType
 
 from lazypatch.mindspeed import _paths
@@ -19,12 +20,8 @@ _users: dict[str, set[object]] = {}  # who needs each dummy that is in place
 
 def real_part(path: str) -> str:
     """The longest start of the path that names a real module. It may be empty. Imports nothing."""
-    real = ""
-    for name in _prefixes(path):
-        if not _paths.is_installed(name):
-            break
-        real = name
-    return real
+    installed = list(takewhile(_paths.is_installed, _prefixes(path)))
+    return installed[-1] if installed else ""
 
 
 def make(path: str, real: str, user: object) -> None:

@@ -33,10 +33,9 @@ def origin_of_caller() -> str:
 class Layer:
     """One registration for the dotted name ``target``, and the patches that carry it out."""
 
-    payload: object = None
-
-    def __init__(self, target: str, create_dummy: bool, origin: str) -> None:
+    def __init__(self, target: str, payload: object, create_dummy: bool, origin: str) -> None:
         self.target = target
+        self.payload = payload
         self.path, self.name = _paths.split(target)
         self.create_dummy = create_dummy
         self.origin = origin
@@ -83,10 +82,7 @@ class ModuleLayer(Layer):
 class ValueLayer(Layer):
     """A replacement or a wrapper, which is the layer's ``payload``."""
 
-    def __init__(self, target: str, payload: object, create_dummy: bool, origin: str) -> None:
-        super().__init__(target, create_dummy, origin)
-        self.payload = payload
-        self._is_inspecting = False
+    _is_inspecting = False
 
     def add(self) -> None:
         self._shorten_path()

@@ -69,13 +69,8 @@ def patch_attention(
                 _patch_class(cls, forward, [module for module in modules if type(module) is cls])
         else:
             for module in modules:
-                _replace_forward(
-                    module,
-                    _forward_attribute(module),
-                    forward,
-                    _call_class_forward,
-                    _instance_forwards,
-                )
+                name = _forward_attribute(module)
+                _replace_forward(module, name, forward, _call_class_forward, _instance_forwards)
     return patches
 
 
