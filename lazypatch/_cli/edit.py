@@ -47,7 +47,10 @@ class _Module:
 
 
 def main(command: Command) -> int:
-    editor = shlex.split(os.environ.get("VISUAL") or os.environ.get("EDITOR") or "")
+    try:
+        editor = shlex.split(os.environ.get("VISUAL") or os.environ.get("EDITOR") or "")
+    except ValueError as error:
+        raise UsageError(f"cannot read the command in VISUAL or EDITOR: {error}") from None
     if not editor:
         raise UsageError("set VISUAL or EDITOR to your editor")
     output = Path(command.output)

@@ -222,6 +222,11 @@ def test_mistakes(project, arguments, words):
     assert result.returncode and words in result.stderr and "Traceback" not in result.stderr
 
 
+def test_editor_with_an_open_quote_is_a_usage_error(project):
+    result = project.lazypatch("edit", "m", "-o", "x.patch", env={"VISUAL": "vi '"}, status=2)
+    assert "No closing quotation" in result.stderr
+
+
 def test_script_named_edit_runs_by_its_path(project):
     project.write({"edit": "import sys; print(sys.argv)"})
     assert project.lazypatch("./edit", "x", "-o").stdout == "['./edit', 'x', '-o']\n"
