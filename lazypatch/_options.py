@@ -26,7 +26,7 @@ _TYPES: "dict[str, tuple[tuple[type, ...], str]]" = {
 def check_verb_options(verb: "Verb", options: "dict[str, Any]") -> "dict[str, Any]":
     checked = check_options(verb.name, verb.options, options)
     if checked.get("missing", "error") not in verb.missing:
-        taken = " or ".join(map(repr, verb.missing))
+        taken = f"{', '.join(map(repr, verb.missing[:-1]))} or {verb.missing[-1]!r}"
         raise ValueError(f"{verb.name}() takes missing={taken}, not {checked['missing']!r}")
     if checked.get("in_place") and checked.get("aliases") in (False, "name"):
         raise ValueError("in_place=True reaches all who hold the function, so leave aliases= out")

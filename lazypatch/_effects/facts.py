@@ -9,8 +9,6 @@ from lazypatch._slots.lookalike import is_literal
 from lazypatch._text import syntax
 from lazypatch._text.fingerprint import fingerprints
 
-_KEEP_PARAMETERS = ("staticmethod", "classmethod", "property")  # other decorators may change them
-
 
 class _Elided:
     """For a default whose repr may differ from run to run."""
@@ -36,20 +34,19 @@ def written(signature: Signature, skipped: int = 0) -> str:
 
 def from_source(upstream: bytes | None, edited: bytes | None, path: list[str]) -> dict[str, str]:
     """The facts of a definition, with nothing run. Its callers see the edited signature."""
+    if upstream is None:
+        return {}
     try:
-        statements = (
-            [] if upstream is None else syntax.definition(syntax.parse_shared(upstream), path)
-        )
-        last = syntax.definition(syntax.parse_shared(edited), path)[-1:] if edited and path else []
+        statements = syntax.definition(syntax.parse_shared(upstream), path)
+        nodes = syntax.definition(syntax.parse_shared(edited), path) if edited and path else []
     except SyntaxError:  # a fork may be there because the original does not compile
         return {}
-    is_defined = statements or (upstream is not None and not path)
-    facts = {"fingerprint": fingerprints(statements)[0]} if is_defined else {}
-    is_class = any(isinstance(node, ast.ClassDef) and not node.decorator_list for node in last)
-    for node in syntax.definition(last[0], ["__init__"])[-1:] if is_class else last:
+    facts = {"fingerprint": fingerprints(statements)[0]} if statements or not path else {}
+    is_class = bool(nodes) and isinstance(nodes[0], ast.ClassDef)
+    for node in syntax.definition(nodes[0], ["__init__"]) if is_class else nodes:
         if isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef)):
-            if all(syntax.dotted(each) in _KEEP_PARAMETERS for each in node.decorator_list):
-                facts["signature"] = written(_signature(node.args), skipped=is_class)
+            if not any(syntax.dotted(each).endswith("overload") for each in node.decorator_list):
+                facts.setdefault("signature", written(_signature(node.args), skipped=is_class))
     return facts
 
 

@@ -59,7 +59,12 @@ class Lock:
             source = "the original's source has changed"
             changes.append("upstream now has this name itself" if was_added else source)
         old, new = then["parameters"], _parameters(now["signature"])
-        if old is not None and new is not None:
+        # An edit's signature is read from the source, where a decorator's doing does not show. A
+        # lock file may have that of the live function, so the source has to have changed as well.
+        is_same_text = (
+            record.effect.changes_definition() and then["fingerprint"] == now["fingerprint"]
+        )
+        if old is not None and new is not None and not is_same_text:
             for deed, names, others in (("gained", new, old), ("lost", old, new)):
                 if different := [name for name in names if name not in others]:
                     noun = "parameters" if len(different) > 1 else "parameter"

@@ -29,6 +29,8 @@ def plain(data: bytes) -> bytes:
 class NotDefined(Missing):
     """A module's text does not define the target. The module may yet get the name from another."""
 
+    is_fetched = False  # whether the text shows that it does, as by an import
+
 
 class SourceTree:
     """The text of each module. ``fetch`` is asked once for each, and may raise Refusal."""

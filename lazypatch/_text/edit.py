@@ -5,7 +5,7 @@ indentation, and the new lines get the indentation of the match.
 """
 
 from lazypatch._errors import Missing, Needless, Refusal, suggest
-from lazypatch._hints import Iterator, TypeAlias
+from lazypatch._hints import Any, Iterator, TypeAlias
 from lazypatch._text import OBSOLETE, Change, NotDefined, SourceTree, syntax, tokens
 
 Regions: TypeAlias = "list[tuple[int, int]]"  # the start and end of each, as offsets in the text
@@ -26,10 +26,16 @@ class Edit(Change):
         old, new = (_encode(_tidy(each), text) for each in (self._old, self._new))
         regions = _regions(text, self.path)
         if not regions:
-            raise NotDefined(lambda: self._lack(text))
+            raise self._lack(syntax.parse_shared(text))
         matches = _find(text, regions, old)
         if not matches:
             raise Refusal(_explain_absence(text, regions, old, new))
+        if len(old) == 1 and tokens.is_more_than_a_word(old[0]) and not tokens.is_prose(old[0]):
+            if all(_is_in_docstring(text, regions, start) for start, _, _ in matches):
+                raise Refusal(
+                    "the old text is code, and stands only in a docstring; if that is what to "
+                    "change, give some of its words too"
+                )
         if _count_made(text, regions, matches, old, new) >= self._count:
             raise Needless(OBSOLETE)
         if len(matches) != self._count:
@@ -43,14 +49,26 @@ class Edit(Change):
             done = end
         return b"".join([*pieces, text[done:]])
 
-    def _lack(self, text: bytes) -> str:
-        tree, name = syntax.parse_shared(text), ".".join(self.path)
-        scopes = syntax.bindings(tree, self.path[:-1])
+    def _lack(self, tree: "Any") -> NotDefined:
+        """Goes along the path to the first name that is no ``def`` or ``class`` of the text."""
+        problem = f"no statement in {self.module} defines {'.'.join(self.path)!r}"
+        scopes = [tree]
+        for end in range(1, len(self.path) + 1):
+            name, found = self.path[end - 1], syntax.bindings(tree, self.path[:end])
+            if not any(isinstance(node, syntax.DEFINITIONS) for node in found):
+                break
+            scopes = found
+        if found:
+            home = "." * getattr(found[-1], "level", 0) + (getattr(found[-1], "module", "") or "")
+            deed = f"imports {name} from {home}" if home else f"fetches or makes {name}"
+            lack = NotDefined(f"{problem}; it only {deed}, so name the module that defines it")
+            lack.is_fetched = True
+            return lack
         statements = (node for scope in scopes for node in syntax.simple_statements(scope))
-        near = suggest(self.path[-1], set().union(*map(syntax.bound_names, statements)))
-        if syntax.bindings(tree, self.path):
-            near = "; it only imports that, so name the module that defines it"
-        return f"no statement in {self.module} defines {name!r}{near}"
+        bound = set().union(*map(syntax.bound_names, statements))
+        has_bases = any(getattr(scope, "bases", ()) for scope in scopes)
+        inherited = "; if it is inherited, name the class that defines it" * has_bases
+        return NotDefined(lambda: problem + (suggest(name, bound) or inherited))
 
 
 def _tidy(text: str) -> "list[str]":
@@ -115,6 +133,11 @@ def _find_part(text: bytes, start: int, end: int, wanted: "list[bytes]") -> "Ite
         line = region[region.rfind(b"\n", 0, place) + 1 : region.find(b"\n", place)]
         yield start + place, start + place + len(sought), line.removesuffix(line.lstrip())
         place += len(sought)
+
+
+def _is_in_docstring(text: bytes, regions: Regions, place: int) -> bool:
+    start = max(start for start, _ in regions if start <= place)
+    return tokens.roles(text[start : place + 1])[place - start] == tokens.IN_DOCSTRING
 
 
 def _find_lines(text: bytes, start: int, end: int, wanted: "list[bytes]") -> "Iterator[Match]":

@@ -10,7 +10,7 @@ the part that it plays::
 those modules as well. It also refuses a part of a text, as the definition of a method is.
 """
 
-FREE, IN_TOKEN, IN_STRING, IN_COMMENT = b".tsc"
+FREE, IN_TOKEN, IN_STRING, IN_DOCSTRING, IN_COMMENT = b".tsdc"
 
 _DIGITS = b"0123456789"
 _WORD = bytes(each for each in range(256) if each > 127 or chr(each).isalnum() or each == ord("_"))
@@ -37,6 +37,10 @@ def is_prose(text: bytes) -> bool:
     )
 
 
+def is_more_than_a_word(text: bytes) -> bool:
+    return any(byte in b" ([=" for byte in text)
+
+
 def _is_keyword_between(one: bytes, other: bytes) -> bool:
     before, after = one[len(one.rstrip(_WORD)) :], other[: len(other) - len(other.lstrip(_WORD))]
     return before in _KEYWORDS or after in _KEYWORDS
@@ -51,7 +55,7 @@ def _scan_code(text: bytes, place: int, found: bytearray, is_field: bool) -> int
             break
         depth += (byte in b"([{") - (byte in b")]}")
         if byte in b"'\"":
-            place = _scan_string(text, place, found)
+            place = _scan_string(text, place, found, is_nested=is_field or depth > 0)
             continue
         if byte == ord("#"):
             end, role = (text.find(b"\n", place) + 1 or len(text) + 1) - 1, IN_COMMENT
@@ -78,20 +82,22 @@ def _end_of_number(text: bytes, end: int) -> int:
     return end
 
 
-def _scan_string(text: bytes, start: int, found: bytearray) -> int:
+def _scan_string(text: bytes, start: int, found: bytearray, is_nested: bool) -> int:
     """``start`` is its first quote. Returns where it ends."""
     quote = text[start : start + 1]
     quote *= 3 if text.startswith(quote * 3, start) else 1
     before = text[max(start - 3, 0) : start]
     prefix = before[len(before.rstrip(_WORD)) :].lower()
     has_fields = prefix.strip(b"r") in (b"f", b"t")
+    is_first = not text[text.rfind(b"\n", 0, start) + 1 : start - len(prefix)].strip()
+    role = IN_DOCSTRING if is_first and not is_nested else IN_STRING  # a statement of its own
     place = start + len(quote)
     while place < len(text) and not text.startswith(quote, place):
         if len(quote) == 1 and text[place] == ord("\n"):  # it is cut off
             return place
         pair = text[place : place + 2]
         is_escape = pair == b"{{" or (pair[:1] == b"\\" and pair != b"\\{")
-        found[place : place + 1 + is_escape] = bytes([IN_STRING]) * len(pair[: 1 + is_escape])
+        found[place : place + 1 + is_escape] = bytes([role]) * len(pair[: 1 + is_escape])
         place += 1 + is_escape
         if has_fields and pair[:1] == b"{" and not is_escape:
             place = _scan_code(text, place, found, is_field=True)

@@ -249,13 +249,48 @@ def test_check_reads_the_modules_of_edits_and_diffs_and_runs_none(project):
     ("target", "words"),
     [
         ("m:wrok", "defines 'wrok'; did you mean 'work'"),
-        ("m:sep", "it only imports that"),
+        ("m:sep", "it only imports sep from os"),
         ("pkg.sup.b:", "no module 'pkg.sup'; did you mean 'sub'"),
+        ("pkg.sup.f", "no module 'pkg.sup'; did you mean 'sub'"),
+        ("m:C.f", "if it is inherited"),
         ("m:work", "old text is not there"),
     ],
 )
 def test_check_tells_from_the_text_why_an_edit_fails(project, target, words):
-    project.write({**BEFORE, "m.py": "from os import sep\ndef work(): pass\n1 / 0"})
+    project.write({**BEFORE, "m.py": "from os import sep\ndef work(): pass\nclass C(B): pass"})
     project.write({"set.py": f"import lazypatch\nlazypatch.edit({target!r}, '1', '2')"})
     result = project.lazypatch("check", "--json", "-pset.py", status=1)
     assert words in json.loads(result.stdout)["findings"][0]["detail"]
+
+
+def test_check_does_not_excuse_a_name_that_is_only_imported(project):
+    edits = "import lazypatch\nlazypatch.edit('m:{}', '1', '2', missing='skip')"
+    project.write({"m.py": "from os import sep", "a.py": edits.format("sep")})
+    project.write({"b.py": edits.format("gone")})
+    assert "1 failed" in project.lazypatch("check", "-pa.py", status=1).stdout
+    assert "1 skipped" in project.lazypatch("check", "-pb.py").stdout
+
+
+def test_check_does_not_take_a_wrong_path_for_a_deleted_module(project):
+    project.write({"fix.patch": diff_of(project, {"libs/pk/m.py": "x\n"}, {"libs/pk/m.py": None})})
+    said = project.lazypatch("check", "-pfix.patch", status=1).stdout
+    assert "there is no module 'libs'" in said and "strip=" in said
+
+
+def test_check_leaves_a_module_that_only_its_running_package_finds(project):
+    project.write({"p/__init__.py": "__path__.append('far')", "far/extra.py": "x = 1"})
+    project.write({"set.py": "import lazypatch\nlazypatch.edit('p.extra:x', '1', '2')"})
+    assert "only running p finds its file" in project.lazypatch("check", "-pset.py").stdout
+    assert project.lazypatch("-pset.py", "-c", "from p.extra import x; print(x)").stdout == "2\n"
+
+
+def test_edit_drifts_with_its_parameters_and_only_if_its_source_has_changed(project):
+    source = "import functools\n@functools.cache\ndef f({}): return 1\n"
+    project.write({"m.py": source.format("a")})
+    project.write({"set.py": "import lazypatch\nlazypatch.edit('m:f', '1', '2')"})
+    lock = project.lazypatch("check", "--json", "-pset.py").stdout
+    project.write({"lock.json": lock, "live.json": lock.replace('"(a)"', '"(*args)"')})
+    assert "ok" in project.lazypatch("check", "-pset.py", "--against=live.json").stdout
+    project.write({"m.py": source.format("a, b")})
+    result = project.lazypatch("check", "-pset.py", "--against=lock.json", status=1)
+    assert "gained the parameter b" in result.stdout

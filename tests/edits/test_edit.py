@@ -403,3 +403,14 @@ def test_expect_takes_what_fingerprint_gives_for_an_assignment(project, target):
     del sys.modules["m"]
     patch = lazypatch.edit(target, "1", "2", expect=fingerprint)
     assert ("2" in text_of("m"), patch.state) == (True, "applied")
+
+
+def test_code_does_not_match_in_a_docstring_alone(project):
+    source = 'def f(timeout=50):\n    """Waits for timeout=50 s."""\n    return (\n    "a=1")\n'
+    project.write({"m.py": source, "n.py": source})
+    lazypatch.edit("m:f", "timeout=5", "timeout=9")
+    with pytest.raises(PatchError, match="stands only in a docstring"):
+        __import__("m")
+    for old, new in (("Waits", "Sleeps"), ("timeout=50 s", "a minute"), ("a=1", "a=2")):
+        lazypatch.edit("n:f", old, new)
+    assert (__import__("n").f.__doc__, __import__("n").f()) == ("Sleeps for a minute.", "a=2")

@@ -34,6 +34,7 @@ _LOADED = "lazypatch._effects.text.loaded:"
 class Text(Effect):
     stage = 0
     draft: "Draft | None" = None  # the last one from which it has applied
+    _hidden_by = ""  # the package that `check` would have to run to find its module
 
     @property
     def target(self) -> Target:
@@ -54,11 +55,15 @@ class Text(Effect):
     def check_companions(self, event: Event, but: str = "") -> None:
         """Fail those that do not fit their modules, other than the module ``but``."""
 
-    def why_absent(self, module: str) -> str:
+    @property
+    def first_absent(self) -> "str | None":
+        """The first module on its path that is not installed."""
+        return next((name for name in self.target.modules if not _source.upstream_spec(name)), None)
+
+    def why_absent(self) -> str:
         from lazypatch._engine.findings import no_module
 
-        names = self.target.modules[: module.count(".") + 1]
-        return no_module(next((each for each in names if not _source.upstream_spec(each)), module))
+        return no_module(self.first_absent or self.target.modules[-1])
 
     def is_for(self, module: str) -> bool:
         modules = self.target.modules
@@ -109,7 +114,12 @@ class Text(Effect):
         draft = place if isinstance(place, Draft) else load(_LOADED + "put_in")(self, place, event)
         outcome = draft.outcomes[self]
         if type(outcome) is Missing and type(self.change_for(draft.name)) is not Addition:
-            raise Missing(self.why_absent(draft.name))
+            raise Missing(self.why_absent)
+        if isinstance(outcome, NotDefined) and outcome.is_fetched:
+            raise Refusal(str(outcome))  # the name is there, so missing= is no excuse
+        if isinstance(outcome, NotDefined) and draft.file.endswith("__init__.py"):
+            if len(self.path_in(draft.name)) > 1 and self.target.split is None:
+                raise Missing(f"{outcome}, and {self.why_absent()}")
         if outcome is not None:
             raise outcome
         self.draft = draft
@@ -122,6 +132,10 @@ class Text(Effect):
     def examine(self) -> "Iterable[Finding]":
         from lazypatch._engine.findings import UNEDITED
 
+        if self._hidden_by and self.record.state == "pending":
+            return [
+                ("pending", f"it is not checked: only running {self._hidden_by} finds its file")
+            ]
         with lock:
             if self.record.state == "applied" and self.draft and not self.record.is_for_program:
                 module = sys.modules.get(self.draft.name)
@@ -137,10 +151,18 @@ class Text(Effect):
 
     def try_out(self, broken: "dict[str, BaseException]") -> None:
         """The module is read, and never imported: it may be a script that does its work at once."""
-        name = next(filter(self.is_for, self.target.modules))
-        if self.record.state == "pending" and name in sys.modules:
-            Event().complete([self.record])
-        elif self.record.state == "pending":
+        if self.record.state != "pending":
+            return
+        name, top = next(filter(self.is_for, self.target.modules)), self.target.modules[0]
+        event, absent = Event(), self.first_absent
+        if absent and not changes_of(absent, Addition, Deletion) and _may_turn_up(absent):
+            self._hidden_by = absent.rpartition(".")[0]
+        if name in sys.modules:
+            event.complete([self.record])
+        elif absent == top != name and not changes_of(top, Addition):  # most likely a wrong path
+            take_turn(self.record, event, Missing(self.why_absent))
+            event.complete()
+        elif not self._hidden_by:
             revise(name, None, Event, [], is_final=True)
 
     def facts(self) -> "dict[str, str]":
@@ -182,9 +204,9 @@ class DiffPart(Text):
     def companions(self) -> "list[Text]":
         return list(map(_text_of, self.diff.records))
 
-    def why_absent(self, module: str) -> str:
+    def why_absent(self) -> str:
         advice = "apply_diff() has strip=, package= and exclude= for other layouts"
-        return f"{super().why_absent(module)}\n{advice}"
+        return f"{super().why_absent()}\n{advice}"
 
     def locate(self, event: Event) -> "Iterable[Walk]":
         walk = self.reach(event) if self.diff.records else None
@@ -375,6 +397,16 @@ def changes_of(name: str, *kinds: "type[FileChange]") -> "list[DiffPart]":
     """The parts of diffs that make such a change to this module, or to one below it."""
     effects = [record.effect for record in _engine.watching(name)]
     return [each for each in effects if isinstance(each, DiffPart) and type(each.change) in kinds]
+
+
+def _may_turn_up(module: str) -> bool:
+    """Whether its package may find it, once that has run and has changed its own ``__path__``."""
+    package, _, name = module.rpartition(".")
+    try:
+        text = (_source.read_upstream(package)[1] if package else None) or b""
+    except (OSError, Refusal):  # another tool's loader makes that package
+        return True
+    return b"__path__" in text and name.encode() not in text
 
 
 def _text_of(record: Record) -> Text:
