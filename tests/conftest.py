@@ -1,5 +1,7 @@
 """Tests import real files, in a forked process (`forked`) or a fresh one (`project.run`)."""
 
+import compileall
+import gc
 import importlib
 import subprocess
 import sys
@@ -13,6 +15,45 @@ import pytest
 
 import lazypatch
 from tests.support import environment
+
+PACKAGE = Path(lazypatch.__file__).parent
+
+
+def pytest_sessionstart():
+    """Under PYTHONDONTWRITEBYTECODE, each test's process would compile the package again."""
+    compileall.compile_dir(PACKAGE, quiet=2)
+
+
+def pytest_collection_finish():
+    """Spares each fork's garbage collector all that pytest has loaded, and nothing a test makes."""
+    gc.collect()
+    gc.freeze()
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_protocol(item):
+    """Empties the other test files during a fork, since `verify()` walks all that modules reach.
+
+    So what two test files share belongs in a `support.py`.
+    """
+    if not item.get_closest_marker("forked"):
+        return (yield)
+    files = [file for name, file in sys.modules.items() if name.startswith("tests.")]
+    others = [vars(file) for file in files if ".test_" in file.__name__ and file is not item.module]
+    contents = [names.copy() for names in others]
+    for names in others:
+        names.clear()
+    try:
+        return (yield)
+    finally:
+        for names, content in zip(others, contents, strict=True):
+            names.update(content)
+
+
+def pytest_runtest_setup(item):
+    """Runs in the fork, whose `verify()` would also reach the other tests through the session."""
+    if item.get_closest_marker("forked"):
+        item.session.items = [item]
 
 
 class Project:
@@ -95,7 +136,7 @@ class Venv:
         paths = {"base": str(folder), "platbase": str(folder)}
         self.packages = Path(sysconfig.get_path("purelib", "posix_prefix", paths))
         self.link = self.packages / "lazypatch"
-        self.link.symlink_to(Path(lazypatch.__file__).parent)
+        self.link.symlink_to(PACKAGE)
 
 
 @pytest.fixture
