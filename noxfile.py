@@ -1,13 +1,20 @@
 """The project's checks. Each Python that a session names must be on PATH."""
 
+import os
 from pathlib import Path
 
 import nox
 
+nox.options.default_venv_backend = "uv|virtualenv"
 nox.options.download_python = "never"
 nox.options.error_on_missing_interpreters = True
 
 ROOT = Path(__file__).parent.resolve()
+
+# Make uv do as pip does: compile what it installs, and see local wheels such as torch's CPU build.
+os.environ.setdefault("UV_COMPILE_BYTECODE", "1")
+if links := os.environ.get("PIP_FIND_LINKS", "").split():
+    os.environ.setdefault("UV_FIND_LINKS", ",".join(links))
 
 
 @nox.session(python=["3.10", "3.11", "3.12", "3.13", "3.14t", "3.15"])
@@ -30,7 +37,7 @@ def oldest(session):
 def plugin(session, pytest):
     """The plugin's tests under old releases of pytest, each of which imports the plugin."""
     session.install("-e", ".", f"pytest=={pytest}", "pytest-forked", "pytest-xdist")
-    session.run("pytest", "tests/test_pytest_plugin.py", *session.posargs)
+    session.run("pytest", "-n", "auto", "tests/test_pytest_plugin.py", *session.posargs)
 
 
 @nox.session(python=["3.11", "3.15"])
@@ -43,7 +50,6 @@ def apps(session):
 @nox.session(python="3.11")
 def heavy(session):
     """The tests on torch, transformers and megatron-core 0.16.1."""
-    session.install("torch==2.13.0")
     session.install("-e", ".[test,heavy]")
     session.run("pytest", "-n", "2", "-m", "heavy", *session.posargs)
 
@@ -53,14 +59,14 @@ def megatron(session):
     """Training on megatron-core 0.21, with conda-forge's CPU build of torch and no triton."""
     session.conda_install("pytorch-cpu=2.13", channel="conda-forge")
     session.install("megatron-core==0.21.0", "pyyaml", "-e", ".[test]")
-    session.run("pytest", "-m", "megatron", *session.posargs)
+    session.run("pytest", "-n", "2", "-m", "megatron", *session.posargs)
 
 
 @nox.session(python="3.11")
 def kfp(session):
     """The integration example on kfp 1.8, which needs distutils and lib2to3."""
     session.install("-e", ".[test]", "kfp==1.8.22")
-    session.run("pytest", "-m", "kfp", *session.posargs)
+    session.run("pytest", "-n", "auto", "-m", "kfp", *session.posargs)
 
 
 @nox.session
@@ -72,7 +78,7 @@ def lint(session):
     session.run("mypy")
 
 
-@nox.session
+@nox.session(venv_backend="venv")
 def install(session):
     """The README's example, away from the checkout: from a wheel, then from a git URL."""
     folder, example = Path(session.create_tmp()).resolve(), ROOT / "docs/examples/first"
