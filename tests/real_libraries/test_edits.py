@@ -92,7 +92,7 @@ def test_new_field_of_transformer_config_in_both_ranks(project):
 
 
 @pytest.mark.heavy
-def test_offered_edit_lets_a_subclass_replace_column_parallel_linear(project):
+def test_edit_lets_a_subclass_replace_column_parallel_linear(project):
     program = """
         import lazypatch, torch
         {}
@@ -107,6 +107,7 @@ def test_offered_edit_lets_a_subclass_replace_column_parallel_linear(project):
         except (RecursionError, TypeError):
             print(lazypatch.verify().findings[0].detail)
     """
-    offer = project.code(program.format("")).splitlines()[-1]
-    assert offer.endswith("'super(ColumnParallelLinear, self)', 'super()')")
-    assert project.code(program.format(offer)).splitlines()[-1] == "Ours (4, 2) True"
+    assert "make that call super() with edit()" in project.code(program.format(""))
+    target = "megatron.core.tensor_parallel.layers:ColumnParallelLinear"
+    edit = f"lazypatch.edit({target!r}, 'super(ColumnParallelLinear, self)', 'super()')"
+    assert project.code(program.format(edit)).splitlines()[-1] == "Ours (4, 2) True"

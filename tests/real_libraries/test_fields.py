@@ -100,7 +100,7 @@ def test_validator_is_reported_and_the_cure_works(load):
         import m
 
         [said] = findings()
-        assert m.C(rate=2).rate == 2 and "replace the model with a subclass" in said
+        assert m.C(rate=2).rate == 2 and "m.C (what pydantic has built from that class)" in said
 
     class Doubling(m.C):
         @m.pydantic.field_validator("rate")
