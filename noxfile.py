@@ -88,7 +88,10 @@ def install(session):
         session.install("--force-reinstall", str(source))
         sets = ("-p", example / "patches.py", "-p", example / "fix.patch")
         output = session.run("lazypatch", "--strict", *sets, example / "script.py", silent=True)
-        if output != "mean of [1, 2, 6]\n3\nmean of []\n0\n":
+        child = "import statistics; print(statistics.mean([]))"
+        own_path = ("env", "PYTHONPATH=elsewhere", "python", "-c", child)
+        output += session.run("lazypatch", "exec", *sets, *own_path, silent=True)
+        if output != "mean of [1, 2, 6]\n3\nmean of []\n0\nmean of []\n0\n":
             session.error(f"installed from {source}, the example printed {output!r}")
 
 

@@ -1,8 +1,8 @@
 """Change code you do not own, the moment it is imported.
 
 The verbs register patches: replace, wrap, around, edit, apply_diff, on_import, dummy and redirect.
-A patch imports nothing. It waits for its module, or applies at once if that is loaded. verify()
-tells which patches are not in force. help() on each function has the details.
+A patch imports nothing. It waits for its module, or applies at once if that is loaded. A patch that
+is not in force is named at exit, and by verify(). help() on each function has the details.
 
 PYTEST_DONT_REWRITE (without this word, pytest warns when lazypatch has started before it).
 """
@@ -86,17 +86,18 @@ _OMITTED: "Any" = _Omitted()
 
 
 def install(
-    *patch_sets: "str | os.PathLike[str]", missing: "Missing | None" = None, children: bool = False
+    *patch_sets: "str | os.PathLike[str]", missing: "Missing | None" = None, children: bool = True
 ) -> None:
     """Load the patch sets that the variable ``LAZYPATCH`` names, and then those given.
 
     A patch set is a .py file or a module that registers patches, or a diff, or a folder of diffs.
     Each is loaded once per process. ``missing`` is the default of that option for the patches in
-    these sets. With ``children=True``, Python child processes load the same sets.
+    these sets. Python child processes load the same sets, unless ``children`` is false.
 
     Raises PatchError if a set cannot be loaded, and then none of them stays.
     """
-    if patch_sets or children or missing is not None or os.environ.get("LAZYPATCH"):
+    is_started = "lazypatch._start" in sys.modules  # it may have sets that are yet to be passed on
+    if patch_sets or is_started or missing is not None or os.environ.get("LAZYPATCH"):
         from lazypatch import _start
 
         _start.install(patch_sets, missing, children)
@@ -154,7 +155,8 @@ def replace(
         aliases=None     Also patch other modules' copies? None: if the module owns the object.
                          "name": only those that have the target's name.
         follow=True      If the target's class is replaced by a later patch, move to the new class.
-        early=False      Patch the name as soon as its module binds it, and not at the end.
+        early=None       Patch the name as soon as its module binds it? None: if the module's own
+                         body goes on to read it. False: after the body, without a word on holders.
         in_place=False   Keep the function, and change what it runs. That reaches all who hold it.
         requires=None    Skip the patch unless this is installed, as in "torch>=2.4".
         when=None        Skip the patch unless this callable returns true.
@@ -207,7 +209,8 @@ def wrap(
         aliases=None     Also patch other modules' copies? None: if the module owns the object.
                          "name": only those that have the target's name.
         follow=True      If the target's class is replaced by a later patch, move to the new class.
-        early=False      Patch the name as soon as its module binds it, and not at the end.
+        early=None       Patch the name as soon as its module binds it? None: if the module's own
+                         body goes on to read it. False: after the body, without a word on holders.
         in_place=False   Keep the function, and change what it runs. That reaches all who hold it.
         requires=None    Skip the patch unless this is installed, as in "torch>=2.4".
         when=None        Skip the patch unless this callable returns true.
@@ -260,7 +263,8 @@ def around(
         aliases=None     Also patch other modules' copies? None: if the module owns the object.
                          "name": only those that have the target's name.
         follow=True      If the target's class is replaced by a later patch, move to the new class.
-        early=False      Patch the name as soon as its module binds it, and not at the end.
+        early=None       Patch the name as soon as its module binds it? None: if the module's own
+                         body goes on to read it. False: after the body, without a word on holders.
         in_place=False   Keep the function, and change what it runs. That reaches all who hold it.
         requires=None    Skip the patch unless this is installed, as in "torch>=2.4".
         when=None        Skip the patch unless this callable returns true.
@@ -272,8 +276,8 @@ def around(
     Returns the Patch. Without ``wrapper``, returns a decorator that registers its function.
 
     Raises TypeError or ValueError for a malformed argument. If the patch cannot apply, as when the
-    target is not callable, raises PatchError: now if the module is loaded, and else from its
-    import.
+    target is a class or is not callable, raises PatchError: now if the module is loaded, and else
+    from its import.
     """
     if order != 0:
         options["order"] = order
@@ -379,7 +383,7 @@ def on_import(module: str, callback: "Any" = _OMITTED, **options: "Any") -> "Any
 
     ``callback`` is a callable, or a ref() to one. It sees the patches registered before it.
     ``module`` may be a pattern, in which * stands for one part of a name and ** for one or more.
-    A pattern also sees modules that are run from a file, and has no option ``missing``.
+    The patches that the callback registers are its own: they share its undo, key and group.
 
     Options:
         missing="error"  If the module is not there: "error", "skip", or make a "dummy" of it.

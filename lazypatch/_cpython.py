@@ -108,6 +108,20 @@ def spec_in_folder(name: str, folder: str) -> "ModuleSpec | None":
     return _frozen_importlib_external.PathFinder.find_spec(name, [folder])
 
 
+def is_on_path(modules: "Sequence[str]") -> bool:
+    """Whether a module, given after all its packages, is loaded or lies in a plain folder."""
+    path = None
+    for name in modules:
+        if sys.modules.get(name) is not None:
+            path = namespace(sys.modules[name]).get("__path__", ())
+        # Under its full name, a namespace package would look for its parent in sys.modules.
+        elif spec := _frozen_importlib_external.PathFinder.find_spec(name.rpartition(".")[2], path):
+            path = list(spec.submodule_search_locations or ())
+        else:
+            return False
+    return True
+
+
 def absolute_name(name: str, level: int, importer: "dict[str, Any]") -> str:
     """The module that ``from ..name import x`` means, given the globals of the importing module.
 

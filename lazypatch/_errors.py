@@ -123,6 +123,22 @@ def suggest(name: str, candidates: "Iterable[object]") -> str:
     return f"; did you mean {names[matches[0]]!r}?" if matches else ""
 
 
+def is_slip(typed: str, meant: str) -> bool:
+    """Whether one slip of the hand makes the first name of the second, as in ``colors``.
+
+    Packages are often named after others, as ujson, httpx and psycopg2 are. So another first
+    letter, one more at the end, or a digit is no slip.
+    """
+    if typed[:1] != meant[:1] or typed.startswith(meant) or abs(len(typed) - len(meant)) > 1:
+        return False
+    start = next((i for i, each in enumerate(typed) if each != meant[i : i + 1]), len(typed))
+    one, other = typed[start:], meant[start:]
+    if len(meant.rpartition(".")[2]) < 4 or one[:1].isdigit() or other[:1].isdigit():
+        return False
+    is_swap = one[1::-1] + one[2:] == other
+    return is_swap or one == other[1:] or one[1:] in (other, other[1:])
+
+
 def warn(message: str) -> None:
     """The warning names the line of the user's code that has led to it."""
     frame, level = sys._getframe(), 1

@@ -1,4 +1,4 @@
-"""Files: writing one so that a reader never sees half of it, and listing a folder of diffs."""
+"""Files: writing one so that a reader never sees half of it, and the folders that we use."""
 
 import os
 import sys
@@ -9,6 +9,14 @@ def diffs_in(folder: str) -> "list[str]":
     names = os.listdir(folder) if os.access(folder, os.R_OK) else []
     names = [name for name in names if name[0] != "." and not name.endswith("cover-letter.patch")]
     return sorted(name for name in names if name.lower().endswith((".patch", ".diff")))
+
+
+def cache_folder() -> str:
+    """Empty if the user has no home."""
+    if chosen := os.environ.get("LAZYPATCH_CACHE"):
+        return os.path.abspath(os.path.expanduser(chosen))
+    bases = (os.environ.get("XDG_CACHE_HOME", ""), os.path.expanduser(os.path.join("~", ".cache")))
+    return next((os.path.join(base, "lazypatch") for base in bases if os.path.isabs(base)), "")
 
 
 def write_report(path: str, text: str) -> bool:

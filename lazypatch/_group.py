@@ -41,6 +41,7 @@ class Group:
         undo(self._state.members[:])
 
     def __enter__(self) -> "Group":
+        self._state.is_temporary = True
         return self
 
     def __exit__(self, *exc_info: object) -> None:
@@ -58,6 +59,8 @@ class GroupBlock:
     has_fallen = False
     is_notified = False  # on_failure has been called, or is about to be
     is_reporting = False  # on_failure is running
+    has_handled = False  # on_failure has returned
+    is_temporary = False  # `with a_group:` is going to undo it
 
     def __init__(
         self,
@@ -96,7 +99,7 @@ class GroupBlock:
         try:
             self._close()
             if error_type is not None:
-                undo(self.members[:])
+                undo(self.members[:], is_failure=True)
         finally:
             end_batch(self._owns_batch)
 
@@ -105,10 +108,13 @@ class GroupBlock:
         block = _current_block()
         if block is None:
             return None, {}
-        for group in block.lineage():
-            group.members.append(record)
+        block.add(record)
         options = record.verb.options
         return block, {name: value for name, value in block._defaults.items() if name in options}
+
+    def add(self, record: Record) -> None:
+        for group in self.lineage():
+            group.members.append(record)
 
     def lineage(self) -> "list[GroupBlock]":
         """This group, then those around it, from the inside out."""

@@ -9,7 +9,7 @@ _MISSING = ("error", "skip", "add", "dummy")
 _TYPES: "dict[str, tuple[tuple[type, ...], str]]" = {
     "aliases": ((bool, type(None)), "True, False, None or 'name'"),
     "follow": ((bool,), "True or False"),
-    "early": ((bool,), "True or False"),
+    "early": ((bool, type(None)), "True, False or None"),
     "in_place": ((bool,), "True or False"),
     "key": ((str, type(None)), "a string"),
     "override": ((bool,), "True or False"),

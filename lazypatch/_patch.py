@@ -4,15 +4,17 @@ Each process of a job registers every patch, and most targets are not loaded at 
 all there is to do is to make a record, enter it in the tables, and see that the hook is in. The
 engine is loaded only when a patch may have to apply.
 
-The hook has no file of its own, because each further file adds 1% to every start.
+The hook has no file of its own, because each further file adds 1% to every start. For the same
+reason the exit handler is here, and loads the verdict only if there may be something to say.
 """
 
 import os
 import sys
-from _imp import acquire_lock, release_lock
+from _frozen_importlib_external import FileLoader
 
 from lazypatch._registry import (
     DUMMIES,
+    REDIRECTS,
     ProgramRecord,
     Record,
     being_applied,
@@ -45,6 +47,8 @@ _IMPORTLIB_SEARCH = _importlib["_find_spec"].__code__
 
 has_program_patches = False  # whether any patch on __main__ has been registered
 last_serial = 0  # so also how many patches there have ever been
+_has_exit_handler = False
+_VERDICT = "lazypatch._jobs.verdict"
 
 
 class Patch:
@@ -84,6 +88,7 @@ class Patch:
         undo([self._record])
 
     def __enter__(self) -> "Patch":
+        self._record.is_temporary = True
         return self
 
     def __exit__(self, *exc_info: object) -> None:
@@ -121,7 +126,8 @@ def register(
     if group is not None:
         record.group, defaults = group.enrol(record)
         options = {**defaults, **options}
-        needs_engine = needs_engine or record.group_has_fallen
+    if thread.adopt is not None:
+        options = {**thread.adopt(record), **options}
     if loading is not None:
         loading.records.append(record)
         record.folder = loading.folder
@@ -136,16 +142,29 @@ def register(
             providers[DUMMIES].update(modules[:1])
         needs_engine = needs_engine or record.key is not None
 
+    if record.group is not None:
+        needs_engine = needs_engine or record.group_has_fallen
     if _enter(record, modules, needs_engine):
-        try:
-            from lazypatch._engine import entry
-
-            if record.key is not None:
-                record.serial = entry.serial_for(record)
-            entry.admit(record)
-        finally:
-            being_applied.remove(record)
+        _admit(record, None)
     return patch
+
+
+def register_again(record: Record) -> None:
+    """Bring back a patch that has given way to one with its key. It has its old place."""
+    serial = record.serial
+    _enter(record, () if record.is_for_program else record.target.modules, needs_engine=True)
+    _admit(record, serial)
+
+
+def _admit(record: Record, serial: "int | None") -> None:
+    try:
+        from lazypatch._engine import entry
+
+        if record.key is not None:
+            record.serial = serial or entry.serial_for(record)
+        entry.admit(record)
+    finally:
+        being_applied.remove(record)
 
 
 def _enter(record: Record, modules: "tuple[str, ...]", needs_engine: bool) -> bool:
@@ -153,12 +172,12 @@ def _enter(record: Record, modules: "tuple[str, ...]", needs_engine: bool) -> bo
     global last_serial
     if type(sys.meta_path) is not MetaPath:
         put_hook_in()
-    acquire_lock()  # the same as `with lock`, without its call of Python code
-    try:
+    with lock:
         record.serial = last_serial = last_serial + 1
         records[record] = None
         if modules:
             roots.add(modules[0])
+            needs_engine = needs_engine or modules[0] in providers[REDIRECTS]
         for name in modules:
             if name in watchers:
                 watchers[name][record] = None
@@ -172,8 +191,6 @@ def _enter(record: Record, modules: "tuple[str, ...]", needs_engine: bool) -> bo
             needs_engine = True
         if needs_engine:
             being_applied.append(record)
-    finally:
-        release_lock()
     return needs_engine
 
 
@@ -202,11 +219,11 @@ def beside_caller(path: str, caller: "FrameType") -> str:
     return os.path.abspath(path)
 
 
-def undo(undone: "Sequence[Record]") -> None:
+def undo(undone: "Sequence[Record]", is_failure: bool = False) -> None:
     if undone:
         from lazypatch._engine import entry
 
-        entry.undo(undone)
+        entry.undo(undone, is_failure)
 
 
 def begin_batch(is_in_batch: "Callable[[], bool]" = lambda: True) -> bool:
@@ -281,17 +298,50 @@ class MetaPath(list):  # type: ignore[type-arg]
         return joined
 
 
+class _ExecModule:
+    """``exec_module`` of Python's file loaders. It catches a module that is run past all finders.
+
+    That is how ``spec_from_file_location`` is used. This is a descriptor, so that any other module
+    gets the usual method, and runs with no frame of ours.
+    """
+
+    def __get__(self, loader: "Any", cls: "type | None" = None) -> "Any":
+        usual = super(FileLoader, cls if loader is None else loader).exec_module  # type: ignore[misc]
+        name = getattr(loader, "name", None)
+        if (
+            type(name) is not str
+            or name.partition(".")[0] not in roots
+            or name[:11] == "lazypatch._"
+        ):
+            return usual
+        return load("lazypatch._engine.executions:watched_exec_module")(name, loader, usual)
+
+
 finder = Finder()
 
 
 def put_hook_in() -> None:
+    global _has_exit_handler
+    if type(sys.meta_path) is MetaPath:
+        return
     with lock:
+        if "exec_module" not in vars(FileLoader):
+            FileLoader.exec_module = _ExecModule()  # type: ignore[attr-defined]
         if type(sys.meta_path) is not MetaPath:
             hooked = MetaPath(sys.meta_path)
             hooked.plain = sys.meta_path
             if finder not in hooked:
                 hooked.insert(0, finder)
             sys.meta_path = hooked
+    if not _has_exit_handler:
+        import atexit
+
+        _has_exit_handler = True
+        atexit.register(_at_exit)  # the first to register runs last
+    if "multiprocessing.spawn" in sys.modules or "_LAZYPATCH_LEDGERS" in os.environ:
+        _hear_workers()
+    else:
+        import_listeners.setdefault("multiprocessing.spawn", _hear_workers)
 
 
 def take_hook_out() -> None:
@@ -300,8 +350,63 @@ def take_hook_out() -> None:
         if type(sys.meta_path) is MetaPath:
             sys.meta_path = sys.meta_path.plain
         sys.meta_path[:] = others
+        if type(vars(FileLoader).get("exec_module")) is _ExecModule:
+            del FileLoader.exec_module  # type: ignore[attr-defined]
+        import_listeners.clear()
         for names in (roots, *providers.values()):
             names.clear()
+
+
+def doubtful_patches() -> "list[Record]":
+    """All that the verdict could have something to say of. In a right run there are few or none."""
+    absent = [name for name in list(watchers) if name not in sys.modules]
+    # Below a package with a file, a misspelt module has failed its patch already.
+    absent = [name for name in absent if "." not in name or _is_namespace(name.rpartition(".")[0])]
+    loaded = [name for name in list(sys.modules) if type(name) is str] if absent else []
+    alike = {
+        name
+        for name in absent
+        for other in loaded
+        if other[:1] == name[0] and abs(len(other) - len(name)) < 2
+        if len(set(name) ^ set(other)) < 3
+    }
+    programs = {os.path.basename(word).removesuffix(".py") for word in sys.orig_argv}
+    suspects = alike | (watchers.keys() & programs)
+    loaded_ones = watchers.keys() & sys.modules.keys()
+    if not (suspects or loaded_ones or "lazypatch._engine" in sys.modules):
+        return []
+    return [
+        record
+        for record in list(records)
+        if (record.state == "pending" and not suspects.isdisjoint(record.target.modules))
+        or (
+            not loaded_ones.isdisjoint(record.target.modules)
+            if record._effect is None
+            else record.has_failed_unhandled or (record.is_alive and record.effect.is_in_doubt())
+        )
+    ]
+
+
+def _is_namespace(name: str) -> bool:
+    return type(sys.modules.get(name)) is type(sys) and not vars(sys.modules[name]).get("__file__")
+
+
+def _at_exit() -> None:
+    if _VERDICT in sys.modules or doubtful_patches():
+        load(_VERDICT + ":at_exit")()
+
+
+def _hear_workers(importing: str = "") -> None:
+    """The process may be about to get workers, whose findings would else be lost."""
+    load(_VERDICT + ":hear_workers")()
+    if importing:  # the verdict has put its own listener there
+        import_listeners[importing](importing)
+
+
+def _before_fork() -> None:
+    this = sys.modules.get("lazypatch._patch")
+    if this is not None and this.records:
+        this._hear_workers()
 
 
 def _drop_unfinished_imports() -> None:
@@ -319,7 +424,10 @@ def _drop_unfinished_imports() -> None:
 
 if hasattr(os, "register_at_fork"):
     # Python holds a fork handler until the very end. One with this module's globals would keep
-    # every patch alive that long, and make each exit slower. So the handler gets its own globals.
+    # every patch alive that long, and make each exit slower. So each gets its own globals.
     _make_function: "Any" = type(_drop_unfinished_imports)
     _globals = {"sys": sys, "_being_imported": _being_imported}
-    os.register_at_fork(after_in_child=_make_function(_drop_unfinished_imports.__code__, _globals))
+    os.register_at_fork(
+        before=_make_function(_before_fork.__code__, _globals),
+        after_in_child=_make_function(_drop_unfinished_imports.__code__, _globals),
+    )

@@ -25,9 +25,15 @@ ASLEEP = object()  # stands for the value of a lazy name that has not been asked
 MEMBER_DESCRIPTOR = type(vars(type)["__basicsize__"])
 CLASS_METHOD_IN_C = type(vars(dict)["fromkeys"])
 C_METHOD_TYPES = (type(str.join), type(object.__init__), CLASS_METHOD_IN_C)
-# By such an attribute, torch.compile goes straight to the function inside a compiled one. On a
-# wrapper, it would make compiled callers skip that wrapper.
-SHORTCUT = "_torchdynamo_"
+# How the names begin that a compiler puts on a function. They tell of that very function: by one,
+# torch.compile goes straight to what it has compiled. On a wrapper, that would skip the wrapper.
+SHORTCUT = (
+    "_torchdynamo_",
+    "_isolate_recompiles",
+    "get_compiler_config",
+    "aot_compile",
+    "__script_",
+)
 _IMMUTABLE_TYPE = 1 << 8  # a bit of type.__flags__
 
 

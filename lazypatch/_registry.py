@@ -59,6 +59,9 @@ def _may_conflict(record: "Record") -> bool:
     return False
 
 
+# The kinds of finding that make a report not ok.
+PROBLEMS = ("failed", "missed", "displaced", "recursion", "drifted")
+
 _GUARDS = ("requires", "when", "reason", "origin")
 ONE_PATCH = (*_GUARDS, "key")
 GROUP_OPTIONS = (*_GUARDS, "missing", "aliases", "follow", "early", "in_place", "expect")
@@ -71,7 +74,7 @@ AROUND = Verb("around", _IN + "value:Around", (*_VALUE, "order"))
 EDIT = Verb("edit", _IN + "text:Edit", (*ONE_PATCH, "missing", "expect"), _TEXT)
 DIFF = Verb("apply_diff", _IN + "text:DiffPart", (*_GUARDS, "missing"), _TEXT)
 ON_IMPORT = Verb("on_import", _IN + "callback:Callback", (*ONE_PATCH, "missing"), (*_TEXT, "dummy"))
-ON_PATTERN = Verb("on_import", _IN + "pattern:Pattern", ONE_PATCH, enter=bool)
+ON_PATTERN = Verb("on_import", _IN + "pattern:Pattern", (*ONE_PATCH, "missing"), _TEXT, bool)
 REDIRECT = Verb("redirect", _IN + "redirect:Redirect", ONE_PATCH, enter=bool)
 DUMMY = Verb(
     "dummy",
@@ -104,7 +107,7 @@ class Spec:
     missing = "error"
     aliases: "bool | str | None" = None
     follow = True
-    early = False
+    early: "bool | None" = None
     in_place = False
     key: "str | None" = None
     requires: "str | None" = None
@@ -122,6 +125,8 @@ class Spec:
     registrar: "str | None"  # the name of the caller's module
     folder: "str | None" = None  # where its patch set lies; a ref's module is sought there too
     group: "GroupBlock | None" = None  # the innermost group that it has joined
+    owner: "Record | None" = None  # the patch whose callback has registered it
+    is_temporary = False  # a `with` block is going to undo it; written when that begins
     serial: int  # counts up; a patch that takes another's place, by its key, has that one's
     is_for_program = False  # see ProgramRecord
 
@@ -149,6 +154,18 @@ class Spec:
     def is_early(self) -> bool:
         """The launched program is always patched early: once it has run, it is too late."""
         return self.early or self.is_for_program
+
+    @property
+    def is_lasting(self) -> bool:
+        holders = (self, *(self.group.lineage() if self.group else ()))
+        is_lasting = not any(each.is_temporary for each in holders)
+        return is_lasting and (self.owner is None or self.owner.is_lasting)
+
+    @property
+    def handler(self) -> "GroupBlock | None":
+        """The innermost of its groups that has an ``on_failure``."""
+        groups = self.group.lineage() if self.group else ()
+        return next((group for group in groups if group.on_failure is not None), None)
 
     @property
     def group_has_fallen(self) -> bool:
@@ -180,6 +197,9 @@ class Status:
     failed_in: "str | None" = None  # the module whose import raised that error
     round = 0
     settled_round = -1  # the last round in which it was applied or skipped
+    # Those whose place it has taken by its key. They come back if its group or its owner fails.
+    predecessors: "tuple[Record, ...]" = ()
+    may_come_back = False
 
     @property
     def is_alive(self) -> bool:
@@ -191,6 +211,11 @@ class Record(Spec, Status):
 
     patch: "Any"  # the Patch that the user gets
     _effect: "Effect | None" = None
+
+    @property
+    def has_failed_unhandled(self) -> bool:
+        handler = self.handler
+        return self.state == "failed" and not (handler and handler.has_handled)
 
     @property
     def effect(self) -> "Effect":
@@ -215,6 +240,8 @@ class _ThreadState(_thread._local):
 
     group: "GroupBlock | None" = None  # the newest `with group(...)` block that is still open
     loading: "Any" = None  # the SetLoad of the patch set that it is running
+    # While a callback runs, gives what a new patch has from it; see _effects.callback.
+    adopt: "Callable[[Record], dict[str, Any]] | None" = None
     batch: "dict[Any, Any] | None" = None  # the work that is put off until it ends
     # Several tasks can take turns in one thread. Tells whether the present one has begun the batch.
     is_in_batch: "Callable[[], bool]"
@@ -222,21 +249,27 @@ class _ThreadState(_thread._local):
     in_use: "tuple[tuple[int, str], ...]" = ()  # the lazy names that it is looking up
     bans_imports = False  # see _engine.lazy
     searching: "tuple[str, ...]" = ()  # the modules for which the hook is asking the other finders
+    executing: "tuple[str, ...]" = ()  # the watched modules whose bodies it is running
 
 
-class _ImportLock:
+class _ImportLock(map):  # type: ignore[type-arg]
     """The interpreter's import lock, which guards all of lazypatch's tables too.
 
     A lock of our own could be taken before the import lock by one thread and after it by another,
     and the two would deadlock. This one is also re-entrant, and ``fork()`` takes it, so a child
     never inherits a table that is half changed. Every import in the process waits for it, so
     nothing that can block may run under it: no user code, no import, and no file.
+
+    Ctrl-C can strike as any Python function begins. If that were ``__exit__``, the lock would stay
+    held, and every other thread would hang in its next import. So ``__exit__`` is put together from
+    parts that are written in C. The object is an iterator whose ``next()`` releases the lock, and
+    the property ``released`` calls that. ``str.format`` reads the property, overlooks the three
+    arguments of ``__exit__``, and returns an empty text, which lets an exception go on.
     """
 
     __enter__ = staticmethod(_imp.acquire_lock)
-
-    def __exit__(self, *exc_info: object) -> None:
-        _imp.release_lock()
+    __exit__: "Callable[..., None]"
+    released = property(next)
 
     def outside(self, function: "Callable[[], T]") -> "T":
         """Call a function that may block from a finder, which importlib runs under this lock."""
@@ -264,11 +297,14 @@ def load(path: str) -> "Any":
 
 
 loaded: "dict[str, Any]" = {}
-lock = _ImportLock()
+lock = _ImportLock(bool, iter(_imp.release_lock, True))
+_bind: "Any" = type(lock.outside)
+_ImportLock.__exit__ = _bind("{0.released!s:.0}".format, lock)
 thread = _ThreadState()
 
 verbose = False  # print each patch as it applies; set by _start
-failure_listeners: "list[Callable[[Record], None]]" = []  # told when a failure comes or goes
+# They are told when a patch settles, when it fails, and when its failure is over.
+state_listeners: "list[Callable[[Record], None]]" = []
 
 # A dict whose values are all None serves as a set that keeps its order.
 records: "dict[Record, None]" = {}  # every patch that is not undone, oldest first

@@ -42,7 +42,7 @@ class EditOptions(_Expectation, PatchOptions, total=False):
 class GroupOptions(_Expectation, total=False):
     aliases: bool | Literal["name"] | None
     follow: bool
-    early: bool
+    early: bool | None
     in_place: bool
 
 

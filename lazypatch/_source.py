@@ -14,7 +14,6 @@ from lazypatch._errors import Refusal
 from lazypatch._hints import Any, Callable, CodeType, ModuleSpec
 from lazypatch._raw import class_attribute, is_from
 from lazypatch._registry import thread
-from lazypatch._text import plain
 
 edited_texts: "dict[str, bytes]" = {}  # what a file stands for while it is edited
 
@@ -31,6 +30,8 @@ class AddedLoader(_external.SourceFileLoader):
 
 def read(loader: "Any", name: str) -> "tuple[str, bytes]":
     """The module's file, and its text with plain line ends."""
+    from lazypatch._text import plain
+
     file, data = read_raw(loader, name)
     return file, plain(data)
 
@@ -63,10 +64,30 @@ def upstream_spec(name: str) -> "ModuleSpec | None":
         thread.searching = searching
 
 
+def may_stand_for(name: str, file: str) -> bool:
+    """Whether a file can be the module of this name: an import would not give another."""
+    spec = upstream_spec(name)
+    return spec is None or spec.origin is None or _cpython.is_same_file(spec.origin, file)
+
+
 def read_upstream(name: str) -> "tuple[str, bytes | None]":
     """As ``read``, for a module that may not be there, or not be due for import yet."""
     spec = upstream_spec(name)
     return ("", None) if spec is None or spec.loader is None else read(spec.loader, spec.name)
+
+
+def usual_code(loader: "Any", name: str) -> "CodeType | None":
+    """What the loader is going to run, as a rule from its cache. None if there is no telling."""
+    try:
+        return _innermost(loader).get_code(name)  # type: ignore[no-any-return]
+    except (
+        ImportError,
+        OSError,
+        Refusal,
+        SyntaxError,
+        ValueError,
+    ):  # the import is going to say so
+        return None
 
 
 def substitute_code(loader: "Any", name: str, code: "CodeType") -> "Callable[[], None]":

@@ -12,13 +12,15 @@ from lazypatch._jobs import (
     Plan,
     inherited,
     is_disabled,
+    ledger,
     sets,
+    verdict,
     withdraw,
-    withhold,
 )
 
 _resolved: "set[str]" = set()  # the items of LAZYPATCH that this process has loaded
-_installed: "dict[str, PatchSet]" = {}  # by key; what install(children=True) passes on
+_installed: "dict[str, PatchSet]" = {}  # by key; what install() passes on
+_has_followed_plan = False  # a child can be started in several ways at once
 
 
 def plan_from_environment(missing: "str | None", search: "str | None" = None) -> Plan:
@@ -34,6 +36,37 @@ def plan_from_environment(missing: "str | None", search: "str | None" = None) ->
         from lazypatch._jobs.names import find
 
         plan.sets = [find(item, missing, "LAZYPATCH", search) for item in new]
+    return plan
+
+
+def plan_for(
+    names: "list[str]",
+    option: str,
+    missing: "str | None",
+    folder: "str | None",
+    errors: "list[str] | None" = None,
+) -> Plan:
+    """The sets in LAZYPATCH, and then those that ``option`` has named, or else the project's.
+
+    With ``errors``, a set that is not there is noted in that list instead of raised.
+    """
+    from lazypatch._jobs.names import find
+
+    plan, named_in = plan_from_environment(missing, folder), option
+    if names:
+        plan.replaces_project = "1"
+    else:
+        from lazypatch._jobs import project
+
+        named_in, names = project.nearest(folder)
+        folder = os.path.dirname(named_in)
+    for name in names:
+        try:
+            plan.sets.append(find(name, missing, named_in, folder))
+        except _registry.load("lazypatch._errors:PatchError") as error:
+            if errors is None:
+                raise
+            errors.append(str(error))
     return plan
 
 
@@ -53,39 +86,52 @@ def install(
 
             plan.sets += [find(item, missing, "", None) for item in given]
         carry_out(plan)
-        # Under -I our sitecustomize does not run, but the file of `site enable` calls this. If that
-        # has loaded all the parent's sets, follow the rest of its plan too: --strict and --report.
-        parents = inherited()
-        if parents.sets and _cpython.is_starting():
-            if all(patch_set.key in sets.loaded for patch_set in parents.sets):
-                carry_out(parents)
+        # Under -I, _boot does not run, but the file of `site enable` calls this. If that has loaded
+        # all the parent's sets, this process is part of the parent's job too.
+        parents = inherited() if _cpython.is_starting() else Plan()
+        if parents.sets and all(patch_set.key in sets.loaded for patch_set in parents.sets):
+            _join_job(parents)
     except BaseException as error:
         if _cpython.is_starting():
             stop(error)
         raise
-    if children:
-        plan.sets = list(_installed.values())
-        plan.export()
-        _watch_for_workers()
+    # Each start of this Python loads the sets of `site enable`, and no other Python is meant to.
+    if children and _installed and sys._getframe(2).f_globals.get("__name__") != "_lazypatch_site":
+        pass_on(plan)
+        if not verdict.process.ledgers:
+            verdict.begin_job()
+
+
+def pass_on(plan: Plan) -> None:
+    """Have child processes load all the sets that this one has loaded."""
+    plan.sets = list(_installed.values())
+    plan.export()
+    _watch_for_workers()
 
 
 def install_in_child() -> None:
-    """Called by the ``sitecustomize`` that a parent has put on PYTHONPATH.
+    """Called by ``_boot``, in a Python that has inherited a plan.
 
     That parent may have another version of lazypatch, so this function has to keep its path.
     """
-    if is_disabled():
+    global _has_followed_plan
+    if is_disabled() or _has_followed_plan:
         return
+    _has_followed_plan = True
     try:
         plan, own = inherited(), plan_from_environment(None)
         plan.sets += own.sets
         plan.resolved += own.resolved
         if own.sets:
             own.export()
-        carry_out(plan)
-        if plan.main:
-            patch_program_in_runpy(plan.main, plan.main)
-        elif plan.verbose and _patch.has_program_patches:  # say that they are skipped
+        _join_job(plan)
+        if module := _module_to_run():
+            patch_program_in_runpy(module, None, takes_main=False)
+        elif plan.main:
+            patch_program_in_runpy(plan.main, plan.main, plan.takes_main == "yes")
+        if (
+            not plan.main and plan.verbose and _patch.has_program_patches
+        ):  # say that they are skipped
             from lazypatch._engine.lifecycle import announce
 
             for record in [record for record in _registry.records if record.is_for_program]:
@@ -103,32 +149,37 @@ def carry_out(plan: Plan) -> None:
     _resolved.update(plan.resolved)
     for patch_set in plan.sets:
         _installed.setdefault(patch_set.key, patch_set)
-    if plan.report and "{pid}" not in plan.report:
-        withhold("report")  # or a child that ends after us would overwrite our report
-    if plan.strict or plan.report:
-        from lazypatch._jobs import verdict
+    verdict.process.report_file = plan.report or verdict.process.report_file
+    if plan.report:
+        verdict.join()
 
-        verdict.arrange(bool(plan.strict), plan.report, plan.ledgers, bool(plan.sets))
-    if plan.receipt and os.path.exists(plan.receipt):
-        with open(plan.receipt, "wb") as stream:
-            stream.write(b".")
+
+def _join_job(plan: Plan) -> None:
+    verdict.join([each.row for each in ledger.inherited()])
+    carry_out(plan)
+    if any(each.rule == "strict" for each in verdict.process.ledgers):
+        verdict.note_found(verdict.A_PYTHON, *[verdict.A_PATCH] * bool(plan.sets))
 
 
 def _watch_for_workers() -> None:
-    def watch(name: str, adapter: str) -> None:
-        path = f"lazypatch._jobs.workers:{adapter}"
-        _adapting.when_imported(name, lambda module: _registry.load(path)(module))
+    _adapting.when_imported("multiprocessing.pool", lambda each: verdict.adapt("adapt_pool", each))
+    _adapting.when_imported(
+        "concurrent.interpreters", lambda each: verdict.adapt("adapt_interpreters", each)
+    )
 
-    watch("multiprocessing.pool", "adapt_pool")
-    watch("concurrent.interpreters", "adapt_interpreters")
-    if sys.flags.ignore_environment or sys.flags.no_site:
-        watch("multiprocessing.spawn", "adapt_spawn")
+
+def _module_to_run() -> str:
+    """The ``name`` of ``python -m name``, while that Python starts."""
+    if sys.argv[:1] != ["-m"] or not _cpython.is_starting():
+        return ""
+    word = sys.orig_argv[-len(sys.argv)]
+    return word.partition("m")[2] if word.startswith("-") else word
 
 
 def may_patch_program(name: str) -> bool:
     """Whether a patch may be for the program. ``name`` is the program's file or module.
 
-    For ``tools/train.py`` that is a patch on ``__main__``, or an edit of any module ``*.train``.
+    For ``tools/train.py`` that is a patch on ``__main__``, or on any module ``*.train``.
     """
     if _patch.has_program_patches:
         return True
@@ -136,12 +187,12 @@ def may_patch_program(name: str) -> bool:
     return any(each.rpartition(".")[2] in (stem, "__main__") for each in list(_registry.watchers))
 
 
-def patch_program_in_runpy(name: str, file: "str | None") -> None:
+def patch_program_in_runpy(name: str, file: "str | None", takes_main: bool = True) -> None:
     """Have the program's own patches applied when runpy runs it. See ``intercept_runpy``."""
     if may_patch_program(name):
         from lazypatch._jobs import program
 
-        program.intercept_runpy(file)
+        program.intercept_runpy(file, takes_main)
 
 
 def uninstall() -> None:
@@ -178,9 +229,10 @@ def stop(error: BaseException) -> "NoReturn":
             sys.stderr.write("lazypatch: with that set, run 'lazypatch site status' or 'disable'\n")
         sys.stderr.flush()
         sys.stdout.flush()
-        if ledgers := inherited().ledgers:
-            from lazypatch._jobs import ledger
-
-            ledger.enter(ledgers, "start", explain(error).removeprefix("lazypatch: "))
+        problem = explain(error).removeprefix("lazypatch: ").partition("\n")[0]
+        for each in ledger.inherited():
+            each.enter(
+                [["error", f"process {os.getpid()} cannot start: {problem}"]], is_problem=True
+            )
     finally:
         os._exit(WORKER_CANNOT_LOAD if "--multiprocessing-fork" in sys.orig_argv else 1)

@@ -1,11 +1,11 @@
-"""The ``lazypatch`` fixture and the ``--lazypatch`` option. Does nothing until one is used."""
+"""The ``lazypatch`` fixture, and a run with the project's patch sets or those of an option."""
 
 # Every pytest in the environment imports this file, and an old one lacks some of the types here.
 from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -22,6 +22,8 @@ _SETTINGS_FILES = (
 )
 
 _Verb = TypeVar("_Verb", bound=Callable[..., Any])
+_Patches = TypeVar("_Patches", bound=lazypatch.Patch | lazypatch.Group)
+_waiting: list[Patcher] = []  # for the other fixtures of their test to end
 
 
 class Patcher:
@@ -39,8 +41,8 @@ class Patcher:
     PatchError = lazypatch.PatchError
     PatchConflict = lazypatch.PatchConflict
 
-    def __init__(self, cleanup: ExitStack) -> None:
-        self._cleanup = cleanup
+    def __init__(self) -> None:
+        self._kept: list[lazypatch.Patch | lazypatch.Group] = []
         self.replace = self._with_cleanup(lazypatch.replace)
         self.wrap = self._with_cleanup(lazypatch.wrap)
         self.around = self._with_cleanup(lazypatch.around)
@@ -54,7 +56,25 @@ class Patcher:
     def group(self, name: str, **options: Any) -> Iterator[lazypatch.Group]:
         """Like ``lazypatch.group()``, but the group is undone when the test ends."""
         with lazypatch.group(name, **options) as group:
-            yield self._cleanup.enter_context(group)
+            yield self._keep(group)
+
+    def _keep(self, patches: _Patches) -> _Patches:
+        self._kept.append(patches)
+        patches.__enter__()  # which says that they are temporary
+        return patches
+
+    def _undo(self, can_wait: bool) -> None:
+        """Another fixture, such as ``monkeypatch``, may have put its own value over a patch.
+
+        If that fixture ends after ours, it brings the patched value back. So then undo waits.
+        """
+        parts = (getattr(each, "patches", [each]) for each in self._kept)
+        if can_wait and any(patch._record.effect.is_covered for part in parts for patch in part):
+            _waiting.append(self)
+            return
+        with ExitStack() as cleanup:
+            for each in self._kept:
+                cleanup.push(each)
 
     def _with_cleanup(self, verb: _Verb) -> _Verb:
         """Return a version of a function such as ``replace`` whose patches end with the test."""
@@ -62,7 +82,7 @@ class Patcher:
         def register(*args: Any, **options: Any) -> Any:
             result = verb(*args, **options)
             if isinstance(result, (lazypatch.Patch, lazypatch.Group)):
-                return self._cleanup.enter_context(result)
+                return self._keep(result)
 
             # The verb was used as a decorator. lazypatch's decorator returns the function, not the
             # patch that we have to undo, so call the verb again with the function as an argument.
@@ -80,8 +100,16 @@ class Patcher:
 @pytest.fixture(name="lazypatch")
 def _fixture() -> Iterator[Patcher]:
     """Patch with ``replace``, ``wrap``, ``around`` and so on; all is undone after the test."""
-    with ExitStack() as cleanup:
-        yield Patcher(cleanup)
+    patcher = Patcher()
+    yield patcher
+    patcher._undo(can_wait=True)
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_teardown() -> Iterator[None]:
+    yield
+    while _waiting:
+        _waiting.pop()._undo(can_wait=False)
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -90,24 +118,34 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         action="append",
         default=[],
         metavar="SET",
-        help="load a patch set before any conftest.py, and fail if a patch is not in force",
+        help="a patch set to load before any conftest.py, in place of those in pyproject.toml",
     )
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
-    patch_sets = early_config.known_args_namespace.lazypatch
-    if patch_sets:
-        folder = os.getcwd()
-        sys.path.insert(0, folder)  # so that a set given by module name is found here
+    from lazypatch import _start
+    from lazypatch._jobs import inherited, is_disabled
+
+    names, folder = early_config.known_args_namespace.lazypatch, os.getcwd()
+    try:
+        if is_disabled() or (not names and inherited().replaces_project):
+            return
+        plan = _start.plan_for(names, "--lazypatch", None, folder)
+        if not (names or plan.sets) and str(early_config.rootpath) != folder:
+            plan = _start.plan_for(names, "--lazypatch", None, str(early_config.rootpath))
+        if not plan.sets:
+            return
+        sys.path.insert(0, folder)  # as `python -m pytest` would have it
         try:
-            lazypatch.install(*patch_sets, children=True)
-        except lazypatch.PatchError as error:
-            raise pytest.UsageError(f"--lazypatch: {error}") from error
+            _start.carry_out(plan)
+            _start.pass_on(plan)
         finally:
             sys.path.remove(folder)
-        early_config.pluginmanager.register(_Verifier(), "lazypatch-verifier")
-        _warn_of_lost_settings(early_config)
+    except lazypatch.PatchError as error:
+        raise pytest.UsageError(f"lazypatch: {error}") from error
+    early_config.pluginmanager.register(_Verifier(), "lazypatch-verifier")
+    _warn_of_lost_settings(early_config)
 
 
 def _warn_of_lost_settings(config: pytest.Config) -> None:
@@ -133,57 +171,38 @@ def _has_settings(file: Path) -> bool:
 
 
 class _Verifier:
-    """Merges ``lazypatch.verify()`` from every process, and fails the run if any is not ok.
-
-    Each process knows only the state of its own patches. An xdist worker sends its result in
-    ``workeroutput`` when it finishes. A test under ``--forked`` attaches its result to its teardown
-    report, which is sent back to the parent.
-    """
+    """Makes the run a job, and fails it if a patch is not in force in any of its processes."""
 
     def __init__(self) -> None:
-        self._pid = os.getpid()
-        self._is_ok = True
-        self._findings: dict[tuple[str, str, str], str] = {}  # (kind, target, origin) -> detail
-        # (target, origin) of each patch that got past "pending" in some process. It is not worth
-        # reporting that another process never imported the target.
-        self._not_pending: set[tuple[str, str]] = set()
+        from lazypatch._jobs import verdict
 
-    @pytest.hookimpl(hookwrapper=True)
-    def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> Generator[None, Any, None]:
-        report = (yield).get_result()
-        if call.when == "teardown" and os.getpid() != self._pid:
-            report.lazypatch = lazypatch.verify().to_dict()
+        self._verdict = verdict
+        self._ledger: Any = None
+        self._report: dict[str, Any] | None = None
 
-    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        self._merge(vars(report).get("lazypatch"))
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionstart(self, session: pytest.Session) -> None:
+        if not hasattr(session.config, "workerinput"):  # xdist's workers are part of this job
+            self._ledger = self._verdict.begin_job(report=os.devnull)
 
-    @pytest.hookimpl(optionalhook=True)
-    def pytest_testnodedown(self, node: object) -> None:
-        self._merge(getattr(node, "workeroutput", {}).get("lazypatch"))
-
+    @pytest.hookimpl(trylast=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
-        report = lazypatch.verify().to_dict()
-        if hasattr(session.config, "workeroutput"):
-            session.config.workeroutput["lazypatch"] = report
-            return
-        self._merge(report)
-        if not self._is_ok and session.exitstatus == pytest.ExitCode.OK:
-            session.exitstatus = pytest.ExitCode.TESTS_FAILED
+        from lazypatch._jobs.summary import Summary
+
+        entries = self._verdict.enter(is_orderly=True)[0]
+        if self._ledger is not None:
+            self._report = Summary(self._verdict.end_job(self._ledger, entries)).to_dict()
+            self._verdict.leave_unsaid()
+            if not self._report["ok"] and session.exitstatus == pytest.ExitCode.OK:
+                session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
-        terminalreporter.section("lazypatch", red=not self._is_ok)
-        for (kind, target, origin), detail in self._findings.items():
-            if kind != "pending" or (target, origin) not in self._not_pending:
-                terminalreporter.line(f"{kind} {target} (from {origin}): {detail}")
-        terminalreporter.line("ok" if self._is_ok else "not ok: not every patch is in force")
-
-    def _merge(self, report: dict[str, Any] | None) -> None:
-        if report is None:
+        if self._report is None:
             return
-        self._is_ok &= report["ok"]
-        for finding in report["findings"]:
-            patch = finding["patch"]
-            self._findings[finding["kind"], patch["target"], patch["origin"]] = finding["detail"]
-        for patch in report["patches"]:
-            if patch["state"] != "pending":
-                self._not_pending.add((patch["target"], patch["origin"]))
+        terminalreporter.section("lazypatch", red=not self._report["ok"])
+        for error in self._report.get("errors", ()):
+            terminalreporter.line(error)
+        for finding in self._report["findings"]:
+            kind, patch, detail = finding["kind"], finding["patch"], finding["detail"]
+            terminalreporter.line(f"{kind} {patch['target']} (from {patch['origin']}): {detail}")
+        terminalreporter.line("ok" if self._report["ok"] else "not ok: not every patch is in force")

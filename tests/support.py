@@ -67,3 +67,20 @@ def fingerprint(project, source, name="f"):
 
 def kinds():
     return [finding.kind for finding in lazypatch.verify().findings]
+
+
+def run_by_hand(name, file):
+    """Load a module past every finder and loader, where no patch can reach it."""
+    module = sys.modules[name] = type(sys)(name)
+    module.__file__ = str(file)
+    exec(file.read_text(), vars(module))
+
+
+def refusal(target, new, **options):
+    """Why a replacement in ``m`` is refused, whether that is loaded or not."""
+    try:
+        with lazypatch.replace(target, new, **options):
+            __import__("m")
+    except lazypatch.PatchError as error:
+        return str(error)
+    return "it is not refused"

@@ -47,7 +47,9 @@ def test_failure_at_a_later_import(loaded, has_callback):
             importlib.import_module("m")
     assert (loaded.f(), importlib.import_module("later").f()) == (1, 1)
     assert [patch.state for patch in group.patches].count("undone") == 4
-    assert [finding.kind for finding in lazypatch.verify().findings] == ["failed"]
+    assert [finding.kind for finding in lazypatch.verify().findings] == ["failed"] * (
+        not has_callback
+    )
 
 
 def test_failure_inside_the_block_drops_what_follows(loaded):

@@ -38,7 +38,7 @@ def test_fixture_undoes_its_patches(project):
 def test_inert_until_used(project):
     test = "import sys\ndef test(): assert type(sys.meta_path) is list"
     project.write({**FILES, "test_it.py": test})
-    assert "lazypatch" not in project.python(*PYTEST, env={"LAZYPATCH": "patches.py"}).stdout
+    assert "lazypatch" not in project.python(*PYTEST).stdout
 
 
 @pytest.mark.parametrize("mode", MODES)
@@ -74,3 +74,16 @@ def test_warning_where_the_option_has_cost_the_settings(project, words, is_warne
     project.write({"sets/set.py": "", "proj/near/set.py": ""})
     text = project.python(*PYTEST, *words, cwd="proj", status=None).stdout
     assert ("--lazypatch=SET" in text, "1 passed" in text) == (is_warned, not is_warned)
+
+
+@pytest.mark.parametrize("fixtures", ["monkeypatch, lazypatch", "lazypatch, monkeypatch"])
+@pytest.mark.parametrize("order", [1, -1])
+def test_nothing_leaks_past_monkeypatch(project, fixtures, order):
+    steps = ["lazypatch.replace('m:f', lambda: 2)", "monkeypatch.setattr(m, 'f', lambda: 3)"]
+    tests = f"""
+        import m
+        def test_patching({fixtures}): {"; ".join(steps[::order])}
+        def test_afterwards(): assert m.f() == 1
+    """
+    project.write({**FILES, "test_it.py": tests})
+    assert "2 passed" in project.python(*PYTEST, "-W", "error::RuntimeWarning").stdout

@@ -114,7 +114,8 @@ def test_imports_for_annotations_are_counted():
 
 def test_what_is_built_on_lazypatch_uses_its_public_names():
     clients = [name for name in IMPORTS if name.startswith("lazypatch.") and name[10] != "_"]
-    assert "lazypatch.pytest_plugin" in clients
+    clients.remove("lazypatch.pytest_plugin")  # it starts a job, as the command does
+    assert "lazypatch.mindspeed" in clients
     for name in clients:
         assert not [used for used in IMPORTS[name] if used.startswith("lazypatch._")], name
 
@@ -150,7 +151,7 @@ def test_each_part_of_a_record_has_one_writer(part, writer):
     assert writers == {f"lazypatch.{writer}"}
 
 
-@pytest.mark.parametrize("step", [r"\.settle\(", r"\.when\(", r"\.expect\b", r"\.requires\)"])
+@pytest.mark.parametrize("step", [r"\.settle\(", r"\.when\(", r"\.expect\b", r"\.unmet\("])
 def test_only_the_turn_decides_on_a_patch(step):
     users = [name for name, tree in TREES.items() if re.search(step, ast.unparse(tree))]
     assert users == ["lazypatch._engine.turn"]

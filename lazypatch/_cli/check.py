@@ -10,7 +10,7 @@ from lazypatch._engine import turn
 from lazypatch._errors import PatchError, Refusal
 from lazypatch._files import write_report
 from lazypatch._hints import Any
-from lazypatch._jobs import Plan, is_disabled, sets
+from lazypatch._jobs import Plan, is_disabled, sets, verdict
 from lazypatch._registry import Record
 from lazypatch._report import Finding
 
@@ -32,6 +32,8 @@ def main(command: Command) -> int:
         del sys.argv[1:]  # a target may parse them
         errors += _load(plan)
         _try_all()
+        if not (errors or _registry.records):
+            errors.append("the patch sets have registered no patch")
         document = _review(lock_file)
         if errors:
             document.update(ok=False, errors=errors)
@@ -44,6 +46,7 @@ def main(command: Command) -> int:
             text = table.render(document, is_coloured, lists_skipped=True) + "\n"
         sys.stdout.flush()
         output.write(text)
+    verdict.leave_unsaid()
     return 0 if document["ok"] and is_written else 1
 
 

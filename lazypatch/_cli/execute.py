@@ -2,11 +2,14 @@
 
 import os
 import signal
+import subprocess
 import sys
+from collections.abc import Callable
+from importlib.util import find_spec
 
 from lazypatch._cli import config
 from lazypatch._cli.options import Command
-from lazypatch._jobs import Plan, inherited
+from lazypatch._jobs import is_disabled, verdict
 
 _FORWARDED = ("SIGHUP", "SIGINT", "SIGQUIT", "SIGTERM", "SIGUSR1", "SIGUSR2", "SIGALRM", "SIGWINCH")
 _FROM_KEYBOARD = ("SIGINT", "SIGQUIT", "SIGWINCH")
@@ -14,26 +17,27 @@ _FROM_KEYBOARD = ("SIGINT", "SIGQUIT", "SIGWINCH")
 
 def main(command: Command) -> int:
     plan = config.plan_for(command)
+    if plan.sets:
+        _warn_of_isolation(command.operands[0])
+    own = config.begin_job(command, plan)
     try:
-        if plan.sets:
-            _warn_of_isolation(command.operands[0])
-        if plan.ledgers:
-            return _run_strictly(command.operands, plan)
-        if not plan.is_empty:
-            plan.export()
-        if os.name == "nt":  # there, exec starts a new process and does not wait for it
-            return _supervise(command.operands)
-        for name in ("SIGPIPE", "SIGXFSZ"):  # Python ignores these, and the command would too
-            signal.signal(getattr(signal, name), signal.SIG_DFL)
-        os.execvp(command.operands[0], command.operands)
+        status = _supervise(command.operands)
     except (OSError, ValueError) as error:
+        verdict.end_job(own, [])
         problem = getattr(error, "strerror", None) or error
         sys.stderr.write(f"lazypatch: cannot run {command.operands[0]!r}: {problem}\n")
         return 126 if isinstance(error, PermissionError) else 127
+    needs_python = command.strict and status == 0 and not is_disabled()
+    is_passed = verdict.conclude(own, verdict.end_job(own, []), needs_python)
+    if status < 0:  # a signal has ended the command, so end by the same one
+        if -status != signal.SIGKILL:
+            signal.signal(-status, signal.SIG_DFL)
+        os.kill(os.getpid(), -status)
+    return status or int(not is_passed)
 
 
 def _warn_of_isolation(command: str) -> None:
-    """Warn of a script that starts Python with -E, -I or -S, and so skips our ``sitecustomize``.
+    """Warn of a script that starts Python with -E, -I or -S, and so skips ``_boot``.
 
     pipx writes ``#!/venv/bin/python -E``. For a long path, that call is on the second line.
     """
@@ -56,40 +60,8 @@ def _warn_of_isolation(command: str) -> None:
             return
 
 
-def _run_strictly(arguments: list[str], plan: Plan) -> int:
-    """Run the command. Fail if a Python in it has had a problem, or if none has loaded the sets."""
-    import tempfile
-
-    from lazypatch._jobs import ledger
-
-    descriptor, plan.receipt = tempfile.mkstemp(prefix="lazypatch-")
-    os.close(descriptor)
-    try:
-        plan.export()
-        status = _supervise(arguments)
-        was_loaded = os.path.getsize(plan.receipt) > 0
-    finally:
-        os.unlink(plan.receipt)
-        complaint = ledger.close(plan.ledgers[0], has_patches=bool(inherited().sets))
-    if was_loaded and status <= 0:  # a Python that fails for its own problems has named them
-        sys.stderr.write(complaint)
-    if status < 0:  # a signal has ended the command, so end by the same one
-        if -status != signal.SIGKILL:
-            signal.signal(-status, signal.SIG_DFL)
-        os.kill(os.getpid(), -status)
-    if status == 0 and not was_loaded:
-        sys.stderr.write(
-            "lazypatch: --strict: no process loaded the patch sets; the command starts no Python "
-            "that has lazypatch, or runs it with -I, -E or -S, or resets PYTHONPATH\n"
-        )
-        return 1
-    return status or int(bool(complaint))
-
-
 def _supervise(arguments: list[str]) -> int:
     """Run the command as a child, and pass signals on to it."""
-    import subprocess
-
     children: list[subprocess.Popen[bytes]] = []
     early: list[int] = []  # signals that come before the child exists
 
@@ -102,10 +74,20 @@ def _supervise(arguments: list[str]) -> int:
     for name in _FORWARDED:
         if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) != signal.SIG_IGN:
             signal.signal(getattr(signal, name), forward)
-    children.append(subprocess.Popen(arguments, close_fds=False))
+    children.append(subprocess.Popen(arguments, close_fds=False, preexec_fn=_life_line()))
     for number in early:
         children[0].send_signal(number)
     return children[0].wait()
+
+
+def _life_line() -> "Callable[[], object] | None":
+    """SIGKILL cannot be passed on. So on Linux the kernel is told to end the command with us."""
+    if sys.platform != "linux" or find_spec("_ctypes") is None:
+        return None
+    import ctypes
+
+    set_option, on_parents_death = ctypes.CDLL(None).prctl, 1
+    return lambda: set_option(on_parents_death, signal.SIGKILL)
 
 
 def _is_in_foreground() -> bool:

@@ -5,9 +5,10 @@ usage: lazypatch [options] (script | -m module | -c code | -) [args]
        lazypatch exec [options] command [args]
        lazypatch check [options] [--json] [--against FILE]
        lazypatch edit MODULE... -o FILE
-       lazypatch site (enable SET... | disable | status)
+       lazypatch site (enable [SET...] | disable | status)
 
-Run Python code with patches in force, in child processes too.
+Run Python code with patches in force, in child processes too. If a patch is
+not in force in some process, lazypatch says so at the end, and exits 1.
 
 commands:
   (none)   run a Python program, as python would
@@ -19,16 +20,17 @@ commands:
 options:
   -p, --patches SET  a patch set: a .py file, a module or a diff; repeatable
   --missing MODE     if a target is not there: error (default), skip or dummy
-  --strict           exit 1 at the end if any process has a patch not in force
-  --report FILE      write the report as JSON at the end; {pid} is filled in
+  --no-strict        keep the program's status even if a patch is not in force
+  --strict           also fail if there is no patch, or exec starts no Python
+  --report FILE      write the job's report as JSON; with {pid}, each process's
   --json             check: print the report as JSON
   --against FILE     check: tell what upstream has changed since that JSON
   -v                 print each patch as it applies
   --version          print the version
   -h, --help         print this text
 
-Without -p, the sets come from LAZYPATCH, or else from [tool.lazypatch] in
-./pyproject.toml. LAZYPATCH_DISABLE=1 loads none."""
+Without -p, the sets come from [tool.lazypatch] in the nearest pyproject.toml.
+Those in LAZYPATCH are loaded too. LAZYPATCH_DISABLE=1 loads none."""
 
 _WITH_VALUE = {
     "-p": "patches",
@@ -39,7 +41,7 @@ _WITH_VALUE = {
     "-o": "output",
     "--output": "output",
 }
-_FLAGS = {"--strict": "strict", "-v": "verbose", "--json": "json"}
+_FLAGS = {"--strict": "strict", "--no-strict": "no_strict", "-v": "verbose", "--json": "json"}
 _REQUESTS = {"-h": "help", "--help": "help", "--version": "version"}
 _SUBCOMMANDS = ("exec", "check", "edit", "site")
 
@@ -52,11 +54,16 @@ class Command:
     name = "run"
     missing: "str | None" = None
     report = output = against = ""
-    strict = verbose = json = False
+    strict = no_strict = verbose = json = False
 
     def __init__(self) -> None:
         self.patches: list[str] = []
         self.operands: list[str] = []  # for "run", what would follow `python`
+
+    @property
+    def rule(self) -> str:
+        """What the job's verdict is to do."""
+        return "strict" if self.strict else "no-strict" if self.no_strict else "default"
 
 
 def parse(arguments: "list[str]") -> Command:
@@ -116,6 +123,8 @@ def _check(command: Command) -> None:
         raise UsageError(f"--missing takes error, skip or dummy, not {command.missing!r}")
     if (command.json or command.against) and name != "check":
         raise UsageError(f"--{'json' if command.json else 'against'} belongs to 'lazypatch check'")
+    if command.no_strict and (command.strict or name not in ("run", "exec")):
+        raise UsageError("--no-strict is for the launcher and exec, and cannot go with --strict")
     if name == "run" and operands in ([], ["--"]):
         raise UsageError(
             "nothing to run: give a script, -m module, -c code, or - for standard input"
@@ -141,7 +150,5 @@ def _check_site(command: Command) -> None:
         raise UsageError("site takes enable, disable or status")
     if command.strict or command.report or command.verbose:
         raise UsageError("--strict, --report and -v do not apply to site")
-    if action == "enable" and not (sets or command.patches):
-        raise UsageError("site enable needs at least one patch set")
     if action != "enable" and (sets or command.patches or command.missing):
         raise UsageError(f"site {action} takes no arguments")

@@ -8,7 +8,7 @@ from lazypatch import _cpython, _start
 from lazypatch._cli import config
 from lazypatch._cli.options import Command
 from lazypatch._hints import Any, Callable, CodeType, TracebackType
-from lazypatch._jobs import Plan
+from lazypatch._jobs import Plan, endings, verdict
 
 # The program gets a new __main__. Ours is kept alive here, because its code is still running.
 _launcher_main = sys.modules["__main__"]
@@ -37,9 +37,12 @@ def prepare(command: Command) -> "Callable[[], object]":
     else:
         sys.argv = rest if first == "--" else command.operands
         program = _stdin(main) if sys.argv[0] == "-" else _script(sys.argv[0], main, plan)
-    if not plan.is_empty:
-        plan.export()
-    _start.carry_out(plan)
+    own = config.begin_job(command, plan)
+    try:
+        _start.carry_out(plan)
+    except BaseException:  # the program does not start, so there is no job to judge
+        verdict.end_job(own, [])
+        raise
     return program
 
 
@@ -47,9 +50,7 @@ def execute(program: "Callable[[], object]") -> None:
     try:
         program()
     except SystemExit as request:
-        endings = sys.modules.get("lazypatch._jobs.endings")
-        if endings is not None:
-            endings.note_status(request.code)
+        endings.note_status(request.code)
         raise
     except BaseException:
         # The interpreter prints the error and picks the exit status, as it would without us.
@@ -122,7 +123,7 @@ def _script(path: str, main: "Any", plan: Plan) -> "Callable[[], object]":
         if any(os.path.isfile(os.path.join(folder, path)) for folder in os.get_exec_path()):
             sys.stderr.write(f"lazypatch: for a command, write 'lazypatch exec [options] {path}'\n")
         sys.exit(2)
-    plan.main = file
+    plan.main, plan.takes_main = file, "yes"
     config.put_on_path(os.path.dirname(os.path.realpath(file)))
     _name_file(main, file)
     main.__loader__ = _cpython.script_loader(file, data)

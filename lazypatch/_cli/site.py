@@ -9,10 +9,10 @@ from pathlib import Path
 
 import lazypatch
 from lazypatch._cli import config
-from lazypatch._cli.options import Command
+from lazypatch._cli.options import Command, UsageError
 from lazypatch._errors import PatchError
 from lazypatch._files import write_atomically
-from lazypatch._jobs import PatchSet, is_disabled, sets
+from lazypatch._jobs import PatchSet, is_disabled, project, sets
 from lazypatch._jobs.names import find
 
 STEM = "_lazypatch_site"
@@ -82,7 +82,13 @@ def _enable(folder: Path, names: list[str], missing: str | None) -> list[str]:
     except PatchError:  # enabling is how a damaged file is mended
         before = []
     here = config.current_folder()
-    stored = [_lasting_name(find(name, missing, "", here)) for name in names]
+    named_in, start = "", here
+    if not names:
+        named_in, names = project.nearest(here)
+        start = os.path.dirname(named_in)
+    if not names:
+        raise UsageError("site enable needs a patch set: name one, or add [tool.lazypatch]")
+    stored = [_lasting_name(find(name, missing, named_in, start), start) for name in names]
     lazypatch.uninstall()  # the sets that are enabled now would conflict with the new ones
     # Try them first: a set that cannot load would stop every start of this Python.
     sets.load_all([find(name, missing, "", None) for name in stored])
@@ -102,10 +108,10 @@ def _enable(folder: Path, names: list[str], missing: str | None) -> list[str]:
     return [name for name in before if name not in stored]
 
 
-def _lasting_name(patch_set: PatchSet) -> str:
+def _lasting_name(patch_set: PatchSet, start: str | None) -> str:
     """A name by which the set can be found from any folder."""
     folder = patch_set.folder
-    is_only_here = folder == config.current_folder() and folder not in sys.path
+    is_only_here = folder == start and folder not in sys.path
     if patch_set.is_file or folder is None or not is_only_here:
         return patch_set.name
     file = os.path.join(folder, patch_set.name + ".py")

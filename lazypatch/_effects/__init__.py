@@ -1,7 +1,8 @@
 """The kinds of patch. Each has a module or a folder here, with all its behaviour and its state.
 
 ``value`` has ``replace``, ``wrap`` and ``around``, and ``text`` has edits and diffs. ``callback``
-and ``pattern`` are ``on_import``, and ``dummy`` and ``redirect`` supply modules. The engine asks a
+and ``pattern`` are ``on_import``, and ``dummy`` and ``redirect`` supply modules.
+``compilers`` keeps torch and Triton from going past any of them. The engine asks a
 patch's effect what to do, as importlib asks ``spec.loader``, and never what kind it is.
 
 ``Effect`` has what suits a patch that waits for the end of its target's path. A new kind needs
@@ -14,7 +15,7 @@ from lazypatch import _cpython, _engine, _registry
 from lazypatch._engine import executions
 from lazypatch._engine.executions import Execution
 from lazypatch._engine.turn import Event
-from lazypatch._engine.walk import Walk
+from lazypatch._engine.walk import PassiveWalk, Walk
 from lazypatch._errors import Missing, NotYet, Refusal
 from lazypatch._hints import Any, Callable, Iterable, TypeAlias
 from lazypatch._raw import holds
@@ -119,6 +120,14 @@ class Effect:
         """Whether it may supply the modules on its path."""
         return False
 
+    def supplies(self, module: str) -> bool:
+        """Whether an import of this module, which is on its path and absent, would work."""
+        return self.may_supply() or (self.record.missing == "dummy" and self.record.is_alive)
+
+    def can_do_without(self, module: str) -> bool:
+        """Whether the user has allowed for this module, which is on its path, being absent."""
+        return self.record.missing == "skip" or self.record.handler is not None
+
     def changes_definition(self) -> bool:
         """Whether it is in force under every name that the target's function or class has."""
         return False
@@ -128,6 +137,26 @@ class Effect:
         return value
 
     # What reports say of it.
+
+    @property
+    def is_covered(self) -> bool:
+        """Whether other code has put a value over it, and may yet put it back."""
+        return False
+
+    def is_in_doubt(self) -> bool:
+        """The quick test at every exit. If this is false, ``examine`` would find no problem."""
+        if self.record.state != "pending" or self.record.is_for_program:
+            return False
+        is_waiting = PassiveWalk(self.record.target).status in ("waiting", "lazy")
+        return self.waits_for is not None or not is_waiting
+
+    def may_have_come_late(self) -> bool:
+        """Whether to see at exit if the target's own package still has the original."""
+        return False
+
+    def earlier_readers(self) -> "list[tuple[object, str]]":
+        """For a number or a string: each module that ran with the original, and its name there."""
+        return []
 
     def examine(self) -> "Iterable[Finding]":
         """The ways in which a patch that has not failed falls short now. Imports no target."""
@@ -240,3 +269,13 @@ class Effect:
             for name in self.also_watches:
                 if name.endswith(".*"):  # the package in which the name might have turned up
                     _engine.unwatch(self.record, name)
+
+
+def tell_compilers(outdated: "Iterable[object] | None" = ()) -> None:
+    """Patches have come or gone. ``outdated`` are the values they changed, or None if unknown."""
+    notice = "lazypatch._effects.compilers:notice"
+    if "torch" in sys.modules or "triton" in sys.modules:
+        _registry.load(notice)(outdated)
+    else:
+        for name in ("torch", "triton"):
+            _registry.import_listeners.setdefault(name, lambda _: _registry.load(notice)(()))

@@ -3,36 +3,21 @@
 Other patches have one target, and rounds tell whether they are due. A pattern has many, which can
 execute inside one another and in several threads. So it is always due, and keeps a list of the
 modules that it has seen. Each execution of a module takes that module off the list.
-
-A pattern also sees the modules that are run from a file, past all finders. Such a module needs a
-spec, which comes from one of two functions of ``importlib.util``. Those are wrapped while there is
-a pattern. importlib has its own names for them, so an ordinary import does not come through there.
 """
 
 import os
 import sys
-from _frozen_importlib_external import FileLoader
 
 from lazypatch import _cpython, _registry
-from lazypatch._cpython import FunctionType, namespace
+from lazypatch._cpython import namespace
 from lazypatch._effects import Finding
 from lazypatch._effects.callback import Callback
-from lazypatch._effects.value.own import OwnPatch
 from lazypatch._engine.executions import Execution, watch_module
-from lazypatch._engine.turn import Event
-from lazypatch._errors import PatchError, Refusal, describe
+from lazypatch._engine.turn import Event, take_turn
+from lazypatch._errors import Missing, PatchError, Refusal, describe
 from lazypatch._hints import Any, Callable, Iterable
 from lazypatch._raw import hold_weakly
 from lazypatch._registry import Record, lock
-from lazypatch._slots import ModuleSlot
-from lazypatch._slots.lookalike import function_like
-
-_UTIL = "importlib.util"
-_IMPORTLIB = (  # its two modules change their names when `importlib` is imported
-    *("_frozen_importlib", "_frozen_importlib_external"),
-    *("importlib._bootstrap", "importlib._bootstrap_external"),
-)
-_patterns: "dict[Record, Pattern]" = {}
 
 
 class Pattern(Callback):
@@ -44,15 +29,6 @@ class Pattern(Callback):
     def is_due(self) -> bool:
         return self.record.is_alive
 
-    def admit(self) -> None:
-        with lock:
-            if self.record.state == "undone":
-                return
-            self.clean_ups += (_remove,)
-            _patterns[self.record] = self
-        _registry.import_listeners[_UTIL] = _update_after_import
-        _update_after_import(_UTIL)
-
     def is_for(self, module: str) -> bool:
         return _matches(self.record.target.parts, module.split("."))
 
@@ -61,7 +37,8 @@ class Pattern(Callback):
 
     @staticmethod
     def before_body(execution: Execution, records: "list[Record]") -> None:
-        for pattern in filter(None, map(_patterns.get, records)):
+        patterns: list[Any] = [record.effect for record in records]
+        for pattern in patterns:
             pattern._seen.pop(id(execution.module), None)
 
     def locate(self, event: Event) -> "Iterable[tuple[str, object]]":
@@ -78,14 +55,15 @@ class Pattern(Callback):
         return []
 
     def pass_over(self, place: "tuple[str, object]", event: Event) -> bool:
-        self._claim(place[1])
+        if not isinstance(place, Missing):
+            self._claim(place[1])
         return self.record.state != "applied"
 
     def apply(self, place: "tuple[str, object]", event: Event) -> None:
         (name, module), callback = place, self.callback(event)
         try:
             if self._claim(module):
-                callback(module)
+                self.call(callback, module)
         except PatchError:
             raise
         except Exception as error:
@@ -99,17 +77,35 @@ class Pattern(Callback):
             unseen = [name for name, each in self._unseen().items() if _has_file(each)]
             unseen = [name for name in unseen if name not in _cpython.executing]
             if unseen and self.record not in _registry.being_applied:
-                problem = f"{unseen[0]} has run without a spec from importlib.util"
+                problem = f"{unseen[0]} has run without importlib's loaders"
                 cure = "patch the loaded module with (module, 'name')"
                 return [("missed", f"{problem}, so the callback has not seen it; {cure}")]
         problem = "no module that matches was imported; if one should be, check the spelling"
         return [("pending", problem)] if self.record.state == "pending" else []
 
-    def try_out(self, broken: "dict[str, BaseException]", name: str = "") -> None:
-        """Import all matches. None of them has to exist or work here, so failures are left."""
+    def is_in_doubt(self) -> bool:
+        return self.waits_for is not None or bool(self._unseen())
+
+    def can_do_without(self, module: str) -> bool:
+        """A library may make the whole package as it runs, as it does ``transformers_modules``."""
+        return "." not in module or super().can_do_without(module)
+
+    def try_out(self, broken: "dict[str, BaseException]") -> None:
+        """The package before the first star has to exist. None of its modules has to work here."""
+        from lazypatch._engine import findings
+
+        absent = findings.first_absent(self.record.target)
+        maker = (absent or "").rpartition("_")[0] if "." not in str(absent) else ""
+        if absent is None:
+            self._import_matches(self.record.target.modules[-2])
+        elif not (findings.is_supplied(absent) or (maker and _cpython.find_spec(maker, None))):
+            event = Event()
+            take_turn(self.record, event, Missing(findings.no_module(absent)))
+            event.complete()
+
+    def _import_matches(self, name: str) -> None:
         from pkgutil import iter_modules
 
-        name = name or self.record.target.modules[-2]
         try:
             __import__(name)
         except (Exception, SystemExit):
@@ -118,7 +114,7 @@ class Pattern(Callback):
             child = f"{name}.{found.name}"
             is_wanted = self.is_for(child) or (found.ispkg and self._may_match_below(child))
             if self.is_due and is_wanted and found.name != "__main__":
-                self.try_out(broken, child)
+                self._import_matches(child)
 
     def _may_match_below(self, package: str) -> bool:
         pattern, parts = self.record.target.parts, package.split(".")
@@ -164,60 +160,3 @@ def _matches(pattern: "list[str]", parts: "list[str]") -> bool:
 def _has_file(module: object) -> bool:
     file = namespace(module).get("__file__")
     return type(file) is str and file.endswith(".py") and os.path.isabs(file)
-
-
-def _remove(record: Record) -> None:
-    _patterns.pop(record, None)
-    _update()
-
-
-def _update_after_import(name: str) -> None:
-    _cpython.after_whole_import(name, _update)
-
-
-def _update() -> None:
-    for name, patch in _patches.items():
-        if name in namespace(sys.modules.get(_UTIL)):
-            patch.keep(ModuleSlot(sys.modules[_UTIL], name), lambda: _patterns)
-
-
-def _wrap(make_spec: "Any") -> "Any":
-    notice = _notice
-
-    def observed(*args: object, **kwargs: object) -> object:
-        return notice(make_spec(*args, **kwargs))
-
-    # Some callers find importlib's classes through this function's globals, so it keeps those.
-    names = getattr(make_spec, "__globals__", globals())
-    call = FunctionType(observed.__code__, names, closure=observed.__closure__)
-    return function_like(make_spec, call, (_UTIL, make_spec.__name__))
-
-
-def _notice(spec: "Any") -> object:
-    # A finder may make a spec too. Then the hook hears of the module in the usual way.
-    is_by_path = spec is not None and spec.name not in _registry.thread.searching
-    if is_by_path and issubclass(type(spec.loader), FileLoader):
-        if any(pattern.is_for(str(spec.name)) for pattern in list(_patterns.values())):
-            _observe(spec.name, spec.loader)
-    return spec
-
-
-def _observe(name: str, loader: "Any") -> None:
-    """The loader itself is changed, until its next use: its maker may not ask the spec for it."""
-
-    @_cpython.as_importlib
-    def exec_module(module: object) -> None:
-        vars(loader).pop("exec_module", None)
-        try:
-            with Execution(name, module, loader):
-                loader.exec_module(module)
-        except BaseException as error:
-            _cpython.drop_own_frame(error)
-            raise
-
-    vars(loader).setdefault("exec_module", exec_module)
-
-
-_patches = {
-    name: OwnPatch(_wrap, _IMPORTLIB) for name in ("spec_from_file_location", "spec_from_loader")
-}

@@ -14,12 +14,12 @@ from lazypatch._cpython import ModuleType, namespace
 from lazypatch._effects import Finding
 from lazypatch._effects.supplying import SERVED, Supplier, is_wanted
 from lazypatch._engine import evict, lifecycle
-from lazypatch._engine.turn import Event, fail_now
+from lazypatch._engine.turn import Event, fail_now, is_let_through
 from lazypatch._engine.walk import Walk
 from lazypatch._errors import Refusal
 from lazypatch._hints import Any, Callable, Iterable, ModuleSpec, Sequence
 from lazypatch._registry import Record, lock
-from lazypatch._target import is_within
+from lazypatch._target import Target, is_within
 
 _ORIGIN = "lazypatch redirect"
 _CONFLICT = "redirected", "remove one of the two, or guard them with when="
@@ -37,6 +37,8 @@ class Redirect(Supplier):
         self.runs_file = self.to.endswith(".py")
         # The names that it has put into sys.modules, and whether their packages asked for them.
         self.served: dict[str, bool] = {}
+        # Whether patches on the old name go to the new one, even if the old is never imported.
+        self._is_sure = False
 
     def admit(self) -> None:
         record = self.record
@@ -58,6 +60,8 @@ class Redirect(Supplier):
                 raise Refusal(_ALREADY_LOADED)
 
     def locate(self, event: Event) -> "Iterable[Walk]":
+        if self.record.state == "pending" and not (self.runs_file or self._is_sure):
+            self._bring_patches_along(event)
         walk = self.reach(event) if self.record.state == "pending" else None
         return [walk] if walk else []
 
@@ -102,6 +106,18 @@ class Redirect(Supplier):
 
     def hides_original(self) -> bool:
         return True
+
+    def _bring_patches_along(self, event: Event) -> None:
+        """The guards are asked no sooner than one of the two names is imported."""
+        others = [each for each in _engine.watching(self.name) if not each.effect.may_supply()]
+        if self.record.has_guard:
+            _engine.watch(self.record, self.to)
+            if not (others and self.to in sys.modules and is_let_through(self.record, event)):
+                return
+        self._is_sure = True
+        for other in others:
+            _engine.watch_followed(other)
+        event.advance_together(others)
 
     def serve(self, name: str) -> None:
         self.served[name] = _cpython.is_loaded_and_running(name.rpartition(".")[0])
@@ -183,9 +199,11 @@ def _all() -> "list[Redirect]":
     return [each for listed in list(_redirects.values()) for each in listed]
 
 
-def _real_name(name: str) -> "str | None":
+def _real_name(name: str, target: Target) -> "str | None":
     for redirect in _redirects.get(name, ()):
-        if redirect.record.state == "applied" and not redirect.runs_file:
+        is_near = redirect.record.state == "pending" and redirect._is_sure
+        is_near = is_near and not any(each.record.target is target for each in _all())
+        if is_near or (redirect.record.state == "applied" and not redirect.runs_file):
             return redirect.to
         if redirect.record.state in ("pending", "applied"):  # it decides, and not one above it
             return name

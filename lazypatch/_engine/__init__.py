@@ -4,7 +4,7 @@
 such event gives the patches that are due a ``turn``, and ``lifecycle`` alone changes their states.
 That file is the place to start reading. ``walk`` follows a target's path, with ``lazy`` and
 ``traps`` for lazy names, and ``lookup`` looks under the patches at its end. ``refs`` imports what a
-ref stands for, and ``requirements`` answers ``requires=``.
+ref stands for, and ``requirements`` answers ``requires=``, with ``distributions``.
 
 This file knows which patches wait for which module. A patch *watches* a module if the end of that
 module's execution may let it go on. From its registration it watches each module that its target
@@ -24,7 +24,7 @@ from lazypatch._target import Target
 orphans: "dict[str, dict[str, object]]" = {}
 # The modules that may be a second name for another. Each function gives the real name, or None to
 # leave the answer to the packages above.
-real_names: "dict[str, Callable[[str], str | None]]" = {}
+real_names: "dict[str, Callable[[str, Target], str | None]]" = {}
 _extra_watches: "dict[str, int]" = {}  # how many watch() has added under each top-level name
 
 
@@ -67,7 +67,7 @@ def followed(target: Target) -> Target:
     """The target under its real name, if one of its modules is a second name for another."""
     for name in reversed(target.modules) if real_names else ():
         ask = real_names.get(name)
-        if real := ask and ask(name):
+        if real := ask and ask(name, target):
             return target if real == name else followed(target.moved(name, real))
     return target
 

@@ -65,14 +65,18 @@ def admit(record: Record) -> None:
         _engine.watch_followed(record)
         for name in _engine.followed(record.target).modules:
             executions.watch_module(name)
-        event.complete([record])
+        renamed = (name for name in record.target.modules if name in _engine.real_names)
+        others = [each for name in renamed for each in _engine.watching(name) if each is not record]
+        event.complete([*(each for each in others if each.effect.may_supply()), record])
     except BaseException:
         if record.group is None:
             _take_back(record, event)
         raise
     # Only now, so that the earlier patch stays on if the new one cannot apply.
     if record.key is not None and record.is_alive:
-        undo(filter(record.takes_place_of, _older_with_its_key(record)))
+        event = _new_event()
+        event.supersede(record, filter(record.takes_place_of, _older_with_its_key(record)))
+        event.complete()
 
 
 def advance(records: "list[Record]") -> None:
@@ -80,8 +84,12 @@ def advance(records: "list[Record]") -> None:
     _new_event().complete(records)
 
 
-def undo(records: "Iterable[Record]") -> None:
-    _new_event().complete(undone=records)
+def undo(records: "Iterable[Record]", is_failure: bool = False) -> None:
+    event = _new_event()
+    try:
+        (event.take_back if is_failure else event.undo)(records)
+    finally:
+        event.complete()
 
 
 def undo_everything(records: "list[Record]") -> None:

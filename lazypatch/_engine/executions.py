@@ -1,6 +1,7 @@
 """Hearing that a module runs, and giving its patches their turn before anyone gets it.
 
 As a rule the hook has seen the import begin, and our loader runs the body inside an ``Execution``.
+So does ``watched_exec_module``, for a file that someone runs by its path.
 But the import may have begun before the patch was registered, or have no loader that we can stand
 in for. Then ``_cpython`` gets importlib to call back at its end, and an ``Execution`` with an empty
 body takes place at that moment.
@@ -15,7 +16,7 @@ from lazypatch._engine import lifecycle
 from lazypatch._engine.turn import Event, fail_now, repeated_failure, retry_in_this_event
 from lazypatch._errors import PatchError, Refusal, without_machinery
 from lazypatch._hints import Any, Callable, CodeType, ModuleSpec
-from lazypatch._registry import Record, lock, seen_modules
+from lazypatch._registry import Record, lock, seen_modules, thread
 
 
 class Execution:
@@ -33,20 +34,24 @@ class Execution:
         self.file_names = [name]  # the modules whose file it runs; for a program they differ
         self.notes: dict[object, Any] = {}  # what a kind of patch keeps for the end of the body
         # Someone can also execute a spec by hand, and keep the module to themselves.
-        self.is_in_sys_modules = sys.modules.get(name) is module
+        self._listed = sys.modules.get(name)
+        self.is_in_sys_modules = self._listed is module
         self._is_reload = self.is_in_sys_modules and _cpython.is_reloading(name)
         self._restore_loader: Callable[[], None] = lambda: None
         self._events: list[Event] = []
+        self._outer = thread.executing
 
     def __enter__(self) -> None:
         try:
             self._begin()
+            thread.executing = (*self._outer, self.name)
         except PatchError as failure:
             _drop_machinery(failure)
             raise
 
     def __exit__(self, error_type: object, error: "BaseException | None", _: object) -> None:
         try:
+            thread.executing = self._outer
             self._restore_loader()
             if error is None:
                 self.finish()
@@ -69,7 +74,9 @@ class Execution:
         event = Event(
             importing=self.name,
             just_imported=self.name if self.is_in_sys_modules and not self._is_reload else None,
-            finished={self.name: self.module if module is None else module},
+            finished=dict.fromkeys(
+                (self.name, *self.file_names), self.module if module is None else module
+            ),
         )
         self._events.append(event)
         return event
@@ -90,7 +97,9 @@ class Execution:
         """The body has run. Start a new round for the module's patches, and apply them."""
         name = self.name
         # The body may have put another object in its place, and that is what importers get.
-        module = sys.modules.get(name, self.module) if self.is_in_sys_modules else self.module
+        # transformers does so even when it runs its own file a second time, by its path.
+        module = sys.modules.get(name, self.module)
+        module = self.module if module is self._listed else module
         if _cpython.is_asleep(module):  # that was LazyLoader, and the real execution is yet to come
             _attach_loader(namespace(module)["__spec__"])
             return
@@ -218,6 +227,34 @@ class _Loader:
 
     def __repr__(self) -> str:
         return repr(self._real)
+
+
+def watched_exec_module(name: str, loader: "Any", usual: "Callable[[object], None]") -> object:
+    """What a file loader's ``exec_module`` is to be. Its caller may not have asked the hook."""
+    if name in thread.executing or not _engine.is_watched(name):
+        return usual
+
+    @_cpython.as_importlib
+    def exec_module(module: object) -> None:
+        try:
+            if name in thread.executing or not _is_meant(name, module, loader.path):
+                return usual(module)
+            with Execution(name, module, loader):
+                return usual(module)
+        except BaseException as error:
+            _cpython.drop_own_frame(error)
+            raise
+
+    return exec_module
+
+
+def _is_meant(name: str, module: object, file: str) -> bool:
+    """A library may run any file under a name such as "utils", and keep the module to itself."""
+    if sys.modules.get(name) is module:
+        return True
+    from lazypatch._source import may_stand_for
+
+    return may_stand_for(name, file)
 
 
 def watch_spec(name: str, spec: "ModuleSpec") -> None:

@@ -3,34 +3,21 @@
 import os
 import sys
 
-from lazypatch import _cpython, _engine, _registry
+from lazypatch import _cpython, _engine, _registry, _source
 from lazypatch._cpython import namespace
 from lazypatch._engine.refs import ImportingWalk
-from lazypatch._engine.turn import Event, is_let_through, take_turn
-from lazypatch._engine.walk import Walk
+from lazypatch._engine.turn import Event, is_let_through, take_turn, would_be_let_through
+from lazypatch._engine.walk import PassiveWalk, Walk
 from lazypatch._errors import Missing, Refusal, describe, suggest
-from lazypatch._raw import ABSENT, ASLEEP, has_method
 from lazypatch._registry import Record
-from lazypatch._slots import Slot
+from lazypatch._target import Target
 
-PAST_THE_HOOK = "{} was loaded past the import hook, as spec_from_file_location does, and "
+PAST_THE_HOOK = "{} was loaded past the import hook and importlib's loaders, and "
 UNEDITED = PAST_THE_HOOK + "runs upstream's text; import it by name"
 
 
-class PassiveWalk(Walk):
-    """The walk for ``verify()``. It runs no code but ours: no finder, and no ``__getattr__``."""
-
-    def _serve(self, name: str, wake: bool) -> object:
-        return ASLEEP
-
-    def _ask(self, name: str) -> object:
-        return ASLEEP if has_method(self.owner, "__getattr__") else ABSENT
-
-    def _can_import(self, name: str) -> bool:
-        return self.name not in namespace(self.module)
-
-    def _refresh(self, slot: Slot) -> None:
-        pass
+# With one of these in its text, a package may have a submodule that no file stands for.
+_MAKES_MODULES = (b"__path__", b"__getattr__", b"sys.modules", b"sys.meta_path", b"import *")
 
 
 def examine_pending(record: Record) -> "list[tuple[str, str]]":
@@ -62,14 +49,11 @@ def _pending(record: Record) -> "tuple[str, str]":
 def why_unpatched(record: Record, walk: Walk, is_program: bool) -> "str | None":
     module = walk.module_name
     if is_program:
-        name = record.target.path.removeprefix(f"{module}.")
-        advice = f"write '__main__:{name}' and use the launcher"
+        advice = "start it with the launcher, or with `python -m` under `lazypatch exec`"
         return None if record.target.names_module else f"{module} runs as the program; {advice}"
-    package = module.rpartition(".")[0]
-    pattern = f"the pattern '{package}.*'" if package else "a pattern, if it is named 'pkg.mod'"
     return PAST_THE_HOOK.format(module) + (
         f"is unpatched; import it by name, or patch the loaded module with (module, "
-        f"{record.target.parts[-1]!r}). on_import() gives its callback such a module for {pattern}"
+        f"{record.target.parts[-1]!r})"
     )
 
 
@@ -111,12 +95,42 @@ def import_target(record: Record, broken: "dict[str, BaseException]") -> None:
     event.complete()
 
 
+def first_absent(target: Target) -> "str | None":
+    """The first module on the path that is sure not to exist."""
+    above = ""
+    for name in (name for name in target.modules if not name.endswith("*")):
+        if sys.modules.get(name) is None and _source.upstream_spec(name) is None:
+            return None if above and _may_provide(above, name) else name
+        above = name
+    return None
+
+
+def _may_provide(package: str, module: str) -> bool:
+    """Whether the name may be an attribute of the package, or a module that it makes up."""
+    if sys.modules.get(package) is not None:  # a real package has given the patch its turn by now
+        return namespace(sys.modules[package]).get("__file__") is not None
+    try:
+        text = _source.read_upstream(package)[1] or b""
+    except (OSError, Refusal):  # it has no source to tell
+        return True
+    return any(word in text for word in (module.rpartition(".")[2].encode(), *_MAKES_MODULES))
+
+
+def is_supplied(module: str) -> bool:
+    return any(each.effect.supplies(module) for each in _engine.watching(module))
+
+
+def is_wanted_in_vain(record: Record, absent: str) -> bool:
+    """Whether the patch would go for a module that is not there, and that no patch makes."""
+    return not is_supplied(absent) and would_be_let_through(record)
+
+
 def no_module(name: str) -> str:
     from pkgutil import iter_modules
 
-    from lazypatch._source import upstream_spec
-
     package, _, child = name.rpartition(".")
-    folders = getattr(package and upstream_spec(package), "submodule_search_locations", None)
+    folders = getattr(
+        package and _source.upstream_spec(package), "submodule_search_locations", None
+    )
     names = (found.name for found in iter_modules(list(folders or ()) if package else None))
     return f"there is no module {name!r}{suggest(child, names)}"

@@ -10,10 +10,12 @@ undo    any                 undone              The user undoes it, or its group
 reopen  any but undone      pending, or what    What moved it on no longer counts: the import
                             it was before       failed, or the call that broke it was taken back.
                                                 Or the launcher is about to run its program.
+revive  undone              pending             It gave way to a patch with its key, whose group
+                                                has now failed.
 ======  ==================  ==================  ================================================
 
-A patch starts as pending, or as skipped if it is for ``__main__``. Undone is final, unless the undo
-itself is interrupted while the patch is still on.
+A patch starts as pending, or as skipped if it is for ``__main__``. An undo that is interrupted
+leaves the state as it was, if the patch is still on.
 
 Rounds. The state alone cannot tell whether a patch has work to do, because an applied patch has to
 apply again when its module is reloaded. So each patch counts *rounds*. A new one starts whenever
@@ -32,7 +34,7 @@ import sys
 
 from lazypatch import _engine, _registry
 from lazypatch._errors import PatchError
-from lazypatch._hints import Callable, Iterable
+from lazypatch._hints import Callable
 from lazypatch._registry import Record, State, lock
 
 
@@ -45,8 +47,10 @@ def settle(record: Record, in_round: int, skipped_because: "str | None" = None) 
         record.state, record.settled_round = state, in_round
         record.problem = skipped_because or ""
         record.effect.stop_waiting()
-    if _registry.verbose and is_news:
-        announce(record)
+    if is_news:
+        tell_listeners(record)
+        if _registry.verbose:
+            announce(record)
 
 
 def fail(record: Record, error: "PatchError", problem: str, importing: "str | None") -> bool:
@@ -56,12 +60,11 @@ def fail(record: Record, error: "PatchError", problem: str, importing: "str | No
             return False
         record.state, record.error, record.problem = "failed", error, problem
         record.failed_in = importing
-    _tell_of_failure(record)
     return True
 
 
 def undo(
-    records: "Iterable[Record]", take_off: "Callable[[list[Record]], None]", resumes: bool
+    records: "list[Record]", take_off: "Callable[[list[Record]], None]", resumes: bool
 ) -> None:
     """``take_off`` ends the effects of those patches that were not undone already.
 
@@ -70,8 +73,8 @@ def undo(
     """
     with lock:
         before = {record: record.state for record in records if resumes or record.state != "undone"}
-        for record in before:
-            record.state = "undone"
+        for record in records:
+            record.state, record.may_come_back = "undone", False
     try:
         take_off(list(before))
     finally:
@@ -83,9 +86,28 @@ def undo(
                 _registry.records.pop(record, None)
                 retire(record)
             if state == "failed":
-                _tell_of_failure(record)
+                tell_listeners(record)
             for clean_up in record.effect.clean_ups:
                 clean_up(record)
+
+
+def note_successor(record: Record, older: "list[Record]") -> None:
+    """The older patches have just been undone, because this one has their key."""
+    if record.group is not None or record.owner is not None:
+        record.predecessors += tuple(older)
+        for each in older:
+            each.may_come_back, each.predecessors = True, ()
+
+
+def revive(record: Record) -> bool:
+    """Make a patch as new. False if its user has undone it since it gave way."""
+    with lock:
+        if not record.may_come_back:
+            return False
+        record.state, record.may_come_back, record._effect = type(record).state, False, None
+        record.problem, record.error = type(record).problem, None
+        start_round(record)
+    return True
 
 
 def reopen(record: Record, state: "State" = "pending") -> None:
@@ -96,7 +118,7 @@ def reopen(record: Record, state: "State" = "pending") -> None:
             record.state, record.error = state, None
             start_round(record)
     if had_failed:
-        _tell_of_failure(record)
+        tell_listeners(record)
 
 
 def start_round(record: Record, asks_guards: bool = True) -> None:
@@ -120,6 +142,6 @@ def announce(record: Record) -> None:
         sys.stderr.write(f"lazypatch: {summary}{record.problem and ': '}{record.problem}\n")
 
 
-def _tell_of_failure(record: Record) -> None:
-    for listener in _registry.failure_listeners:
+def tell_listeners(record: Record) -> None:
+    for listener in _registry.state_listeners:
         listener(record)

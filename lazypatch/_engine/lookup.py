@@ -5,9 +5,8 @@ import sys
 from lazypatch import _source
 from lazypatch._cpython import FunctionType, namespace
 from lazypatch._engine import followed
-from lazypatch._engine.findings import PassiveWalk
 from lazypatch._engine.refs import ImportingWalk
-from lazypatch._engine.walk import Walk, parse_live
+from lazypatch._engine.walk import PassiveWalk, Walk, parse_live
 from lazypatch._errors import PatchError, Refusal
 from lazypatch._hints import Any
 from lazypatch._raw import (

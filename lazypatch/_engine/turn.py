@@ -30,7 +30,7 @@ from lazypatch._errors import (
     without_machinery,
 )
 from lazypatch._hints import Any, Callable, Collection, Iterable, T
-from lazypatch._registry import Record, State, being_applied, lock, thread
+from lazypatch._registry import Record, State, being_applied, load, lock, thread
 
 keep_going = False  # `check` sets this, to list all failures: none is raised, and no group falls
 
@@ -101,7 +101,7 @@ def _take(record: Record, event: "Event", place: object, in_round: int, is_last:
         excuse = str(missing)
     lifecycle.settle(record, in_round, excuse)
     if excuse is None:
-        event.undo(effect.superseded())
+        event.supersede(record, effect.superseded())
     return True
 
 
@@ -126,6 +126,16 @@ def is_let_through(record: Record, event: "Event | None" = None) -> bool:
     return False
 
 
+def would_be_let_through(record: Record) -> bool:
+    """For a patch that is never going to have a turn. A guard may raise without its module."""
+    try:
+        return _objection(record, record.round) is None
+    except Refusal:
+        return True
+    except Exception:
+        return False
+
+
 def _objection(record: Record, in_round: int) -> "str | None":
     """Why the guards skip the patch, if they do. Threads that come at once may each ask them."""
     if not record.has_guard:
@@ -135,7 +145,7 @@ def _objection(record: Record, in_round: int) -> "str | None":
         with UsingLibraries("an import that requires= needs"):
             from lazypatch._engine import requirements
 
-            if unmet := requirements.unmet(record.requires):
+            if unmet := requirements.unmet(record.requires, record.target.modules):
                 answers.append(f"it requires {record.requires}, and {unmet}")
     if not answers:
         answers.append(None if record.when is None or record.when() else "when= is false")
@@ -190,6 +200,7 @@ class Event:
         self.failed: list[Record] = []
         self.warnings: list[str] = []
         self.states_before: dict[Record, State] = {}
+        self._returning: list[Record] = []  # they gave way to patches that have now fallen
         self._works: dict[object, Any] = {}
         self._errors: list[PatchError] = []  # those that no group has a callback for
         self._notices: list[tuple[Any, PatchError]] = []  # for the groups that have one
@@ -205,15 +216,21 @@ class Event:
             self._works[kind] = kind(self)
         return self._works[kind]  # type: ignore[no-any-return]
 
-    def complete(self, due: "Collection[Record]" = (), undone: "Iterable[Record]" = ()) -> None:
-        """Advance or undo these patches, deal with all that follows, and then raise a failure."""
+    def complete(self, due: "Collection[Record]" = ()) -> None:
+        """Advance these patches, deal with all that follows, and then raise a failure."""
         try:
-            self.undo(undone)
             self._advance(due)
         finally:
             for work in list(self._works.values()):
                 work.finish()
-        self._report()
+        try:
+            while self._returning:
+                if lifecycle.revive(record := self._returning.pop(0)):
+                    load("lazypatch._patch:register_again")(record)
+            self._report()
+        finally:
+            for record in self.failed:  # only now is it known whether a group has handled it
+                lifecycle.tell_listeners(record)
 
     def catch_up(self) -> None:
         for kind in list(self.batch or ()):
@@ -241,6 +258,18 @@ class Event:
         if records := list(records):
             lifecycle.undo(records, self._take_off, resumes)
 
+    def take_back(self, records: "Iterable[Record]") -> None:
+        """Undo patches because of a failure. Those whose place they have taken come back."""
+        records = list(records)
+        self.undo(records)
+        self._returning += (older for record in records for older in record.predecessors)
+
+    def supersede(self, record: Record, older: "Iterable[Record]") -> None:
+        """Undo the patches whose place this one takes, by its key."""
+        if older := [each for each in older if each.state != "undone"]:
+            self.undo(older)
+            lifecycle.note_successor(record, older)
+
     def fail(self, record: Record, cause: Exception, is_raised: bool = True) -> None:
         """Fail a patch. ``is_raised=False`` is for when another error is on its way already."""
         error, problem = _failure(record, cause)
@@ -250,6 +279,7 @@ class Event:
             return
         self.failed.append(record)
         self._take_off([record])
+        self._returning += () if keep_going else record.predecessors
         handler = None if keep_going else self._bring_down_group(record)
         if handler is None and not keep_going:
             # Nobody handles the failure. The patch keeps watching, and fails each later import.
@@ -295,6 +325,7 @@ class Event:
             group.is_reporting = True
             try:
                 group.on_failure(error)
+                group.has_handled = True
             except BaseException as failure:  # the other groups are still to be told
                 failures.append(failure)
             finally:
@@ -317,7 +348,7 @@ class Event:
             group.has_fallen = True
             if group.on_failure is not None:
                 break
-        self.undo(record for record in group.members if record.state != "failed")
+        self.take_back(record for record in group.members if record.state != "failed")
         return None if group.on_failure is None else group
 
 

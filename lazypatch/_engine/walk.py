@@ -227,6 +227,22 @@ class Walk:
             return False
 
 
+class PassiveWalk(Walk):
+    """The walk for ``verify()``. It runs no code but ours: no finder, and no ``__getattr__``."""
+
+    def _serve(self, name: str, wake: bool) -> object:
+        return ASLEEP
+
+    def _ask(self, name: str) -> object:
+        return ASLEEP if has_method(self.owner, "__getattr__") else ABSENT
+
+    def _can_import(self, name: str) -> bool:
+        return self.name not in namespace(self.module)
+
+    def _refresh(self, slot: Slot) -> None:
+        pass
+
+
 def parse_live(target: object) -> Target:
     """A target that is given as ``(object, "name")``. It does not keep that object alive."""
     if not (isinstance(target, tuple) and len(target) == 2 and isinstance(target[1], str)):
@@ -249,7 +265,7 @@ def parse_live(target: object) -> Target:
 
 
 def _unproxied(value: "Any") -> object:
-    """The class or object inside a stand-in that ``around`` made for it."""
+    """The object inside a stand-in that ``around`` made for it."""
     proxy = namespace(sys.modules.get("lazypatch._slots.proxy")).get("Proxy")
     while proxy is not None and issubclass(type(value), proxy):
         value = value.__wrapped__

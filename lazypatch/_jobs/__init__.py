@@ -1,12 +1,13 @@
 """Which patch sets load, in which processes, and the job's verdict.
 
-``names`` finds a patch set, and ``sets`` loads it. ``program`` patches the launched program's own
-names, and ``workers`` reaches those that the environment does not. ``verdict`` judges a process
-when it hears from ``endings``, and tells the rest of the job through the ``ledger``.
+``project`` reads ``pyproject.toml``, ``names`` finds a patch set, and ``sets`` loads it.
+``program`` patches the launched program's own names, and ``workers`` sees to those of
+multiprocessing. ``verdict`` judges a process when it hears from ``endings``. It leaves the patches
+that may be amiss to ``doubts``, and those without a module to ``absence``. The ``ledger`` takes all
+that to the job's first process, where ``summary`` words it.
 
-This file has the *plan*: what a job's processes load, and how they report.
-A plan travels in one environment variable. The folder ``_boot`` goes onto PYTHONPATH with it, so
-that each Python below runs our ``sitecustomize``, which reads the variable.
+This file has the *plan*: what a job's processes load. A plan travels in one environment variable,
+and each Python that sees the variable starts lazypatch, through ``_boot``.
 """
 
 import os
@@ -15,8 +16,9 @@ import sys
 VARIABLE = "_LAZYPATCH_PLAN"
 BOOT_FOLDER = os.path.join(os.path.dirname(os.path.dirname(os.path.abspath(__file__))), "_boot")
 WORKER_CANNOT_LOAD = 78  # a worker's exit status, by which its pool knows; EX_CONFIG in sysexits.h
-_OPTIONS = ("main", "receipt", "report", "strict", "verbose")
-_LISTS = ("ledgers", "path", "resolved")
+_OPTIONS = ("main", "replaces_project", "report", "takes_main", "verbose")
+_LISTS = ("path", "resolved")
+_ESCAPES = {"%": "%25", ",": "%2C", ";": "%3B", "\n": "%0A"}
 
 
 class PatchSet:
@@ -48,21 +50,20 @@ def is_disabled() -> bool:
 class Plan:
     """The options are text, as they are in the environment. Empty means not set."""
 
-    main = ""  # the file of the program that the launcher runs
-    receipt = ""  # a file into which a process writes a byte, to show that it has loaded the sets
-    report = ""  # the file of --report
-    strict = ""
+    main = ""  # the file of the program, which multiprocessing runs again in its workers
+    takes_main = ""  # "yes" if that is the launcher's, so that patches on __main__ are for it
+    replaces_project = ""  # -p has named the sets, so pytest is not to add the project's
+    report = ""  # the file of --report, if each process writes its own
     verbose = ""
 
     def __init__(self) -> None:
         self.sets: list[PatchSet] = []
         self.resolved: list[str] = []  # items of LAZYPATCH that are among the sets already
         self.path: list[str] = []  # the folders from which the sets could import in a parent
-        self.ledgers: list[str] = []  # one for each --strict above; see _jobs.ledger
 
     @property
     def is_empty(self) -> bool:
-        return not (self.sets or self.report or self.strict or self.verbose)
+        return not (self.sets or self.report or self.verbose)
 
     def export(self) -> None:
         """Add this plan to the one that child processes follow."""
@@ -78,14 +79,14 @@ class Plan:
         rows += [
             ["set", each.name, each.folder or "", each.missing or ""] for each in sets.values()
         ]
-        _write([row for row in rows if row[1]])
+        write_variable(VARIABLE, [row for row in rows if row[1]])
         os.environ["PYTHONPATH"] = os.pathsep.join([BOOT_FOLDER, *_python_path()])
 
 
 def inherited() -> Plan:
     """The plan in the environment. Rows that this version does not know are passed over."""
     plan = Plan()
-    for kind, *values in _read():
+    for kind, *values in read_variable(VARIABLE):
         if kind == "set" and len(values) == 3:
             plan.sets.append(PatchSet(values[0], values[1] or None, values[2] or None))
         elif kind in _LISTS:
@@ -93,12 +94,6 @@ def inherited() -> Plan:
         elif kind in _OPTIONS and values:
             setattr(plan, kind, values[0])
     return plan
-
-
-def withhold(option: str) -> None:
-    """Keep one option from child processes."""
-    if VARIABLE in os.environ:
-        _write([row for row in _read() if row[0] != option])
 
 
 def withdraw() -> None:
@@ -130,19 +125,48 @@ def _python_path() -> "list[str]":
     return [folder for folder in text.split(os.pathsep) if folder != BOOT_FOLDER] if text else []
 
 
-# Rows end at ";" and fields at ",". Those two and "%" are percent-encoded, so any path fits.
-def _write(rows: "list[list[str]]") -> None:
-    os.environ[VARIABLE] = ";".join(",".join(map(_quote, row)) for row in rows)
+def write_variable(name: str, rows: "list[list[str]]") -> None:
+    os.environ[name] = encode(rows)
 
 
-def _read() -> "list[list[str]]":
-    rows = os.environ.get(VARIABLE, "").split(";")
-    return [[_unquote(field) for field in row.split(",")] for row in rows if row]
+def read_variable(name: str) -> "list[list[str]]":
+    rows = decode(os.environ[name]) if name in os.environ else []
+    if rows is None:
+        from lazypatch._errors import PatchError
+
+        raise PatchError(
+            f"the variable {name} is damaged, or comes from an older lazypatch; pass it on "
+            "unchanged, or unset it to leave the job"
+        )
+    return rows
+
+
+def encode(rows: "list[list[str]]") -> str:
+    """One line that shows whether it is whole: ``[["a", "b,c"], ["d"]]`` is ``SUM;a,b%2Cc;d``."""
+    text = "".join(";" + ",".join(map(_quote, row)) for row in rows)
+    return digest(text) + text
+
+
+def decode(line: str) -> "list[list[str]] | None":
+    """None if the line has been cut off or changed."""
+    check, *rows = line.split(";")
+    if check != digest(line[len(check) :]):
+        return None
+    return [[_unquote(field) for field in row.split(",")] for row in rows]
+
+
+def digest(text: str) -> str:
+    """A checksum that every Python agrees on, without loading hashlib."""
+    return f"{int.from_bytes(text.encode('utf-8', 'surrogateescape'), 'big') % 4294967291:08x}"
 
 
 def _quote(text: str) -> str:
-    return text.replace("%", "%25").replace(",", "%2C").replace(";", "%3B")
+    for character, escape in _ESCAPES.items():
+        text = text.replace(character, escape)
+    return text
 
 
 def _unquote(text: str) -> str:
-    return text.replace("%3B", ";").replace("%2C", ",").replace("%25", "%")
+    for character, escape in reversed(_ESCAPES.items()) if "%" in text else ():
+        text = text.replace(escape, character)
+    return text

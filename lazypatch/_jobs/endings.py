@@ -1,15 +1,18 @@
-"""Calling a function, the *judge*, once at the end of a process, however it ends.
+"""Calling a function, the *judge*, at the end of a process, however it ends.
 
-An exit handler is enough only for an orderly end. Under ``--strict`` we hear of two more: a forked
-worker ends with ``os._exit``, and uvicorn's workers raise SIGTERM once they have shut down.
+An exit handler is enough only for an orderly end. A forked worker ends with ``os._exit``, and
+uvicorn's workers raise SIGTERM once they have shut down. multiprocessing ends a pool's workers and
+its daemons with SIGTERM. A handler for that signal would not do: in Python none runs during a call
+to C, and then the worker would not end at all. So the parent first *asks* with another signal,
+which does no harm if it goes unheard; see ``workers``.
 """
 
+import _imp
 import _io
-import atexit
 import os
 import sys
 
-from lazypatch import _cpython
+from lazypatch._cpython import modules_being_imported
 from lazypatch._hints import TYPE_CHECKING, Callable, NoReturn
 
 if TYPE_CHECKING:
@@ -17,75 +20,89 @@ if TYPE_CHECKING:
 else:  # a bare interpreter has only this part
     import _signal
 
-_exit_at_once, _raise_at_once = os._exit, _signal.raise_signal
+QUESTION = getattr(_signal, "SIGURG", None)  # a process ignores it by default
+_exit_at_once = os._exit
 
 
 class _End:
     # Is told whether the end is orderly. Returns whether the exit status may stay as it is.
     judge: "Callable[[bool], bool]"
-    status: object = None  # the exit status that the program last asked for
+    status: object = None  # the exit status that the launched program has asked for
     judged_in = 0  # the process in which the judge has been called; a fork has an end of its own
-    is_passed = False
+    is_passed = is_answering = False
 
 
-def watch_orderly_end(judge: "Callable[[bool], bool]") -> None:
+def watch(judge: "Callable[[bool], bool]") -> None:
+    """The exit handler is that of ``_patch``, which calls ``end_in_order``."""
     _End.judge = judge
-    atexit.register(_end_in_order)  # the first to register runs last
+    exit_at_once, raise_at_once = os._exit, _signal.raise_signal
+
+    def _exit(status: int) -> "NoReturn":
+        """Exit to the system with specified status, without normal exit processing."""
+        is_passed = status.__index__() != 0  # a program's own failure is kept
+        try:
+            is_passed = _judge_once(is_orderly=False) or is_passed
+        finally:
+            exit_at_once(status if is_passed else 1)
+
+    def raise_signal(signalnum: int, /) -> None:
+        """Send a signal to the executing process."""
+        try:
+            if signalnum == _signal.SIGTERM and _signal.getsignal(signalnum) == _signal.SIG_DFL:
+                _judge_once(is_orderly=False)
+        finally:
+            raise_at_once(signalnum)
+
+    for module, function in ((os, _exit), (_signal, raise_signal)):
+        function.__module__, function.__qualname__ = module.__name__, function.__name__  # pickle
+        setattr(module, function.__name__, function)
+    if (
+        sys.modules.get("signal")
+        and vars(sys.modules["signal"]).get("raise_signal") is raise_at_once
+    ):
+        vars(sys.modules["signal"])["raise_signal"] = raise_signal
 
 
-def watch_other_ends() -> None:
-    os._exit = _exit_without_handlers
-    if _cpython.is_starting():
-        # An exit handler is not told the exit status. The launcher sees the SystemExit go by, but
-        # here Python runs the program itself, so only sys.exit() can tell us.
-        sys.exit = _exit if sys.exit.__module__ == "sys" else sys.exit
-    for module in filter(None, map(sys.modules.get, ("_signal", "signal"))):
-        vars(module)["raise_signal"] = _raise_signal
+def listen(answer: "Callable[[], None]") -> None:
+    """Have a worker call ``answer`` when its parent asks. The parent asks until it has."""
+
+    def handle(*_: object) -> None:
+        # The signal comes between any two lines, where a patch or a module may be half ready.
+        is_loading = any(name.startswith("lazypatch") for name in modules_being_imported())
+        if not (
+            _End.is_answering or _End.judged_in == os.getpid() or _imp.lock_held() or is_loading
+        ):
+            _End.is_answering = True
+            try:
+                answer()
+            except Exception:  # the worker's own code must not get this. It is asked again.
+                pass
+            finally:
+                _End.is_answering = False
+
+    try:
+        if QUESTION is not None and _signal.getsignal(QUESTION) == _signal.SIG_DFL:
+            _signal.signal(QUESTION, handle)
+    except ValueError:  # this is not the main thread
+        pass
 
 
 def note_status(code: object) -> None:
     _End.status = code
 
 
-def _exit(status: object = None, /) -> "NoReturn":
-    """Exit the interpreter by raising SystemExit(status)."""
-    note_status(status)
-    raise SystemExit if status is None else SystemExit(status)
-
-
-def _exit_without_handlers(status: int) -> "NoReturn":
-    """Exit to the system with specified status, without normal exit processing."""
-    is_passed = status.__index__() != 0  # a program's own failure is kept
-    try:
-        is_passed = _judge_once(is_orderly=False) or is_passed
-    finally:
-        _exit_at_once(status if is_passed else 1)
-
-
-def _raise_signal(signalnum: int, /) -> None:
-    """Send a signal to the executing process."""
-    try:
-        if signalnum == _signal.SIGTERM and _signal.getsignal(signalnum) == _signal.SIG_DFL:
-            _judge_once(is_orderly=False)
-    finally:
-        _raise_at_once(signalnum)
+def end_in_order() -> None:
+    if not _judge_once(is_orderly=True):
+        if not isinstance(getattr(sys, "last_value", None), KeyboardInterrupt):
+            status = _End.status  # a program's own failure is kept
+            _end_with(status % 256 or 1 if isinstance(status, int) else 1)
 
 
 def _judge_once(is_orderly: bool) -> bool:
     if _End.judged_in != os.getpid():
-        _End.is_passed, _End.judged_in = False, os.getpid()
+        _End.judged_in = os.getpid()
         _End.is_passed = _End.judge(is_orderly)
     return _End.is_passed
-
-
-def _end_in_order() -> None:
-    is_passed = False
-    try:
-        is_passed = _judge_once(is_orderly=True)
-    finally:
-        if not is_passed and not isinstance(getattr(sys, "last_value", None), KeyboardInterrupt):
-            status = _End.status  # a program's own failure is kept
-            _end_with(status % 256 or 1 if isinstance(status, int) else 1)
 
 
 def _end_with(status: int) -> None:

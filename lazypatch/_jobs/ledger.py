@@ -1,62 +1,158 @@
-"""The file through which all processes of a job tell ``--strict`` of their problems.
+"""The ledger, through which the processes of a job tell its first one what they have found.
 
-The launcher or ``exec`` owns a ledger, and reads it at its end. The others append to it, and the
-first to do so makes it, so a job in which all goes well writes nothing. Each line has a process id,
-a key and a text. A later line with the same id and key takes its place, and an empty text takes
-the problem back.
+That first process *owns* the ledger, and reads it at its end. The others append *entries*, which
+are lists of words; ``verdict`` says what they mean. A job can lie inside another, so a process may
+have several ledgers.
+
+A job must not pass because an entry was lost, and a right one must not fail because it has emptied
+its temporary folder. So a ledger has two places, which nothing is likely to destroy at once:
+
+- The main one is a file in the owner's memory, which the others open as ``/proc/PID/fd/N``. Where
+  there is no such thing, it lies in the user's cache folder.
+- The spare is a temporary file, which gets a copy of each problem. It also serves a worker that
+  may not open the main one, as after ``gunicorn --user``. A right job seldom makes it.
+
+Where even a write fails, as on a full disk, the main file's permissions can still be changed. That
+is how a process says that an entry is missing.
 """
 
 import os
-import sys
 
-from lazypatch._hints import Collection, Iterable
+from lazypatch._hints import TypeAlias
+from lazypatch._jobs import decode, encode, read_variable, write_variable
 from lazypatch._jobs.sets import temporary_name
 
-HAS_PATCHES = "has-patches"  # the key of a line that is no problem
-_NO_PATCH = (
-    "lazypatch: --strict: there is no patch set and no patch; give -p, set LAZYPATCH, or run in "
-    "the folder whose pyproject.toml has [tool.lazypatch]\n"
-)
-_MOST_SHOWN = 20
+Entry: TypeAlias = "list[str]"
+
+VARIABLE = "_LAZYPATCH_LEDGERS"
+_OPEN, _INCOMPLETE, _CLOSED = 0o600, 0o400, 0o000
+_APPEND = os.O_WRONLY | os.O_APPEND | getattr(os, "O_BINARY", 0)
 
 
-def new_name() -> str:
-    """A ledger for this process to own. The name has its id, which lasts through ``os.exec``."""
-    return f"{temporary_name()}.{os.getpid()}"
+class Ledger:
+    """All its fields are text, as they are in the environment."""
 
+    def __init__(
+        self, owner: str, main: str, spare: str, rule: str, report: str, *sets: str
+    ) -> None:
+        self.owner, self.main, self.spare = owner, main, spare
+        self.rule = rule  # "strict", "default" or "no-strict" for a command, and else empty
+        self.report = report  # where the job's report goes, if one is wanted
+        self.sets = sets  # the keys of those that the command has named
 
-def is_own(path: str) -> bool:
-    return path.endswith(f".{os.getpid()}")
+    @classmethod
+    def open(cls, rule: str = "", report: str = "", *sets: str) -> "Ledger":
+        ledger = cls(str(os.getpid()), "", temporary_name(), rule, report, *sets)
+        ledger.make_main()
+        return ledger
 
+    @property
+    def row(self) -> "list[str]":
+        return [self.owner, self.main, self.spare, self.rule, self.report, *self.sets]
 
-def enter(paths: "Iterable[str]", key: str, text: str) -> None:
-    """One write to a file that is open for appending does not mix with those of other processes."""
-    first_line = text.partition("\n")[0].encode("utf-8", "backslashreplace")
-    for path in paths:
+    @property
+    def is_open(self) -> bool:
+        mode = self._mode()
+        return self._has_owner() if mode is None else mode != _CLOSED
+
+    def make_main(self) -> None:
+        name = os.path.basename(self.spare)
         try:
-            with open(path, "ab", buffering=0, opener=_open_privately) as stream:
-                stream.write(f"{os.getpid()} {key} ".encode() + first_line + b"\n")
+            self.main = f"/proc/{self.owner}/fd/{os.memfd_create(name)}"
+            if self._mode() is not None:
+                return os.chmod(self.main, _OPEN)
+        except (AttributeError, OSError):
+            pass
+        from lazypatch._files import cache_folder
+
+        self.main = os.path.join(cache_folder(), name)
+        try:
+            os.makedirs(cache_folder(), 0o700, exist_ok=True)
+            os.close(os.open(self.main, os.O_CREAT, _OPEN))
+        except OSError:  # the spare has to do
+            self.main = ""
+
+    def enter(self, entries: "list[Entry]", is_problem: bool = False) -> bool:
+        """False if the owner may never see them."""
+        line = f"\n{encode(entries)}\n".encode("utf-8", "surrogateescape")
+        mode = self._mode()
+        if not self.is_open:
+            return False
+        is_in_main = mode is not None and _append(self.main, line, _APPEND)
+        if is_problem or not is_in_main:
+            is_in_spare = _append(self.spare, line, _APPEND | os.O_CREAT)
+            if is_problem and mode is not None and not (is_in_main or is_in_spare):
+                os.chmod(self.main, _INCOMPLETE)
+        return is_in_main
+
+    def read(self) -> "list[Entry]":
+        """A line that is torn gives the entry ``["lost", why]``."""
+        entries: list[Entry] = []
+        for path in (self.main,) * (self._mode() is not None) + (self.spare,):
+            try:
+                with open(path, "rb") as stream:
+                    lines = stream.read().decode("utf-8", "surrogateescape").split("\n")
+            except OSError:
+                continue
+            for found in map(decode, filter(None, lines)):
+                entries += [["lost", "its report is torn"]] if found is None else found
+        return entries
+
+    def close(self) -> "list[Entry]":
+        """Read it for the last time. Whoever comes later has to speak for themselves."""
+        mode, entries = self._mode(), self.read()
+        if mode is None and not os.access(os.path.dirname(self.spare), os.W_OK):
+            entries.append(["lost", "the job has neither its own file nor a temporary folder left"])
+        elif mode is not None and not mode & 0o200:
+            entries.append(["lost", "it could not write its report"])
+        if mode is not None:
+            os.chmod(self.main, _CLOSED if self.main.startswith("/proc/") else _OPEN)
+        for path in (self.main, self.spare):
+            try:
+                os.unlink(path)
+            except OSError:  # it was never made, or is in memory
+                pass
+        return entries
+
+    def _mode(self) -> "int | None":
+        """None if the main file is out of reach. On another machine, its path means another."""
+        try:
+            is_in_memory = self.main.startswith("/proc/")
+            if is_in_memory and os.path.basename(self.spare) not in os.readlink(self.main):
+                return None
+            return os.stat(self.main).st_mode & 0o777
+        except OSError:
+            return None
+
+    def _has_owner(self) -> bool:
+        try:
+            if self.main.startswith("/proc/"):  # this also sees one that has only just ended
+                os.readlink(f"/proc/{self.owner}/exe")
+            elif os.name == "posix":
+                os.kill(int(self.owner), 0)
         except OSError as error:
-            sys.stderr.write(f"lazypatch: --strict: cannot write to {path}: {error.strerror}\n")
+            return isinstance(error, PermissionError)
+        return True
 
 
-def close(path: str, has_patches: bool, known: "Collection[str]" = ()) -> str:
-    """Remove the ledger, and return what there is to complain of, less the ``known`` texts."""
-    entries: dict[tuple[str, str], str] = {}
-    if os.path.exists(path):
-        with open(path, "rb") as stream:
-            for line in stream:
-                pid, key, text = line.decode("utf-8", "replace").rstrip("\n").split(" ", 2)
-                entries[pid, key] = text
-        os.unlink(path)
-    if not (has_patches or entries):
-        return _NO_PATCH
-    by_text = {text: pid for (pid, _), text in entries.items() if text and text not in known}
-    lines = [f"lazypatch: --strict: in process {pid}: {text}\n" for text, pid in by_text.items()]
-    if len(lines) > _MOST_SHOWN:
-        lines[_MOST_SHOWN:] = [f"lazypatch: --strict: and {len(lines) - _MOST_SHOWN} more\n"]
-    return "".join(lines)
+def inherited() -> "list[Ledger]":
+    return [Ledger(*row) for row in read_variable(VARIABLE)]
 
 
-def _open_privately(path: str, flags: int) -> int:
-    return os.open(path, flags, 0o600)
+def export(ledgers: "list[Ledger]") -> None:
+    if ledgers:
+        write_variable(VARIABLE, [ledger.row for ledger in ledgers])
+    else:
+        os.environ.pop(VARIABLE, None)
+
+
+def _append(path: str, line: bytes, flags: int) -> bool:
+    """One write to a file that is open for appending does not mix with those of other processes."""
+    try:
+        descriptor = os.open(path, flags, _OPEN)
+        try:
+            return os.write(descriptor, line) == len(line)
+        finally:
+            os.close(descriptor)
+    except OSError:
+        return False

@@ -12,24 +12,28 @@ from lazypatch._jobs import PatchSet, is_installed
 def find(
     given: "str | os.PathLike[str]", missing: "str | None", named_in: str, search: "str | None"
 ) -> PatchSet:
-    """``named_in`` is where the name stood, for errors. A module is sought in ``search`` first."""
+    """``named_in`` is where the name stood, for errors.
+
+    A relative path starts at ``search``, if that is given, and a module is sought there first.
+    """
     text = os.fspath(given) if isinstance(given, os.PathLike) else given
     if not isinstance(text, str):
         raise TypeError(f"a patch set is a path or a module name, not {type(given).__name__}")
     where = f" (named in {named_in})" if named_in else ""
-    if _is_diff(text):
-        return PatchSet(absolute(text), None, missing, named_in)
+    place = os.path.join(search or "", text)
+    if _is_diff(place, os.sep in text):
+        return PatchSet(absolute(place), None, missing, named_in)
     if text is not given or text.endswith(".py") or "/" in text or os.sep in text:
-        path = text if "\0" in text else absolute(text)
+        path = text if "\0" in text else absolute(place)
         if not os.path.isfile(path):
             problem = "is a folder without diffs" if os.path.isdir(path) else "does not exist"
-            raise _error(f"patch set {text!r}{where} {problem}: {path}")
+            raise patch_error(f"patch set {text!r}{where} {problem}: {path}")
         return PatchSet(path, os.path.dirname(os.path.realpath(path)), missing, named_in)
     top = text.partition(".")[0]
     if text.endswith((".patch", ".diff")) and not _is_package(top, search):
-        raise _error(f"patch set {text!r}{where} does not exist: {absolute(text)}")
+        raise patch_error(f"patch set {text!r}{where} does not exist: {absolute(place)}")
     if not all(part.replace("-", "_").isidentifier() for part in text.split(".")):
-        raise _error(f"patch set {text!r}{where} is neither a .py file nor a module name")
+        raise patch_error(f"patch set {text!r}{where} is neither a .py file nor a module name")
     local = None if search is None else _cpython.spec_in_folder(top, search)
     if local is not None and local.loader is not None:
         return PatchSet(text, search, missing, named_in)
@@ -38,21 +42,21 @@ def find(
     if spec is None and top not in sys.modules:
         if local is not None:
             return PatchSet(text, search, missing, named_in)
-        raise _error(
+        raise patch_error(
             f"patch set {text!r}{where} is not a module that can be imported; "
             "a file's name ends in .py, .patch or .diff"
         )
     return PatchSet(text, _unshared_folder(spec), missing, named_in)
 
 
-def _is_diff(text: str) -> bool:
+def _is_diff(text: str, is_path: bool) -> bool:
     """Whether it is a diff, or a folder of them. ``fix.patch`` can also name a module."""
     if not os.path.isdir(text):
         return text.lower().endswith((".patch", ".diff")) and os.path.isfile(text)
     from lazypatch._files import diffs_in
 
     is_module = os.path.exists(f"{text}.py") or os.path.exists(os.path.join(text, "__init__.py"))
-    return bool(diffs_in(text)) and (os.sep in text or not is_module)
+    return bool(diffs_in(text)) and (is_path or not is_module)
 
 
 def _is_package(name: str, search: "str | None") -> bool:
@@ -67,10 +71,13 @@ def absolute(path: str) -> str:
     try:
         return os.path.abspath(path)
     except OSError:
-        raise _error(f"{path!r} is relative, and the current folder has been deleted") from None
+        raise patch_error(
+            f"{path!r} is relative, and the current folder has been deleted"
+        ) from None
 
 
-def _error(message: str) -> Exception:
+def patch_error(message: str) -> Exception:
+    """A start that goes well does not load the errors."""
     from lazypatch._errors import PatchError
 
     return PatchError(message)

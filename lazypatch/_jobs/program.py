@@ -1,4 +1,4 @@
-"""Patching the launched program's own definitions, ``__main__:name``.
+"""Patching the launched program's own definitions: ``__main__:name``, or ``train:name``.
 
 A program is not imported, so the hook never sees it, and once it has run there is nothing left to
 patch. So whoever is about to run its code passes that through ``prepare``, and the patches apply
@@ -14,6 +14,7 @@ from lazypatch._engine.executions import Execution
 from lazypatch._errors import Refusal
 from lazypatch._hints import Any, CodeType
 from lazypatch._jobs import Plan
+from lazypatch._source import may_stand_for
 from lazypatch._text import plain
 
 
@@ -26,7 +27,8 @@ class _Program(Execution):
         super().__init__("__main__", module, loader)
         self._file, self._source = file, source
         ending = os.path.normpath(file).removesuffix(".py").replace(os.sep, ".")
-        self.file_names = [name for name in list(_registry.watchers) if ending.endswith(f".{name}")]
+        names = (name for name in list(_registry.watchers) if ending.endswith(f".{name}"))
+        self.file_names = [name for name in names if may_stand_for(name, file)]
 
     def read(self) -> "tuple[str, bytes]":
         if self._source is None:
@@ -36,14 +38,19 @@ class _Program(Execution):
 
 
 def prepare(
-    code: "CodeType", source: "str | bytes | None", module: object, loader: object = None
+    code: "CodeType",
+    source: "str | bytes | None",
+    module: object,
+    loader: object = None,
+    takes_main: bool = True,
 ) -> "CodeType":
     """The code to run in ``module`` in place of this.
 
-    The patches on ``__main__`` count, and so do the edits of the module whose file the program is.
+    The patches on the module whose file it is count. Those on ``__main__`` are for the launcher's
+    program alone, which ``takes_main`` tells: ``exec`` cannot know which of its Pythons is meant.
     """
     records = [record for record in list(_registry.records) if record.is_for_program]
-    records = [record for record in records if record.state == "skipped"]
+    records = [record for record in records if record.state == "skipped" and takes_main]
     for record in records:
         lifecycle.reopen(record)
     program = _Program(module, loader, code.co_filename, source)
@@ -52,11 +59,11 @@ def prepare(
     return program.code or code
 
 
-def intercept_runpy(file: "str | None") -> None:
+def intercept_runpy(file: "str | None", takes_main: bool) -> None:
     """Pass the program through ``prepare`` when runpy comes to run it.
 
-    In the launcher ``file`` is None, and the program is the next code that runs as ``__main__``. In
-    a child it is the launcher's program, which multiprocessing runs again as ``__mp_main__``.
+    If ``file`` is None, the program is the next code that runs as ``__main__``. In a worker it is
+    the parent's program, which multiprocessing runs again as ``__mp_main__``.
     """
     import runpy
 
@@ -80,9 +87,11 @@ def intercept_runpy(file: "str | None") -> None:
                 if file is None:
                     for_workers = Plan()
                     for_workers.main = os.path.abspath(code.co_filename)
+                    for_workers.takes_main = "yes" if takes_main else "no"
                     for_workers.export()
                 source = _source_of(code, spec)
-                code = prepare(code, source, sys.modules[str(run_name)], spec and spec.loader)
+                module = sys.modules[str(run_name)]
+                code = prepare(code, source, module, spec and spec.loader, takes_main)
             return run_code(code, names, *args, **kwargs)
         except BaseException as error:
             _cpython.drop_own_frame(error)

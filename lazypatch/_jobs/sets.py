@@ -6,7 +6,7 @@ import sys
 from lazypatch import _cpython, _patch, _registry
 from lazypatch._cpython import ModuleType, namespace
 from lazypatch._hints import Iterable, ModuleSpec, Sequence
-from lazypatch._jobs import PatchSet
+from lazypatch._jobs import PatchSet, digest
 from lazypatch._registry import Record
 
 LOADING = "_LAZYPATCH_LOADING"  # see _announce
@@ -20,12 +20,16 @@ _announced: "list[str]" = []  # the words that this process has added to LOADING
 class SetLoad:
     """One loading of a patch set. Registering adds to ``records``."""
 
-    def __init__(self, folder: "str | None", missing: "str | None") -> None:
-        self.folder = folder
-        self.missing = missing  # the default of that option for the set's patches
+    def __init__(self, patch_set: PatchSet) -> None:
+        self.label, self.folder = patch_set.label, patch_set.folder
+        self.missing = patch_set.missing  # the default of that option for the set's patches
+        self.serials = range(0)  # of the patches that came while it loaded, those of inner sets too
         self.records: list[Record] = []
         self.module_name = ""  # under which the set runs
         self.modules_before: set[str] = set()  # what was loaded before it ran
+
+    def has(self, record: Record) -> bool:
+        return record.serial in self.serials or record.registrar == self.module_name
 
 
 def load_all(patch_sets: "Iterable[PatchSet]", parents_path: "Sequence[str]" = ()) -> None:
@@ -42,7 +46,7 @@ def load_all(patch_sets: "Iterable[PatchSet]", parents_path: "Sequence[str]" = (
             # Another thread may be loading it. The name is one that a forked child drops.
             releases.append(_cpython.take_module_lock(f"lazypatch._set {patch_set.key}"))
             if patch_set.key not in loaded and not _is_left_to_an_ancestor(patch_set):
-                loads.append(SetLoad(patch_set.folder, patch_set.missing))
+                loads.append(SetLoad(patch_set))
                 _load(patch_set, loads[-1], parents_path)
     except BaseException:
         _patch.undo([record for load in loads for record in load.records])
@@ -76,8 +80,12 @@ def _load(patch_set: PatchSet, load: SetLoad, parents_path: "Sequence[str]") -> 
     folders = [] if patch_set.folder is None else [patch_set.folder]
     folders += [folder for folder in parents_path if folder not in sys.path]
     lazy_before = set(getattr(sys, "lazy_modules", ()))
-    word = _announce(patch_set)
+    word, first_serial = _announce(patch_set), _patch.last_serial + 1
     sys.path[:0] = folders
+    # A set imports its other files for their patches. Lazy imports would not run them.
+    is_all_lazy = getattr(sys, "get_lazy_imports", str)() == "all"
+    if is_all_lazy:
+        vars(sys)["set_lazy_imports"]("normal")
     try:
         owns_batch = _patch.begin_batch()
         try:
@@ -96,7 +104,9 @@ def _load(patch_set: PatchSet, load: SetLoad, parents_path: "Sequence[str]") -> 
         where = (f" at {first}" if first else "") + (f", in {last}" if last != first else "")
         raise PatchError(f"{patch_set.label} failed{where}: {describe(error)}") from error
     finally:
-        thread.loading = outer
+        if is_all_lazy:
+            vars(sys)["set_lazy_imports"]("all")
+        thread.loading, load.serials = outer, range(first_serial, _patch.last_serial + 1)
         _leave_path(folders)
         _retract(word)
 
@@ -191,8 +201,7 @@ def _name_for_file(file: str) -> str:
     stem = os.path.basename(file).removesuffix(".py")
     name = _PREFIX + "".join(char if char.isalnum() else "_" for char in stem)
     # Two sets can have one stem. A counter could differ between processes, which breaks pickles.
-    digest = int.from_bytes(os.fsencode(file), "big") % 4294967291  # without loading hashlib
-    return f"{name}_{digest:08x}" if name in sys.modules else name
+    return f"{name}_{digest(file)}" if name in sys.modules else name
 
 
 def _forget(load: SetLoad, spared: "set[str]") -> None:

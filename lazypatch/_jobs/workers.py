@@ -1,35 +1,43 @@
 """The standard library's workers, where the plan in the environment is not enough.
 
-A worker that has inherited ``-E``, ``-I`` or ``-S`` does not run our ``sitecustomize``, and nor
-does a subinterpreter of the launcher. Each is handed a few lines that do the same. A pool must not
-start new workers for ever when none of them can load the sets. And under ``--strict`` its workers
-have to give their verdicts before it terminates them.
+A worker that has inherited ``-E``, ``-I`` or ``-S`` does not run ``_boot``, and nor does a
+subinterpreter of the launcher. Each is handed a few lines that do the same. A pool must not start
+new workers for ever when none of them can load the sets. And a worker has to give its verdict
+before it is terminated.
 
-``_start`` calls each ``adapt_*`` function with its module, once that is imported.
+Each ``adapt_*`` function is called with its module, once that is imported.
 """
 
 import os
 import sys
 
+from lazypatch import _registry
 from lazypatch._adapting import swap
 from lazypatch._hints import Any
-from lazypatch._jobs import BOOT_FOLDER, VARIABLE, WORKER_CANNOT_LOAD, inherited
+from lazypatch._jobs import BOOT_FOLDER, VARIABLE, WORKER_CANNOT_LOAD, inherited, sets
+from lazypatch._jobs.endings import QUESTION
+from lazypatch._jobs.verdict import process
 
-_START = f"""
+_IMPORT = f"""
 import sys
 sys.path.append({os.path.dirname(os.path.dirname(BOOT_FOLDER))!a})
 from lazypatch import _start
+from lazypatch._jobs import verdict
 sys.path.pop()
-_start.install_in_child()
 """
+_START = _IMPORT + "_start.install_in_child()\n"
+_PATIENCE = 1.0  # in seconds, for workers that are in a long call to C
 _NO_WORKER = "a worker of this pool could not load the patch sets, and has said why on stderr"
 
 
 class _Start:
-    """Runs ``_START`` in the process that unpickles it."""
+    """Runs a text in the process that unpickles it."""
+
+    def __init__(self, text: str) -> None:
+        self._text = text
 
     def __reduce__(self) -> "tuple[Any, ...]":
-        return exec, (_START, {})
+        return exec, (self._text, {})
 
 
 def adapt_spawn(spawn: "Any") -> None:
@@ -37,9 +45,27 @@ def adapt_spawn(spawn: "Any") -> None:
     get_data = spawn.get_preparation_data
 
     def get_preparation_data(name: str) -> "dict[str, object]":
-        return {**get_data(name), **({"lazypatch": _Start()} if VARIABLE in os.environ else {})}
+        data: dict[str, object] = get_data(name)
+        if process.ledgers:
+            text = f"{_IMPORT}verdict.join({[each.row for each in process.ledgers]!a})\n"
+            text += "verdict.listen()\n"
+            if VARIABLE in os.environ and all(each.key in sets.loaded for each in inherited().sets):
+                text += _START
+            data["lazypatch"] = _Start(f"{text}verdict.process.expected = {_own_patches()!a}")
+        return data
 
     swap(spawn, "get_preparation_data", get_preparation_data)
+
+
+def _own_patches() -> "list[tuple[str, str, str, str]]":
+    """Those that the program has registered for good. A worker gets them only if it does so too."""
+    return [
+        (record.target.text, record.target.path, module, record.origin)
+        for record in list(_registry.records)
+        if record.registrar == "__main__" and record.is_lasting and not record.is_for_program
+        if record.state in ("pending", "applied") and record.target.modules
+        if (module := record.effect.found_in or record.target.modules[-1])
+    ]
 
 
 def adapt_interpreters(interpreters: "Any") -> None:
@@ -58,45 +84,47 @@ def adapt_interpreters(interpreters: "Any") -> None:
     swap(interpreters, "create", create)
 
 
+def adapt_ending(popen: "Any") -> None:
+    """Before a worker is terminated, it is asked for its verdict. See ``endings``."""
+    from time import monotonic, sleep
+
+    terminate_at_once = popen.Popen.terminate
+    asked: dict[int, float] = {}  # when each worker last was
+
+    def answers() -> "list[str]":
+        return [entry[1] for entry in process.ledgers[-1].read() if entry[0] == "answer"]
+
+    def ask(workers: "list[Any]") -> None:
+        before, deadline, waiting = answers(), monotonic() + _PATIENCE, workers
+        pause = 0.001
+        while waiting and monotonic() < deadline:
+            for worker in waiting:
+                worker._send_signal(QUESTION)
+            sleep(pause := min(2 * pause, 0.05))
+            now = answers()
+            waiting = [e for e in waiting if now.count(str(e.pid)) == before.count(str(e.pid))]
+            waiting = [worker for worker in waiting if worker.poll() is None]
+        asked.clear()
+        asked.update(dict.fromkeys((worker.pid for worker in workers), monotonic()))
+
+    def terminate(self: "Any") -> None:
+        # A pool terminates its workers one after another. Asking all at once takes one wait.
+        is_due = monotonic() > asked.get(self.pid, -_PATIENCE) + _PATIENCE / 10
+        if is_due and process.ledgers and process.ledgers[-1].is_open and self.poll() is None:
+            children = list(sys.modules["multiprocessing.process"]._children)
+            kinds = {each._popen: (each.daemon, each.name.rpartition("-")[0]) for each in children}
+            is_daemon = kinds.get(self, (False,))[0]
+            ask(
+                [each for each in kinds if each and kinds[each] == kinds[self]]
+                if is_daemon
+                else [self]
+            )
+        terminate_at_once(self)
+
+    swap(popen.Popen, "terminate", terminate)
+
+
 def adapt_pool(module: "Any") -> None:
-    _stop_hopeless_restarts(module)
-    if inherited().strict:
-        _hear_verdicts_between_tasks(module)
-
-
-def _hear_verdicts_between_tasks(module: "Any") -> None:
-    """A pool ends its workers with SIGTERM, so each gives its verdict before it sends a result.
-
-    A handler for that signal would not do. In Python one does not run during a call to C, nor in a
-    wait that begins just after the signal, and then the pool would wait for ever.
-    """
-    from functools import wraps
-    from time import monotonic
-
-    from lazypatch._jobs import verdict
-
-    work = module.worker
-
-    @wraps(work)  # it is pickled by name
-    def worker(tasks: "Any", results: "Any", *args: object) -> None:
-        send, next_time = results.put, 0.0
-
-        def put(result: object) -> None:
-            nonlocal next_time
-            start = monotonic()
-            if start >= next_time or tasks.empty():  # while tasks wait, spend a tenth of the time
-                verdict.enter_problems()
-                next_time = start + 10 * (monotonic() - start)
-            send(result)
-
-        if hasattr(results, "_writer"):  # or else the worker is a thread
-            results.put = put
-        work(tasks, results, *args)
-
-    swap(module, "worker", worker)
-
-
-def _stop_hopeless_restarts(module: "Any") -> None:
     """A worker that cannot load is replaced by a fork, which answers each task with an error.
 
     So the caller gets a ``PatchError`` from ``map()`` or ``get()``, and the pool closes as usual.

@@ -1,15 +1,16 @@
 """``verify()``: the patches that are not in force, and why.
 
 Each patch's effect examines that patch. ``stale`` seeks who still holds the originals, with
-``heap`` and ``holders``. ``drift`` compares with a lock file, and ``table`` prints a report.
+``heap`` and ``holders``. ``leaks`` does the same for what an undone patch had stored. ``drift``
+compares with a lock file, and ``table`` prints a report.
 """
 
 from lazypatch import _registry
 from lazypatch._hints import Any, Iterable
 from lazypatch._patch import Patch
+from lazypatch._registry import PROBLEMS
 
 FORMAT = 1  # of the JSON report, which users store
-PROBLEMS = ("failed", "missed", "displaced", "ineffective", "recursion", "drifted")  # not ok
 KINDS = (*PROBLEMS, "stale", "signature", "added", "obsolete", "pending")
 _ADVICE = "\nmend the patch, or guard it with requires= or when="
 
@@ -40,7 +41,7 @@ class Report:
 
     @property
     def ok(self) -> bool:
-        """False if a finding is failed, missed, displaced, ineffective, recursion or drifted."""
+        """False if a finding is failed, missed, displaced, recursion or drifted."""
         return not any(finding.kind in PROBLEMS for finding in self.findings)
 
     def to_dict(self) -> "dict[str, Any]":
@@ -71,8 +72,9 @@ def verify(seeks_holders: bool = True) -> Report:
     findings: list[Finding] = []
     in_force: dict[_registry.Record, Any] = {}  # each patch with its main stack
     for record in records:
-        is_failed = record.state == "failed"
-        found = {"failed": record.problem + _ADVICE} if is_failed else dict(record.effect.examine())
+        found = dict(record.effect.examine()) if record.is_alive else {}
+        if record.has_failed_unhandled:
+            found = {"failed": record.problem + _ADVICE}
         findings += [Finding(kind, record.patch, detail) for kind, detail in found.items()]
         if record.state == "applied" and found.keys().isdisjoint(("missed", "displaced")):
             in_force.update((record, stack) for stack in record.effect.patched_stacks())

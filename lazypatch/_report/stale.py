@@ -10,7 +10,7 @@ import sys
 
 from lazypatch import _source
 from lazypatch._cpython import FunctionType, is_module, namespace
-from lazypatch._hints import Any, Iterator, TypeAlias
+from lazypatch._hints import Any, Container, Iterator, TypeAlias
 from lazypatch._raw import (
     ABSENT,
     declared_module,
@@ -22,13 +22,15 @@ from lazypatch._raw import (
     mro,
     own_name,
     qualified_name,
+    unwrapped,
 )
 from lazypatch._registry import Record
 from lazypatch._report import holders
 from lazypatch._report.heap import Heap, Trail
 from lazypatch._report.holders import Holder
 from lazypatch._slots import slot_of
-from lazypatch._slots.stack import Stack, by_slot, effective, is_shared_by_chance, stack_at
+from lazypatch._slots.stack import Stack, body_of, by_slot, effective, is_shared_by_chance, stack_at
+from lazypatch._target import is_within
 
 Users: TypeAlias = "dict[str, dict[str, dict[str, Holder]]]"  # by problem, cure and path
 
@@ -43,31 +45,67 @@ _KEEP_THE_CLASS = "patch the methods of the class instead of replacing it"
 _USE_ONE_NAME = "import the file by one name only, or patch it under both"
 
 
-def find(in_force: "dict[Record, Stack]") -> "Iterator[tuple[Record, str]]":
+def find(
+    in_force: "dict[Record, Stack]", packages: "Container[str]" = ()
+) -> "Iterator[tuple[Record, str]]":
+    """With ``packages``, only the holders in those, and each only for a target of its own."""
     first: dict[Stack, Record] = {}
     for record, stack in in_force.items():
         # While a change is under way, its copies have yet to be updated.
-        if not (stack.users or record.in_place or stack.installed() is stack.base):
+        if not stack.users and (record.in_place or stack.installed() is not stack.base):
             first.setdefault(stack, record)
-    search = _Search([stack for stack in first if stack.slot.address()])
+    search = _Search([stack for stack in first if stack.slot.address()], packages)
     found = search.run()
     for stack, record in first.items():
         for problem, by_cure in found.get(stack, {}).items():
             lines = (_line(problem, [*users.values()], cure) for cure, users in by_cure.items())
             yield record, "\n".join(lines)
-        if detail := stack.slot.second_home(stack.base):
+        if detail := stack.slot.second_home(stack.base) or _unseen_use(record, stack):
             yield record, detail
 
 
-def _line(problem: str, users: "list[Holder]", cure: str) -> str:
+def in_own_package(records: "list[Record]") -> "Iterator[tuple[Record, str]]":
+    """What is said at exit of the patches that have come too late for some holder."""
+    in_force = {record: stack for record in records for stack in record.effect.patched_stacks()}
+    packages = {_home(stack)[0].partition(".")[0] for stack in in_force.values()}
+    for record, detail in find(in_force, packages):
+        yield record, detail.replace("\n", ". Also, ") + " (early=False accepts this)"
+
+
+def lines_that_read(module: object, path: "list[str]") -> "list[str]":
+    """Each ``file:line`` at which the module's body has read a name, as it ran."""
+    from lazypatch._text.uses import Uses
+
+    text = _source.file_of(namespace(module)) or b""
+    tree = _source.tree_of(namespace(module), False) if text.count(path[-1].encode()) > 1 else None
+    lines = sorted(set(Uses(tree, path).lines)) if tree is not None else []
+    return [f"{os.path.basename(_file_of(module))}:{line}" for line in lines]
+
+
+def _unseen_use(record: Record, stack: Stack) -> "str | None":
+    """A number leaves no trail, so the text has to tell who has used it. Nor does machine code."""
+    if "torch.jit._state" in sys.modules:
+        from lazypatch._effects.compilers import has_been_scripted
+
+        if has_been_scripted(stack.base, stack.slot.owner()):
+            return "TorchScript has compiled the original, and goes on running it; use edit()"
+    names = record.effect.earlier_readers()
+    places = [place for owner, name in names for place in lines_that_read(owner, name.split("."))]
+    cure = "register before the import, with early=True if need be"
+    return _line("the original was read before the patch, at", places, cure) if places else None
+
+
+def _line(problem: str, users: "list[Any]", cure: str) -> str:
     names = ", ".join(map(str, users[:_MOST_NAMED]))
     more = f" and {len(users) - _MOST_NAMED} more" if len(users) > _MOST_NAMED else ""
     return f"{problem} {names}{more}; {cure}"
 
 
 class _Search:
-    def __init__(self, stacks: "list[Stack]") -> None:
-        self._stacks = stacks
+    def __init__(self, stacks: "list[Stack]", packages: "Container[str]") -> None:
+        self._packages = packages
+        self._stacks = [stack for stack in stacks if stack.installed() is not stack.base]
+        self._by_inner: dict[int, list[Stack]] = {}  # for the functions under their decorators
         self._originals: dict[int, object] = {}  # by id, as are the next three
         self._by_original: dict[int, list[Stack]] = {}
         self._by_patched_class: dict[int, list[Stack]] = {}  # the stacks on its methods
@@ -75,6 +113,16 @@ class _Search:
         self._found: dict[Stack, Users] = {}
         self._early_helps: dict[Stack, bool] = {}
         for stack in stacks:
+            for inner in unwrapped(function_inside(stack.copied_value))[1:]:
+                is_clone = inner is getattr(body_of(stack.base), "base", None)
+                if (
+                    type(inner) is FunctionType
+                    and inner.__name__ == stack.slot.name
+                    and not is_clone
+                ):
+                    self._originals[id(inner)] = inner
+                    self._by_inner.setdefault(id(inner), []).append(stack)
+        for stack in self._stacks:
             value = function_inside(stack.copied_value)
             if not is_shared_by_chance(value):
                 self._originals[id(value)] = value
@@ -85,7 +133,7 @@ class _Search:
     def run(self) -> "dict[Stack, Users]":
         loaded = filter(is_module, sys.modules.copy().values())
         modules: list[Any] = list({id(module): module for module in loaded}.values())
-        twins = _Twins(modules if self._stacks else [])
+        twins = _Twins(modules if self._stacks and not self._packages else [])
         for stack in self._stacks:
             self._find_subclasses(stack)
             for name in twins.unpatched(*_home(stack)):
@@ -119,7 +167,12 @@ class _Search:
         last: list[object] = []
         for module in modules:
             name = namespace(module).get("__name__")
-            if type(name) is str and name.partition(".")[0] != "lazypatch":
+            top = str(name).partition(".")[0]
+            if (
+                type(name) is str
+                and top != "lazypatch"
+                and (not self._packages or top in self._packages)
+            ):
                 self._roots[id(namespace(module))] = name, "", module
                 (last if name in spared else first).append(namespace(module))
         for key, (stack, *_) in self._by_original.items():
@@ -139,8 +192,17 @@ class _Search:
         if holder is None:
             return
         is_plain_name = len(trail) == 2 and owner is not None
+        for stack in self._by_inner.get(id(end), ()):
+            if not (
+                is_plain_name or any(is_among(each, trail[:-1]) for each in unwrapped(stack.base))
+            ):
+                cure = f"it has the function under the decorator, so patch {stack.slot.name}"
+                cure += ".__wrapped__ with in_place=True"
+                self._note(stack, _HOLDER, holder, cure)
         for stack in self._by_original.get(id(end), ()):
-            if trail[0] is not end and (not is_plain_name or _is_stale_name(stack, holder)):
+            # To the program a second name, as in `g = f`, is a target of its own.
+            is_stale_name = not self._packages and _is_stale_name(stack, holder)
+            if trail[0] is not end and (not is_plain_name or is_stale_name):
                 # An early patch comes after the whole class statement, and so after its body.
                 is_too_soon = is_among(stack.slot.owner(), trail)
                 cure = self._cure(stack, "patch that holder too", is_too_soon)
@@ -167,7 +229,9 @@ class _Search:
     def _cure(self, stack: Stack, otherwise: str, is_too_soon: bool = False) -> str:
         """The two cures that reach every holder, each only where it would work."""
         if stack not in self._early_helps:  # finding out reads a file
-            is_early = any(layer.record.is_early for layer in stack.layers)
+            is_early = any(
+                getattr(each.footprint, "early_obstacle", "") is None for each in stack.layers
+            )
             self._early_helps[stack] = not (is_early or _may_be_decorated(stack))
         new = function_inside(stack.installed())
         keeps_function = type(function_inside(stack.base)) is FunctionType and callable(new)
@@ -179,6 +243,8 @@ class _Search:
     def _note(self, stack: Stack, problem: str, holder: Holder, cure: str) -> None:
         if stack.module_name not in (None, holder.module) and not _is_for_others(stack):
             return  # the patch is for one module's name, and others rightly have the original
+        if self._packages and not is_within(holder.module, _home(stack)[0].partition(".")[0]):
+            return
         if holder.module == "__main__" or not _is_spared(stack, holder):
             self._add(stack, problem, holder, cure)
 
@@ -198,7 +264,9 @@ def _is_stale_name(stack: Stack, holder: Holder) -> bool:
 def _is_for_others(stack: Stack) -> bool:
     """A patch on ``Norm`` after ``Norm = LayerNorm`` is not for the users of ``LayerNorm``."""
     is_second_name = holders.is_at_home(stack.base) and own_name(stack.base) != stack.slot.name
-    return (stack.reaches_copies or stack.reaches_by_name) and not is_second_name
+    return (
+        stack.reaches_copies or stack.reaches_by_name or stack.has_in_place
+    ) and not is_second_name
 
 
 def _is_spared(stack: Stack, holder: Holder) -> bool:

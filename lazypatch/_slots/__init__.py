@@ -7,8 +7,9 @@ function runs. Each kind knows how to read and write itself, and how to dress a 
 ``stack`` builds a slot's value from its layers, and ``change`` is the way to add or remove one.
 ``ownership`` decides which stack carries a patch. ``versions`` lists the patched values that others
 may hold, ``search`` finds the holders, and ``copies`` says whose copy each is, with ``provenance``
-for the hard case. The other files make stand-ins: ``around``, ``lookalike``, ``proxy`` and
-``inherited``. ``classes`` knows which patches would break a class.
+for the hard case. ``own_code`` tells which copies a patch's own module keeps. The other files make
+stand-ins: ``around``, ``lookalike``, ``proxy`` and ``inherited``. ``classes`` knows which patches
+would break a class.
 
 Nothing here changes the state of a patch. A failure is raised, or noted for the caller.
 """
@@ -193,6 +194,12 @@ class ClassSlot(Slot):
             except TypeError:
                 delattr(cls, name) if value is ABSENT else setattr(cls, name, value)
 
+    def flush(self) -> None:
+        if "__abstractmethods__" in members(self.owner()):
+            from lazypatch._slots.classes import update_abstract_methods
+
+            update_abstract_methods(self.owner(), self.name)
+
     def check_writable(self) -> None:
         if is_immutable(self.owner()):
             raise Refusal(
@@ -256,6 +263,8 @@ class ClassSlot(Slot):
         return maker
 
     def why_unread(self, old: object, new: object) -> "str | None":
+        if type(old) is FunctionType and type(new) is FunctionType:
+            return None
         from lazypatch._slots.classes import why_unread
 
         return why_unread(self.owner(), self.name, old, new)

@@ -3,7 +3,7 @@
 from lazypatch._cpython import FunctionType, MethodType
 from lazypatch._errors import Refusal, UsingLibraries
 from lazypatch._hints import Any
-from lazypatch._raw import ABSENT, C_METHOD_TYPES, SHORTCUT, has_method
+from lazypatch._raw import ABSENT, C_METHOD_TYPES, SHORTCUT, has_method, unwrapped
 from lazypatch._slots.lookalike import function_like
 
 
@@ -54,7 +54,7 @@ class StandIns:
         if kind is FunctionType or kind in C_METHOD_TYPES:
             call = self._method(wrapped) if takes_self else self._function(wrapped)
             return function_like(wrapped, call, address)
-        if kind in (type(len), MethodType, Unbound):
+        if kind in (type(len), MethodType, Unbound, EqualStandIn):
             call = self._function(wrapped, wrapped.__self__ if kind is MethodType else None)
             return Unbound(function_like(wrapped, call, address))
         if not callable(wrapped) and (
@@ -62,8 +62,8 @@ class StandIns:
         ):
             raise Refusal(f"around needs a callable, and this is a {kind.__name__}; use replace")
         with UsingLibraries():
-            from lazypatch._slots.proxy import new_proxy
-        return new_proxy(wrapped, self._relay, address)
+            from lazypatch._slots.proxy import Proxy
+        return Proxy(wrapped, self._relay, address)
 
 
 class Unbound:
@@ -95,3 +95,15 @@ class Unbound:
 
     def __repr__(self) -> str:
         return repr(vars(self)["__wrapped__"])
+
+
+class EqualStandIn(Unbound):
+    """Stands in for an enum's ``__new__``, which ``enum`` knows by looking it up in a set."""
+
+    __slots__ = ()
+
+    def __eq__(self, other: object) -> bool:
+        return unwrapped(self)[-1] is unwrapped(other)[-1]
+
+    def __hash__(self) -> int:
+        return hash(unwrapped(self)[-1])

@@ -12,7 +12,7 @@ another kind. So a trampoline is compiled to match.
 
 import sys
 
-from lazypatch._cpython import FunctionType, namespace, trampoline_target
+from lazypatch._cpython import FunctionType, trampoline_target
 from lazypatch._errors import Refusal
 from lazypatch._hints import Any, CodeType, Sequence
 from lazypatch._raw import ABSENT, SHORTCUT, function_behind, function_inside, members
@@ -92,16 +92,13 @@ class Body(Slot):
             box = _BOX.replace(co_consts=(value,))
             constants = tuple(box if each == _MARK else each for each in self._code.co_consts)
             function.__code__ = self._code.replace(co_consts=constants)
-        # torch.compile remembers each function's parameters, and does not notice new code.
-        compiler = namespace(sys.modules.get("torch._dynamo.variables.functions"))
-        compiler.get("_spec_cache", {}).pop(function, None)
 
     def _marks_of(self, value: object) -> "dict[str, object]":
         """What a decorator has set for a framework to read, such as Django's ``csrf_exempt``."""
         return {
             name: each
             for name, each in vars(value).items()
-            if not str(name).startswith(("__", SHORTCUT))
+            if not str(name).startswith(("__", *SHORTCUT))
             if self._own.get(name, ABSENT) is not each
         }
 
@@ -143,7 +140,7 @@ class _BodyStack(Stack):
     def built_on_it(self) -> "list[Stack]":
         """Each of its patches also lies on the name that it spells; see ``Stack._recipe``."""
         stacks = (stack for layer in self.layers for stack in layer.footprint.stacks)
-        return [stack for stack in stacks if type(stack) is not _BodyStack]
+        return [stack for stack in dict.fromkeys(stacks) if type(stack) is not _BodyStack]
 
     def _recipe(self, layers: Layers) -> "tuple[object, Layers]":
         return self.base, effective(layers)

@@ -15,7 +15,7 @@ A change never relies on another thread to finish its work. It goes through all 
 itself, and the stack stays listed until every change on it is over, even if it has no layers.
 """
 
-from lazypatch._errors import describe
+from lazypatch._errors import Refusal, describe
 from lazypatch._hints import Callable, Collection
 from lazypatch._raw import ABSENT
 from lazypatch._registry import Record, lock
@@ -99,6 +99,8 @@ class Change:
                 )
             layers = (*before, layer)
             value = stack.build(layers)
+            if value is not stack.base and (why := stack.slot.why_unread(stack.base, value)):
+                raise Refusal(why)
             prepared = versions.prepare(stack, value, layers)
             with lock:
                 if record.state == "undone":
@@ -250,6 +252,8 @@ class Change:
         if stack.layers or layers:
             self.replaced_values.append(stack.installed() if stack.layers else stack.base)
             self.use(stack)
+        if any(layer.is_inherited for layer in (*stack.layers, *layers)):
+            stack.attach_repeats()
         # Under a replacement in place the name has held its base, and others may have copied that.
         leaves_base = bool(stack.layers) and stack.installed() is stack.base is not value
         stack.commit(layers, value)
@@ -257,6 +261,9 @@ class Change:
         versions.note(stack, value, layers, prepared)
 
     def _update_copy(self, stack: Stack, copy: Stack) -> None:
+        for layer in stack.layers if copy.slot.name == stack.slot.name else ():
+            if copy.module_name in layer.spared_modules:
+                layer.look_at_own_modules()
         while True:
             with lock:
                 revision, layers = stack.revision, copy.layers_wanted()

@@ -1,7 +1,7 @@
 """The patches that would break a class, or that it would not notice, and what to patch instead."""
 
-from lazypatch._cpython import FunctionType, namespace
-from lazypatch._errors import Refusal, UsingLibraries
+from lazypatch._cpython import FunctionType
+from lazypatch._errors import Refusal
 from lazypatch._hints import Any, Iterator
 from lazypatch._raw import (
     ABSENT,
@@ -9,7 +9,7 @@ from lazypatch._raw import (
     class_attribute,
     functions_in,
     has_method,
-    is_among,
+    is_immutable,
     members,
     mro,
     qualified_name,
@@ -38,33 +38,24 @@ def check_member(cls: "Any", name: str, old: object, new: object) -> None:
         )
 
 
-def check_proxy(owner: object, name: str, cls: "Any") -> None:
-    """``around`` is about to store a proxy for this class, and Python takes that for no class."""
-    problem = _needs_real_class(owner, name, cls)
-    if problem is not None:
-        makes_in_new = "__new__" in members(cls) and "__init__" not in members(cls)
-        method = f"{cls.__qualname__}.{'__new__' if makes_in_new else '__init__'}"
-        instead = "the code that uses it" if "_member_map_" in members(cls) else method
-        raise Refusal(f"around puts a proxy in the place of a class, {problem}; patch {instead}")
+def why_no_stand_in(cls: "Any") -> str:
+    """Only the class itself passes ``type(x) is C``, ``except C:`` and pickle."""
+    makes_in_new = "__new__" in members(cls) and "__init__" not in members(cls)
+    method = f"{cls.__qualname__}.{'__new__' if makes_in_new else '__init__'}"
+    if "_member_map_" in members(cls) or is_immutable(cls):
+        method = "the code that uses it"
+    return f"it is a class, and a stand-in would not pass for one; put around() on {method}"
 
 
-def _needs_real_class(owner: object, name: str, cls: "Any") -> "str | None":
-    if is_among(BaseException, mro(cls)):
-        return "and an `except` clause would refuse that"
-    if "_member_map_" in members(cls):
-        return "and that of an enum cannot list its members"
-    if "_abc_impl" in members(cls):
-        return "and issubclass() refuses that for an abstract base class"
-    # A method that reads another module's name for the class is not affected.
-    module = namespace(owner)
-    for member in members(cls).copy().values():
-        for function in functions_in(member):
-            if function.__globals__ is module and "super" in function.__code__.co_names:
-                with UsingLibraries():
-                    ways = [way for way, _ in attribute_uses(function)]
-                if ["super", name] in ways:
-                    return f"and super({name}, self) in {function.__name__} would refuse that"
-    return None
+def update_abstract_methods(cls: "Any", name: str) -> None:
+    """A class lists its abstract methods when it is made, and so does each of its subclasses."""
+    listed = members(cls).get("__abstractmethods__")
+    if type(listed) is frozenset:
+        is_abstract = getattr(class_attribute(cls, name), "__isabstractmethod__", False) is True
+        if is_abstract != (name in listed):
+            type.__setattr__(cls, "__abstractmethods__", listed ^ {name})
+        for subclass in type.__subclasses__(cls):
+            update_abstract_methods(subclass, name)
 
 
 def why_unread(cls: object, name: str, old: object, new: object) -> "str | None":

@@ -9,7 +9,8 @@ A name that holds a value of interest is given its parent once, by the first of 
    module has the object under a second name too (``g = f``), then ``g`` is a target of its own,
    there and wherever else the object is called ``g``.
 
-Numbers, strings and the like have no parent: unrelated names can hold the same one by chance.
+Unrelated names can hold the same number or string by chance. So such a name gets a parent only if
+its module's text imports it from there, directly or through other modules.
 
 With ``aliases="name"``, a stack anywhere in a tree takes the holders that have its name, and no
 others.
@@ -91,7 +92,9 @@ def attach_holders(
         has_attached = _attach_everywhere(wanted, just_stored)
     for key in just_stored.keys() & versions.unrelated.keys():
         versions.unrelated[key].is_new = False
-    has_attached |= _attach_by_name([pair for pair in former if not pair[0].is_told_by(pair[1])])
+    untold = [pair for pair in former if not pair[0].is_told_by(pair[1])]
+    has_attached |= _attach_by_name(untold)
+    has_attached |= _attach_importers(untold, recent)
     return _attach_in_new_classes([version for _, version in outdated]) or has_attached
 
 
@@ -127,6 +130,44 @@ def _attach_by_name(former: "list[tuple[Stack, object]]") -> bool:
                 if not is_shared_by_chance(held) or imports(slot.owner(), slot.name):
                     has_attached |= _attach_new(slot, held, stack)
     return has_attached
+
+
+def _attach_importers(former: "list[tuple[Stack, object]]", recent: "set[object]") -> bool:
+    """For plain data. ``recent`` are the modules that have run since a new one began, if any."""
+    former = [(each, value) for each, value in former if each.module_name and value is not ABSENT]
+    is_all_new = recent >= {stack.module_name for stack, _ in former}
+    modules = [sys.modules.get(str(name)) for name in recent] + search.running_modules()
+    values = {id(value): value for _, value in former}
+    found = (
+        search.holders(values, modules if is_all_new else search.all_modules()) if values else {}
+    )
+    names = {stack.slot.name for stack, _ in former}
+    has_attached = False
+    for key, slots in found.items():
+        for slot in (each for each in slots if _has_no_stack(each) and _may_import(each, names)):
+            if (parent := _imported_from(slot, values[key])) is not None:
+                has_attached |= _attach_new(slot, values[key], parent)
+    return has_attached
+
+
+def _may_import(slot: Slot, names: "set[str]") -> bool:
+    """Thousands of names hold None or 0. This spares nearly all their files from being parsed."""
+    if slot.name in names or slot.name.startswith("__"):
+        return slot.name in names
+    from lazypatch._slots.origins import renames
+
+    return not names.isdisjoint(renames(slot.owner()).get(slot.name, ()))
+
+
+def _imported_from(slot: Slot, value: object) -> "Stack | None":
+    from lazypatch._slots.origins import chain_of_imports
+
+    for origin in chain_of_imports(slot):
+        stacks = [each for each in list(by_slot.get(origin.key, ())) if origin.is_same(each.slot)]
+        for stack in (each for newest in reversed(stacks) for each in newest.lineage()):
+            if id(value) in stack.versions or (stack.base is value and stack.reaches_copies):
+                return stack
+    return None
 
 
 def _attach_new(slot: Slot, value: object, parent: Stack) -> bool:
@@ -198,7 +239,14 @@ def _attach_all(slots: "list[Slot]", value: object) -> bool:
 def _parents(slots: "list[Slot]", value: object) -> "list[Stack | None]":
     """The rules in this module's docstring, for several holders of one value."""
     if is_shared_by_chance(value):
-        return [None] * len(slots)
+        stacks = [*versions.by_value.get(id(value), ()), *by_base.get(id(value), ())]
+        names = {stack.slot.name for stack in stacks if stack.layers}
+        return [
+            slot.copied_from(
+                lambda each: _imported_from(each, value) if _may_import(each, names) else None, None
+            )
+            for slot in slots
+        ]
     with lock:
         stacks = list(versions.by_value.get(id(value), ()))
         candidates = _Candidates(value)

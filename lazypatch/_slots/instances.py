@@ -1,5 +1,6 @@
 """An attribute of one object as a slot. A copy of that object is to work with its own state."""
 
+from lazypatch import _adapting
 from lazypatch._cpython import FunctionType, MethodType, namespace
 from lazypatch._errors import Refusal
 from lazypatch._hints import Any, Callable
@@ -19,6 +20,7 @@ from lazypatch._raw import (
 from lazypatch._slots import Build, Opened, Slot, describe_owner
 from lazypatch._slots.around import Unbound
 from lazypatch._slots.lookalike import clone_of
+from lazypatch._slots.stack import by_slot
 
 
 class InstanceSlot(Slot):
@@ -33,6 +35,9 @@ class InstanceSlot(Slot):
             if is_immutable(type(owner)):
                 instead = "replace the object itself, or patch the function that creates it"
             raise Refusal(f"{describe_owner(owner)} has no __dict__ to hold a patch; {instead}")
+
+    def flush(self) -> None:
+        _adapting.when_imported("copy", _adapt_copy)
 
     def bases(self) -> "tuple[type, ...]":
         return () if self.owner() is None else mro(type(self.owner()))
@@ -128,6 +133,24 @@ class _MemberSlot(InstanceSlot):
 def slot_on(owner: object, name: str) -> Slot:
     is_member = type(class_attribute(type(owner), name)) is MEMBER_DESCRIPTOR
     return (_MemberSlot if is_member else InstanceSlot)(owner, name)
+
+
+def rebound(copy: object, first: object) -> object:
+    """A shallow copy has the first object's patched methods. Bind them to the copy instead."""
+    for name, value in list(namespace(copy).items()) if copy is not first else ():
+        if type(value) is MethodType and value.__self__ is first and (id(first), name) in by_slot:
+            namespace(copy)[name] = MethodType(value.__func__, copy)
+    return copy
+
+
+def _adapt_copy(module: "Any") -> None:
+    reconstruct = module._reconstruct
+
+    def _reconstruct(first: object, memo: object, *args: object, **kwargs: object) -> object:
+        copy = reconstruct(first, memo, *args, **kwargs)
+        return rebound(copy, first) if memo is None else copy  # deepcopy binds methods anew itself
+
+    _adapting.swap(module, "_reconstruct", _reconstruct)
 
 
 def _copyable(inner: object, patch: "Callable[[Any], Any]") -> object:

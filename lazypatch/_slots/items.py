@@ -134,6 +134,8 @@ class _Exclusive:
 
 def item_of(table: object, key: "str | int") -> Item:
     """Runs none of the table's code."""
+    if issubclass(type(table), list) and type(key) is int:  # [-1] and [2] can be one item
+        key += list.__len__(table) if -list.__len__(table) <= key < 0 else 0  # type: ignore[arg-type]
     new = Item(table, key)
     place, forget = new.key, _open.pop
     with lock:

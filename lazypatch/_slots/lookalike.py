@@ -157,7 +157,7 @@ def _of_kind(kind: int, call: "Any") -> "Any":
 
     function = _with_flags(around, kind)
     if kind & GENERATOR:  # torch.compile trusts the flag, and would get a generator of nothing
-        function.__dict__ = _WithOwnShortcut({SHORTCUT + "inline": around})
+        function.__dict__ = _WithOwnShortcut({"_torchdynamo_inline": around})
     return function
 
 

@@ -5,8 +5,9 @@ import os
 import sys
 
 from lazypatch import _source
-from lazypatch._cpython import absolute_name, namespace
+from lazypatch._cpython import absolute_name, is_module, namespace
 from lazypatch._hints import Any
+from lazypatch._slots import ModuleSlot, Slot
 from lazypatch._text import syntax
 
 
@@ -38,6 +39,8 @@ class _Summary:
 
 # By the file's path, time, size and edited text.
 _summaries: "dict[tuple[object, ...], _Summary]" = {}
+_renames: "dict[tuple[object, ...], dict[str, set[str]]]" = {}
+_SPACES = str.maketrans(",();#", "     ")
 
 
 def creates(names: "dict[str, Any]", name: str) -> bool:
@@ -75,6 +78,33 @@ def origins_of(module: object, name: str) -> "list[tuple[object, str]]":
                 holder = namespace(holder).get(part)
             found.append((holder, last))
     return found
+
+
+def chain_of_imports(slot: Slot) -> "list[Slot]":
+    """The names in other modules from which this one has its value, the nearest first."""
+    chain = [slot]
+    for each in chain:  # the list grows
+        for module, name in origins_of(each.owner(), each.name):
+            if is_module(module) and module is not each.owner():
+                origin = ModuleSlot(module, name)
+                chain += [origin] * (not any(map(origin.is_same, chain)))
+    return chain[1:]
+
+
+def renames(module: object) -> "dict[str, set[str]]":
+    """The words before each ``as`` in the module's text, by the word after it. Parses nothing."""
+    key = _key(namespace(module))
+    if key not in _renames:
+        found: dict[str, set[str]] = {}
+        parts = (_source.file_of(namespace(module)) or b"").decode(errors="replace").split(" as ")
+        for before, after in zip(parts, parts[1:], strict=False):  # noqa: RUF007
+            old, new = (
+                before[-100:].translate(_SPACES).split(),
+                after[:100].translate(_SPACES).split(),
+            )
+            found.setdefault("".join(new[:1]), set()).update(old[-1:])
+        _renames[key] = found
+    return _renames[key]
 
 
 def _summary(names: "dict[str, Any]", asks_loader: bool) -> _Summary:

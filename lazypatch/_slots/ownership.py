@@ -11,6 +11,7 @@ that can be found. That way all spellings of a re-export share one stack.
 
 import sys
 
+from lazypatch import _source
 from lazypatch._cpython import is_module, namespace
 from lazypatch._raw import ABSENT, declared_module, own_name
 from lazypatch._registry import lock
@@ -26,8 +27,6 @@ from lazypatch._slots.stack import (
 )
 from lazypatch._target import is_within
 
-TYPE_CHECKING = False
-
 
 def stack_for_patch(
     change: Change, named: Stack, module_name: str, aliases: object
@@ -40,8 +39,10 @@ def stack_for_patch(
     if aliases is False or None in (named.module_name, top.module_name):  # no module to own it
         return named, named.reach_alone(aliases)
     original, definition = top.base, None
-    if is_shared_by_chance(original):  # only the copies of its patched values can be known
-        is_owned = aliases or _is_listed(slot) or is_within(str(top.module_name), module_name)
+    if is_shared_by_chance(original):
+        definition = None if aliases == "name" else _first_to_have(top.slot, original)
+        home = namespace(definition.owner()).get("__name__") if definition else top.module_name
+        is_owned = aliases or _is_listed(slot) or is_within(str(home), module_name)
     elif top is named and named.reaches_copies:
         is_owned = True
     else:
@@ -125,6 +126,21 @@ def _declared_definition(value: object, name: str) -> "Slot | None":
             if candidate is not None and _holds(ModuleSlot(module, candidate), value):
                 return ModuleSlot(module, candidate)
     return None
+
+
+def _first_to_have(slot: Slot, value: object) -> "Slot | None":
+    """The name at the far end of the imports by which this one has got a number or a string."""
+    if value is ABSENT or is_module(value) or _is_plainly_assigned(slot):
+        return None
+    from lazypatch._slots.origins import chain_of_imports
+
+    return next((each for each in chain_of_imports(slot)[::-1] if _holds(each, value)), None)
+
+
+def _is_plainly_assigned(slot: Slot) -> bool:
+    """This spares most modules from being parsed."""
+    text, name = b"\n" + (_source.file_of(namespace(slot.owner())) or b""), slot.name.encode()
+    return text == b"\n" or b"\n" + name + b" = " in text or b"\n" + name + b": " in text
 
 
 def _creator(slot: Slot, module_name: str, value: object) -> "Slot | None":

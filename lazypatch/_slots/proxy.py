@@ -1,18 +1,15 @@
-"""What ``around`` stores where a function would not do: for a class, object or descriptor.
+"""What ``around`` stores where a function would not do: for an object or a descriptor.
 
 This file imports wrapt, so it is loaded only when such a target is patched.
 """
 
-import inspect
 from collections.abc import Callable
 from copy import deepcopy
 from typing import Any
 
 from wrapt import BoundFunctionWrapper, FunctionWrapper
 
-from lazypatch._raw import ABSENT, class_attribute, is_class
-
-_OF_THE_PROXY = ("__class__", "__copy__", "__deepcopy__", "__reduce_ex__", "__wrapped__")
+from lazypatch._errors import PatchError
 
 
 class _BoundProxy(BoundFunctionWrapper):  # type: ignore[type-arg]
@@ -34,7 +31,7 @@ class _BoundProxy(BoundFunctionWrapper):  # type: ignore[type-arg]
 
 
 class Proxy(FunctionWrapper):  # type: ignore[type-arg]
-    """Pickles and copies by name, as the function or class inside would.
+    """Pickles and copies by name, as the function inside would.
 
     On an instance it has no address, and is a part of that object's state.
     """
@@ -54,6 +51,17 @@ class Proxy(FunctionWrapper):  # type: ignore[type-arg]
             return next, (iter([self.__wrapped__]),)
         return resolve_name, (":".join(self._self_address),)
 
+    def __getattr__(self, name: str) -> Any:
+        """A compiler asks for these to call the machine code inside, past the wrapper."""
+        value = super().__getattr__(name)
+        is_scripted = (
+            name.startswith("_pybind11_conduit") and self.__class__.__name__ == "ScriptFunction"
+        )
+        if name == "_numba_type_" or is_scripted:
+            target = ":".join(self._self_address or ["a compiled function"])
+            raise PatchError(f"a compiled caller would skip the around() on {target}; use edit()")
+        return value
+
     def __copy__(self) -> "Proxy":
         return self
 
@@ -61,28 +69,3 @@ class Proxy(FunctionWrapper):  # type: ignore[type-arg]
         if self._self_address is not None:
             return self
         return type(self)(deepcopy(self.__wrapped__, memo), self._self_wrapper, None)
-
-
-class _ClassProxy(Proxy):
-    def __getattribute__(self, name: str) -> Any:
-        """``Base.__init__(self)`` means the method of the class, and not that of the proxy."""
-        if name.startswith("__") and name not in _OF_THE_PROXY:
-            wrapped = super().__getattribute__("__wrapped__")
-            if class_attribute(wrapped, name) is not ABSENT:
-                return getattr(wrapped, name)
-        return super().__getattribute__(name)
-
-    def __repr__(self) -> str:
-        return repr(self.__wrapped__)
-
-    @property
-    def __signature__(self) -> inspect.Signature:
-        """inspect would look into the proxy's ``__dict__`` as into a class's, and fail."""
-        try:
-            return inspect.signature(self.__wrapped__)
-        except ValueError as error:
-            raise AttributeError("__signature__") from error
-
-
-def new_proxy(wrapped: Any, wrapper: Callable[..., Any], address: tuple[str, str] | None) -> Proxy:
-    return (_ClassProxy if is_class(wrapped) else Proxy)(wrapped, wrapper, address)

@@ -22,15 +22,17 @@ import sys
 
 from lazypatch._cpython import FunctionType, MethodType, namespace
 from lazypatch._errors import NotYet
-from lazypatch._hints import Any, Callable, CodeType, Iterator, Literal, T, TypeAlias
+from lazypatch._hints import Any, Callable, CodeType, Container, Iterator, Literal, T, TypeAlias
 from lazypatch._raw import (
     ABSENT,
     defining_module,
     function_inside,
+    is_among,
     is_class,
     is_from,
     is_placeholder,
     members,
+    mro,
     unwrapped,
 )
 from lazypatch._registry import Record, lock
@@ -88,44 +90,50 @@ class Layer:
         self.footprint, self.hides_below = footprint, footprint.hides_below
         self.record = record = footprint.record
         self.payload = payload
+        # Layers with the same verb and payload count once. A method is made anew on each access.
+        parts = (payload.__func__, payload.__self__) if type(payload) is MethodType else (payload,)
+        self.identity = (type(footprint), *map(id, parts))
         self.reaches_copies = reach == "all copies"
         self.reaches_by_name = reach == "same name"
+        self.is_inherited = record.aliases in (None, True)  # see ClassStack.attach_repeats
         self.code_modules = _code_modules(record, payload)
-        # These modules keep the copies that they have, since the patch may well call them.
+        # A copy in these modules stays as it is if it is renamed, or the patch may call it.
         spared = () if record.in_place else (record.registrar, *self.code_modules)
         self.spared_modules = set(spared) - {None}
+        self._names_in_reach: Container[str] | None = None
         is_read = self.reaches_by_name and self.hides_below
         self._reading_modules = (
             _modules_reading(record.target.parts[-1], payload) if is_read else ()
         )
 
-    def spares(self, module: object, has_same_name: bool) -> bool:
+    def spares(self, module: object, name: str, has_same_name: bool) -> bool:
         """Whether a copy in this module is to keep the value that it has."""
         if self.reaches_by_name:
             return has_same_name and module in self._reading_modules
-        return module in self.spared_modules
+        if module not in self.spared_modules or not has_same_name:
+            return module in self.spared_modules
+        return self._names_in_reach is None or name in self._names_in_reach
+
+    def look_at_own_modules(self) -> None:
+        """Find out which of their copies the patch's code can reach. Until then all are spared."""
+        if self._names_in_reach is None and self.reaches_copies:
+            from lazypatch._slots.own_code import names_in_reach
+
+            self._names_in_reach = names_in_reach(self.payload, self.spared_modules)
 
     def apply(self, below: object, slot: Slot) -> object:
         return self.footprint.build(self.payload, below, slot)
 
     def remember_code(self, value: object) -> None:
         """A reloader can give a live function other code, and so remove the patch in it."""
-        parts = members(value).copy().values() if is_class(value) else (value,)
+        parts: Any = members(value).copy().values() if is_class(value) else (value,)
+        parts = [each.__func__ if type(each) is MethodType else each for each in parts]
         functions = [each for each in map(function_inside, parts) if type(each) is FunctionType]
         if functions:
             known = self.footprint.first_code or {}
             first: dict[Any, Any] = {_weakref.ref(each): each.__code__ for each in functions}
             first.update(item for item in known.items() if item[0]() is not None)
             self.footprint.first_code = first
-
-    def repeats(self, other: "Layer") -> bool:
-        """Whether both have the same verb and payload. Such layers count once."""
-        mine, theirs = self.payload, other.payload
-        if type(self.footprint) is not type(other.footprint):
-            return False
-        if type(mine) is type(theirs) is MethodType:  # made anew on each access
-            return mine.__func__ is theirs.__func__ and mine.__self__ is theirs.__self__
-        return mine is theirs
 
 
 Layers = tuple[Layer, ...]
@@ -158,6 +166,7 @@ class Stack:
     parent: "Stack | None" = None
     taken: Layers = ()  # those of the parent's layers that are in the value under this stack
     parent_revision = -1  # that of the parent when it was last passed on to this stack
+    had_original = False  # whether it took its value before any of the parent's layers came
     is_target = False  # a patch that lies on a parent spells this name, so it is never spared
     # Say `from m import f as g` has run under an aliases="name" patch on f, and undo has restored
     # g. No search for the name f would find g again. So its stack is kept for the next such patch.
@@ -217,6 +226,11 @@ class Stack:
     @property
     def top(self) -> "Stack":
         return self if self.parent is None else self.parent.top
+
+    @property
+    def size(self) -> int:
+        """How many names there are in the tree from here down."""
+        return 1 + sum(copy.size for copy in list(self.copies))
 
     def patches_in(self, layers: Layers) -> "set[Record]":
         """The patches in the value that these layers give, with those that come from the parent."""
@@ -306,7 +320,7 @@ class Stack:
         if self.parent is not None:
             del self.parent.copies[self]
         self.parent, self.taken, self.parent_revision = parent, taken, -1
-        parent.copies[self] = None
+        parent.copies[self], self.had_original = None, not taken
         self.revision += 1
 
     def rebase(self, value: object, taken: Layers) -> None:
@@ -390,13 +404,21 @@ class Stack:
             tuple(each for each in self.parent.layers if each in self.taken) if self.parent else ()
         )
 
+    def attach_repeats(self) -> None:
+        """Attach the copies that need no search. Call under the lock, before a change."""
+
     def built_on_it(self) -> "list[Stack]":
         """The other stacks whose value has this one's inside it, apart from copies."""
         return []
 
 
 class ClassStack(Stack):
-    """A class body can copy a wrapper. Telling the copies of all else would take too long."""
+    """A class body can copy a wrapper, and a subclass can repeat a method, as enums do ``__new__``.
+
+    Telling the copies of all else would take too long.
+    """
+
+    _is_bare = False  # a copy that has the function of its parent's staticmethod
 
     @property
     def copied_value(self) -> object:
@@ -407,6 +429,40 @@ class ClassStack(Stack):
 
     def can_trace(self, value: object, outermost: Layer) -> bool:
         return outermost.footprint.has_made(value) and not is_shared_by_chance(value)
+
+    def attach_repeats(self) -> None:
+        """After ``f = Base.f`` in a subclass, code may count on the two being one object."""
+        raw, name = self.installed(), self.slot.name
+        bare = raw.__func__ if type(raw) is staticmethod else raw
+        if type(function_inside(self.original)) is not FunctionType or not self.is_in_force:
+            return
+        classes, seen = [self.slot.owner()], set[int]()
+        for cls in classes:  # the list grows
+            held = members(cls).get(name, ABSENT)
+            if (held is raw or held is bare) and stack_at(ClassSlot(cls, name)) is None:
+                copy = ClassStack(ClassSlot(cls, name))
+                copy._is_bare = held is not raw
+                copy.enlist()
+                copy.attach(self, self.layers)
+            classes += (each for each in type.__subclasses__(cls) if id(each) not in seen)
+            seen.update(map(id, type.__subclasses__(cls)))
+
+    def layers_wanted(self) -> Layers:
+        parent = self.parent
+        if parent is None or parent.slot.name != self.slot.name:
+            return super().layers_wanted()
+        is_repeat = (
+            is_among(parent.slot.owner(), mro(self.slot.owner())) if self.is_alive else False
+        )
+        return tuple(
+            layer
+            for layer in parent.layers
+            if layer in self.taken or (is_repeat and layer.is_inherited)
+        )
+
+    def rebase(self, value: "Any", taken: Layers) -> None:
+        is_static = self._is_bare and type(value) is staticmethod
+        super().rebase(value.__func__ if is_static else value, taken)
 
 
 class ModuleStack(Stack):
@@ -439,7 +495,7 @@ class ModuleStack(Stack):
         return not is_shared_by_chance(value)
 
     def can_trace(self, value: object, outermost: Layer) -> bool:
-        return outermost.reaches_by_name or not is_shared_by_chance(value)
+        return True
 
     def layers_wanted(self) -> Layers:
         """Those that it came with, and those for copies.
@@ -450,7 +506,9 @@ class ModuleStack(Stack):
             return ()
         layers, module = self.parent.layers, self.module_name
         has_same_name = self.slot.name == self.parent.slot.name
-        if self.is_target or not any(layer.spares(module, has_same_name) for layer in layers):
+        if self.is_target or not any(
+            layer.spares(module, self.slot.name, has_same_name) for layer in layers
+        ):
             return tuple(
                 layer
                 for layer in layers
@@ -522,9 +580,10 @@ def effective(layers: Layers, below: "set[Record] | tuple[()]" = ()) -> Layers:
     ordered.sort(key=lambda layer: (layer.record.order, layer.record.serial))
     active = [layer for layer in ordered if layer.hides_below][-1:]
     hides_base = bool(active) and active[0].record not in below
-    for layer in ordered:
-        if not layer.hides_below and not any(map(layer.repeats, active)):
-            active.append(layer)
+    wrappers: dict[object, Layer] = {}
+    for layer in (layer for layer in ordered if not layer.hides_below):
+        wrappers.setdefault(layer.identity, layer)
+    active += wrappers.values()
     return tuple(layer for layer in active if hides_base or layer.record not in below)
 
 

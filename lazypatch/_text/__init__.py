@@ -10,7 +10,8 @@ not exist. A *change* makes one text of another::
 
 ``edit`` has the change that ``edit()`` makes, and ``tokens`` tells it where a match may lie.
 ``hunks`` has the changes of a diff, which ``parsing`` reads and ``paths`` gives their modules.
-``syntax`` finds definitions, ``fingerprint`` hashes them, and ``instrument`` adds calls to a text.
+``syntax`` finds definitions, ``fingerprint`` hashes them, and ``uses`` finds where a module's body
+reads them. ``instrument`` adds calls to a text.
 """
 
 from lazypatch._errors import Missing, Needless, Refusal

@@ -22,12 +22,11 @@ _MARK = "\0lazypatch"
 
 def instrument(
     source: "str | bytes",
-    file: str,
     names: "Iterable[str]",
     on_bound: "Callable[[list[str]], None]",
 ) -> "tuple[CodeType, list[str]]":
-    """Returns the code, and those of the names that no statement can bind."""
-    tree = syntax.parse(source, file)
+    """Returns the code, which names no file yet, and the names that no statement can bind."""
+    tree = syntax.compile_quietly(source, _ast.PyCF_ONLY_AST)
     wanted = dict.fromkeys(names)
     nodes = list(syntax.descendants(tree))
     declared = syntax.declared_global(nodes)
@@ -52,7 +51,8 @@ def instrument(
             rebindable = rebindable + [name for name in bound if name in declared]
     unbound = [] if may_all_come else [name for name in loose if name not in declared]
     tree.body = body
-    code: CodeType = compile(tree, file, "exec", dont_inherit=True)
+    # Quietly, or upstream's warnings would come at every start.
+    code: CodeType = syntax.compile_quietly(tree)
     constants = [
         calls.reach if type(item) is str and item == _MARK else item for item in code.co_consts
     ]

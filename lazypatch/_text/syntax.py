@@ -34,7 +34,7 @@ def parse_shared(source: "str | bytes") -> "Any":
     return tree
 
 
-def compile_quietly(source: "str | bytes", flags: int = 0) -> "Any":
+def compile_quietly(source: "Any", flags: int = 0) -> "Any":
     options: dict[str, Any] = {"module": _FILE} if sys.version_info >= (3, 15) else {}
     filters = _warning_filters()
     filters.insert(0, _QUIET)

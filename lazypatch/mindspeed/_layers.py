@@ -107,7 +107,7 @@ class ValueLayer(Layer):
         # An (object, name) target works in any script.
         if self.target.startswith("__main__."):
             target = _paths.import_owner(self.path), self.name
-        self._register(verb, target, payload, aliases="name", follow=False, **options)
+        self._register(verb, target, payload, aliases="name", follow=False, early=False, **options)
 
     def _replace(self, new: object, **options: object) -> None:
         # Two dotted names can lead to the same attribute. In MindSpeed the later patch wins.

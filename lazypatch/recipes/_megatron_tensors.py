@@ -1,6 +1,5 @@
 """Wrappers that keep tensors on the CPU when code asks for a GPU, used by ``megatron_cpu``."""
 
-import functools
 import inspect
 from collections.abc import Callable
 from typing import Any
@@ -78,15 +77,6 @@ def heed_as_numpy(wrapped: Call, instance: object, args: Args, kwargs: Kwargs) -
 
 # torch has tables that look its factories up by identity. A wrapper is a different object from the
 # builtin under it, so these lookups need help.
-
-
-def with_originals(factories: Callable[[], set[Call]]) -> Callable[[], set[Call]]:
-    """Add the unwrapped factories to the set that ``with torch.device(...)`` acts on.
-
-    torch builds that set from ``torch.zeros`` and so on, which are now our wrappers. But the
-    function that it looks up in the set is the builtin under the wrapper.
-    """
-    return functools.lru_cache(1)(lambda: {*factories(), *map(inspect.unwrap, factories())})
 
 
 def find_original(wrapped: Call, instance: object, args: Args, kwargs: Kwargs) -> Any:

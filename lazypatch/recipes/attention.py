@@ -5,14 +5,16 @@ Importing this module imports neither torch nor transformers. See docs/attention
 
 import functools
 import gc
+import inspect
 import math
 import operator
+import threading
 import weakref
 from collections.abc import Callable, Iterable
 from types import MethodType
 from typing import Any, Literal
 
-from lazypatch import Group, Patch, around, group, original, replace, wrap
+from lazypatch import Group, Patch, around, group, on_import, original, replace, wrap
 from lazypatch.recipes._attention_layers import FoundAttention, search
 
 __all__ = ["allow_generate_kwargs", "find_attention", "patch_attention"]
@@ -26,6 +28,9 @@ _ACCELERATE_FORWARD = "_old_forward"
 # The functions that patch_attention() has installed, for each scope.
 _instance_forwards: "weakref.WeakSet[_Forward]" = weakref.WeakSet()
 _class_forwards: "weakref.WeakSet[_Forward]" = weakref.WeakSet()
+# The extra arguments of each generate() that is running, with its thread. Some models, such as
+# Bloom, drop them on the way to their attention.
+_generating: list[tuple[int, dict[str, Any]]] = []
 
 
 def find_attention(model: Any) -> dict[str, Any]:
@@ -95,11 +100,21 @@ def allow_generate_kwargs(*names: str) -> Patch:
 
         return validate(*args, **kwargs)
 
-    return around(
-        "transformers.generation.utils:GenerationMixin._validate_model_kwargs",
-        validate_the_rest,
-        reason=f"generate() passes on {', '.join(names)}",
-    )
+    def note_arguments(wrapped: _Forward, model: object, args: Any, kwargs: Any) -> Any:
+        call = threading.get_ident(), {name: kwargs[name] for name in names if name in kwargs}
+        _generating.extend([call] * bool(call[1]))
+        try:
+            return wrapped(*args, **kwargs)
+        finally:
+            if call[1]:
+                _generating.remove(call)
+
+    def patch_generate(module: Any) -> None:
+        around((module.GenerationMixin, "_validate_model_kwargs"), validate_the_rest, early=False)
+        around((module.GenerationMixin, "generate"), note_arguments, early=False)
+
+    reason = f"generate() passes on {', '.join(names)}"
+    return on_import("transformers.generation.utils", patch_generate, reason=reason)
 
 
 def _select(found: list[FoundAttention], layers: Iterable[int]) -> list[FoundAttention]:
@@ -140,10 +155,19 @@ def _replace_forward(
     """
     patch: Patch | None = None
 
+    def takes(name: str) -> bool:
+        parameters = inspect.signature(forward).parameters
+        return name in parameters or any(
+            each.kind is each.VAR_KEYWORD for each in parameters.values()
+        )
+
     @functools.wraps(forward)
     def guarded_forward(self: Any, /, *args: Any, **kwargs: Any) -> Any:
         if patch is not None and patch.state != "applied":
             return fallback(self, *args, **kwargs)
+        for thread, given in _generating:
+            if not given.keys() <= kwargs.keys() and thread == threading.get_ident():
+                kwargs = {name: given[name] for name in given if takes(name)} | kwargs
         return forward(self, *args, **kwargs)
 
     guarded_forward.__name__ = "forward"  # pickle looks a bound method up by this name
@@ -152,7 +176,9 @@ def _replace_forward(
     # holds a bound method. _old_forward may be neither, for example if it holds a partial.
     needs_binding = name == _ACCELERATE_FORWARD and not isinstance(vars(owner)[name], MethodType)
     patch = replace(
-        (owner, name), MethodType(guarded_forward, owner) if needs_binding else guarded_forward
+        (owner, name),
+        MethodType(guarded_forward, owner) if needs_binding else guarded_forward,
+        early=False,
     )
 
 

@@ -13,7 +13,7 @@ from inspect import Parameter, Signature
 from types import MethodType
 from typing import Any
 
-from lazypatch import Group, around, group
+from lazypatch import Group, PatchError, around, group, original
 from lazypatch.recipes._script_types import ANY, Type, annotation, join, type_of, typing_object
 
 __all__ = ["trace_types"]
@@ -56,9 +56,8 @@ class Trace:
     def __enter__(self) -> "Trace":
         with group("trace_types") as patches:
             for recorder in self._recorders.values():
-                # Be the innermost wrapper, to see the arguments that reach the function itself.
-                around(recorder.target, recorder.record, order=-math.inf)
-        self._groups.append(patches)
+                recorder.register()
+        self._groups.append(patches.__enter__())
         return self
 
     def __exit__(self, *exc_info: object) -> None:
@@ -125,6 +124,22 @@ class _Recorder:
         """The callable that the latest call went to, or None before the first call."""
         return self._last_callee[0]
 
+    def register(self) -> None:
+        """A class is traced through its ``__init__``. Only its module can tell if it is one."""
+        target, order = self.target, -math.inf  # innermost, to see what reaches the function itself
+
+        def is_class() -> bool:
+            try:
+                return inspect.isclass(original(target))
+            except PatchError:  # it is missing, which its patch is about to say
+                return False
+
+        around(target, self.record, order=order, when=lambda: not is_class())
+        if isinstance(target, str) and not target.endswith("]"):
+            around(f"{target}.__init__", self.record, order=order, when=is_class)
+        elif is_class():
+            around((original(target), "__init__"), self.record, order=order)
+
     def seen(self) -> dict[str, frozenset[Type]]:
         """Return a snapshot of each parameter's types, in the order of the signature."""
         seen = self._seen.copy()
@@ -187,7 +202,7 @@ def _arguments(signature: Signature, args: Any, kwargs: Any) -> Iterator[tuple[s
 
 
 def _python_function(called: Any) -> Any:
-    function = inspect.unwrap(called.__init__ if inspect.isclass(called) else called)
+    function = inspect.unwrap(called)
     return function if inspect.isfunction(function) else None
 
 

@@ -1,6 +1,7 @@
 """``requires``, ``when`` and ``expect`` decide whether a patch applies."""
 
 import importlib
+import json
 import sys
 
 import pytest
@@ -113,3 +114,53 @@ def test_original_and_expect_look_under_a_replaced_class(project):
     lazypatch.replace("m:C", type("New", (), {"f": two}))
     lazypatch.around("m:C.f", plus(10), expect=expected)
     assert (sys.modules["m"].C.f(), lazypatch.original("m:C.f")()) == (12, 1)
+
+
+def wheel(name, version, *files):
+    folder = f"site/{name}-{version}.dist-info"
+    return {
+        f"{folder}/METADATA": f"Name: {name}\nVersion: {version}",
+        f"{folder}/RECORD": "".join(f"{file},,\n" for file in files),
+        **{f"site/{file}": "" for file in files},
+    }
+
+
+@pytest.fixture
+def site(project):
+    project.write({"m.py": M, **wheel("PyUp", "6.0", "up/__init__.py", "tests/__init__.py")})
+    project.write(wheel("space_core", "2.0", "space/core/__init__.py"))
+    sys.path.append(str(project.root / "site"))
+    __import__("m")
+
+
+def test_requires_takes_either_name_and_imports_nothing(site):
+    for name in ("PyUp", "up"):
+        assert (holds(f"{name}>=5"), holds(f"{name}<5")) == (True, False)
+    assert holds("space-core==2") and not {"up", "space"} & sys.modules.keys()
+
+
+@pytest.mark.parametrize(("name", "package"), [("PyUp", "up"), ("space-core", "space/core")])
+def test_requires_goes_by_the_code_that_is_imported(project, site, name, package):
+    project.write({f"checkout/{package}/__init__.py": ""})
+    sys.path.insert(0, str(project.root / "checkout"))
+    assert holds(name)
+    with pytest.raises(PatchError, match=r"checkout.*which no distribution owns"):
+        holds(f"{name}<9")
+    source = {"url": (project.root / "checkout").as_uri(), "dir_info": {"editable": True}}
+    editable = f"checkout/{name.replace('-', '_')}-9.dist-info"
+    project.write(
+        {
+            f"{editable}/METADATA": f"Name: {name}\nVersion: 9",
+            f"{editable}/top_level.txt": package.replace("/", "."),
+        }
+    )
+    project.write({f"{editable}/direct_url.json": json.dumps(source)})
+    assert not holds(f"{name}<9")
+
+
+def test_requires_with_a_slip_in_the_targets_own_name(project):
+    project.write({"mylib.py": M})
+    __import__("mylib")
+    with pytest.raises(PatchError, match="did you mean 'mylib'"):
+        lazypatch.replace("mylib:f", two, requires="myllib>=4")
+    assert lazypatch.replace("mylib:f", two, requires="mylibx").state == "skipped"

@@ -13,7 +13,8 @@ PATCHES = {
     "requires": "lazypatch.wrap('threading:Thread.run', lambda f: f, requires='wrapt')",
     "in email": "lazypatch.wrap('email.errors:MessageError', lambda f: f, requires='wrapt')",
     "in re": "lazypatch.wrap('enum:unique', lambda f: f, requires='wrapt')",
-    "a proxy": "lazypatch.around('reprlib:Repr', lambda f, _, args, kwargs: f(*args, **kwargs))",
+    "a proxy": "lazypatch.replace('reprlib:f', Thing(), missing='add'); "
+    "lazypatch.around('reprlib:f', print)",
 }
 
 
@@ -24,6 +25,7 @@ def test_library_that_lazypatch_needs_meets_a_half_run_module(project, patch):
         import sys
         sys.path += {folders!r}
         import lazypatch
+        class Thing: __call__ = print
         {PATCHES[patch]}
         import logging, email.parser
         print(*{{each.state for each in lazypatch.patches()}}, lazypatch.verify().ok)
@@ -32,14 +34,11 @@ def test_library_that_lazypatch_needs_meets_a_half_run_module(project, patch):
 
 
 @pytest.mark.forked
-@pytest.mark.parametrize(
-    ("source", "result", "kinds"),
-    [("from . import helper\n" + M, 1, ["missed"]), (M + "\nfrom . import helper", 2, [])],
-)
-def test_module_that_is_being_run_by_its_path(project, source, result, kinds):
+@pytest.mark.parametrize("source", ["from . import helper\n" + M, M + "\nfrom . import helper"])
+def test_module_that_is_being_run_by_its_path(project, source):
     project.write({"p/__init__.py": "", "p/helper.py": "", "p/model.py": source})
     lazypatch.replace("p.model:f", two)
     spec = importlib.util.spec_from_file_location("p.model", project.root / "p/model.py")
     model = sys.modules["p.model"] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(model)
-    assert (model.f(), [each.kind for each in lazypatch.verify().findings]) == (result, kinds)
+    assert (model.f(), lazypatch.verify().findings) == (2, ())

@@ -14,9 +14,9 @@ pytestmark = pytest.mark.forked
 def test_undo_in_any_order_is_exact(load, order):
     load(M + "\nkept = [f]")
     patches = [
-        lazypatch.replace("m:f", two),
-        lazypatch.around("m:f", plus(10)),
-        lazypatch.around("m:f", plus(100)),
+        lazypatch.replace("m:f", two, early=False),
+        lazypatch.around("m:f", plus(10), early=False),
+        lazypatch.around("m:f", plus(100), early=False),
     ]
     import m
 

@@ -29,7 +29,7 @@ PATCHES = """
     lazypatch.around("up:TABLE['k']", through)
     lazypatch.edit("up:edited", "return", "return 1 +")
     lazypatch.replace("up:LIMIT", 2)
-    lazypatch.around("up:Config", through)
+    lazypatch.wrap("up:Config", lambda cls: cls)
     lazypatch.replace("math:sqrt", abs)
     lazypatch.on_import("up", id)
 """

@@ -49,7 +49,7 @@ def test_exec_passes_signals_and_status(project, options):
     ],
 )
 def test_exec_warns_of_a_command_that_isolates_its_python(project, head, flag):
-    project.write({"bin/tool": head.format(sys.executable) + "\n"})
+    project.write({"bin/tool": head.format(sys.executable) + "\n", "bin/m.py": ""})
     (project.root / "bin/tool").chmod(0o755)
     env = {"PATH": f"{project.root}/bin{os.pathsep}{os.environ['PATH']}"}
     said = project.lazypatch("exec", "-p", SET, "tool", env=env).stderr

@@ -112,6 +112,8 @@ def test_scripts_as_people_write_them(project, compare, content):
 
 def test_traceback_of_a_program_that_has_broken_importing(project):
     project.write({"script.py": "import sys\nsys.meta_path.clear()\nraise KeyError('mine')"})
-    plain, ours = (run("script.py", status=1).stderr for run in (project.python, project.lazypatch))
+    project.write({"s.py": "import lazypatch\nlazypatch.replace('colorsys:ONE_THIRD', 0)"})
+    plain = project.python("script.py", status=1).stderr
+    ours = project.lazypatch("-p", "s.py", "script.py", status=1).stderr
     source_line = "    raise KeyError('mine')\n"  # quoting it takes an import on newer Pythons
     assert ours.replace(source_line, "") == plain.replace(source_line, "")

@@ -16,7 +16,7 @@ import pytest
         (["exec"], "needs a command"),
         (["check"], "no patch set"),
         (["site"], "enable, disable or status"),
-        (["site", "enable"], "at least one"),
+        (["site", "enable"], "needs a patch set"),
     ],
 )
 def test_usage_errors(project, arguments, message):

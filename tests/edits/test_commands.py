@@ -38,7 +38,7 @@ def test_folder_stands_for_its_diffs_in_name_order(project, folder):
 
 def test_module_named_patch_is_still_a_set(project):
     project.write({"port/__init__.py": "", "port/patch.py": "print('loaded')"})
-    assert project.lazypatch("-p", "port.patch", "-c", "").stdout == "loaded\n"
+    assert project.lazypatch("--no-strict", "-p", "port.patch", "-c", "").stdout == "loaded\n"
     assert "does not exist" in project.lazypatch("-p", "fix.patch", "-c", "", status=1).stderr
 
 
@@ -74,7 +74,7 @@ def test_script_under_exec_is_missed_and_a_misspelt_name_fails(project):
     command = ("--strict", "-p", "set.py")
     assert "did you mean 'work'" in project.lazypatch(*command, "job.py", status=1).stderr
     result = project.lazypatch("exec", *command, sys.executable, "job.py", status=1)
-    assert "only the launcher" in result.stderr
+    assert "with the launcher" in result.stderr
 
 
 def test_new_module_runs_with_dash_m(project):

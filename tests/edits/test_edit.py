@@ -13,7 +13,7 @@ import lazypatch
 from lazypatch import PatchError
 from lazypatch._text import tokens
 from tests.edits.support import block, states, text_of
-from tests.support import M, plus
+from tests.support import M, plus, run_by_hand
 
 pytestmark = pytest.mark.forked
 
@@ -163,7 +163,7 @@ def test_dotted_spelling_in_a_package(project):
 def test_order_and_the_layers_above(project):
     project.write({"m.py": M + "\nSEEN = f()"})
     fingerprint = project.python("-c", "import lazypatch as l; print(l.fingerprint('m:f'))").stdout
-    lazypatch.around("m:f", plus(100))
+    lazypatch.around("m:f", plus(100), early=False)
     lazypatch.around("m:f", plus(10), early=True)
     lazypatch.edit("m:f", "1", "2")
     lazypatch.edit("m:f", "2", "3", expect=fingerprint.strip())
@@ -296,9 +296,7 @@ def test_module_that_is_loaded_past_the_hook_is_missed(project):
     project.write({"m.py": M})
     lazypatch.edit("m:f", "1", "2")
     for _ in ("pending", "applied"):
-        spec = importlib.util.spec_from_file_location("m", project.root / "m.py")
-        sys.modules["m"] = importlib.util.module_from_spec(spec)
-        spec.loader.exec_module(sys.modules["m"])
+        run_by_hand("m", project.root / "m.py")
         assert [finding.kind for finding in lazypatch.verify().findings] == ["missed"]
         del sys.modules["m"]
         __import__("m")

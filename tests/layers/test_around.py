@@ -64,17 +64,16 @@ def test_around_on_what_is_not_a_function(load):
     load("""
         import functools
         from math import sqrt
-        class C:
-            def __init__(self, x): self.x = x
+        pair = functools.partial(divmod, 7)
         @functools.lru_cache
         def cached(): return 1
     """)
     calls = []
-    for name in ("C", "cached", "sqrt"):
+    for name in ("pair", "cached", "sqrt"):
         lazypatch.around(f"m:{name}", spy(calls))
     import m
 
-    assert isinstance(m.C(1), m.C)
+    assert (m.pair(2), m.pair.args) == ((3, 1), (7,))
     assert (m.cached(), m.cached.cache_info().misses, m.sqrt(4)) == (1, 1, 2)
     assert len(calls) == 3
 

@@ -1,8 +1,8 @@
-"""A patch that would break a class is refused, and a proxy that is not refused acts as expected."""
+"""A patch that would break a class is refused, and the class notices those that are not."""
 
 import argparse
 import copy
-import inspect
+import enum
 import pickle
 
 import pytest
@@ -19,11 +19,11 @@ SOURCE = """
     class Mode(enum.Enum):
         A = 1
         def label(self): return 1
-    class Shape(abc.ABC): pass
+    class Shape(abc.ABC):
+        @abc.abstractmethod
+        def area(self): ...
     class Square(Shape): pass
-    class Old:
-        @property
-        def size(self): return super(Old, self).size
+    class Tile(Square): pass
     class Plain:
         def __init__(self, x): super().__init__(); self.same = isinstance(self, Plain)
         @functools.lru_cache
@@ -32,7 +32,6 @@ SOURCE = """
     class Config:
         lr: int = 1
     class Tight(Config): __slots__ = ()
-    class Loose(Config): pass
     class Row(typing.NamedTuple):
         x: int = 1
     class Point(collections.namedtuple("Point", "x")): pass
@@ -48,13 +47,13 @@ def m(project):
 @pytest.mark.parametrize(
     ("name", "message"),
     [
-        ("Error", "`except` clause.*patch Error.__init__"),
-        ("Mode", "enum.*patch the code that uses it"),
-        ("Square", "issubclass.*patch Square.__init__"),
-        ("Old", r"super\(Old, self\) in size.*patch Old.__init__"),
+        ("Error", "on Error.__init__"),
+        ("Mode", "on the code that uses it"),
+        ("Plain", "on Plain.__init__"),
+        ("Row", "on Row.__new__"),
     ],
 )
-def test_class_that_no_proxy_can_stand_in_for(m, name, message):
+def test_around_on_a_class_is_refused(m, name, message):
     before = vars(m)[name]
     with pytest.raises(PatchError, match=message):
         lazypatch.around(f"m:{name}", through)
@@ -62,16 +61,10 @@ def test_class_that_no_proxy_can_stand_in_for(m, name, message):
 
 
 def test_argument_parser(project):
-    with pytest.raises(PatchError, match=r"patch ArgumentParser\.__init__"):
+    with pytest.raises(PatchError, match=r"on ArgumentParser\.__init__"):
         lazypatch.around("argparse:ArgumentParser", through)
     lazypatch.around("argparse:ArgumentParser.__init__", through)
     assert argparse.ArgumentParser(prog="p").prog == "p"
-
-
-def test_importers_own_name_for_such_a_class_can_be_a_proxy(m, project):
-    project.write({"u.py": "from m import Old"})
-    lazypatch.around("u:Old", through)
-    assert isinstance(__import__("u").Old(), m.Old)
 
 
 @pytest.mark.parametrize(
@@ -92,26 +85,8 @@ def test_member_that_its_class_depends_on(m, path, message):
 
 def test_neighbours_that_break_nothing(m):
     lazypatch.around("m:Mode.label", plus(1))
-    lazypatch.replace("m:Loose.lr", 5)
     lazypatch.replace("m:Row.x", property(lambda self: self[0] + 1))
-    assert (m.Mode.A.label(), m.Loose(3).lr, m.Row().x) == (2, 3, 2)
-
-
-def test_signature_of_a_proxy(m):
-    lazypatch.around("m:Plain", through)
-    assert (str(inspect.signature(m.Plain)), m.Plain(1).same) == ("(x)", True)
-
-
-@pytest.mark.parametrize("without_c", ["", "1"])
-def test_method_of_a_proxied_class(project, without_c):
-    project.write({"m.py": SOURCE})
-    program = """
-        import copy, pickle, lazypatch, m
-        lazypatch.around("m:Plain", lambda cls, _, args, kwargs: cls(*args))
-        lazypatch.around("m:Plain.get", lambda get, *_: get() + 1)
-        print(copy.deepcopy(m.Plain(0).get)())
-    """
-    assert project.code(program, env={"WRAPT_DISABLE_EXTENSIONS": without_c}) == "2\n"
+    assert (m.Mode.A.label(), m.Row().x) == (2, 2)
 
 
 def test_bound_proxy_copies_and_pickles(m):
@@ -121,25 +96,29 @@ def test_bound_proxy_copies_and_pickles(m):
             assert (again(m.Plain(0)) if bound._self_instance is None else again()) == 2
 
 
-def test_special_methods_that_are_called_through_a_proxied_class(load):
-    load("""
-        class Base:
-            def __init__(self, size): self.size = size
-            def __call__(self): return self.size
-            def __repr__(self): return "base"
-        class Heir(Base):
-            def __new__(cls): return Base.__new__(cls)
-            def __init__(self): Base.__init__(self, 1)
-            def __call__(self): return Base.__call__(self) + 10
-            def __repr__(self): return Base.__repr__(self) + "!"
-            def __setattr__(self, name, value): Base.__setattr__(self, name, value + 1)
-    """)
-    lazypatch.around("m:Base", through)
-    import m
+def test_abstract_method_has_a_body_until_undo(m):
+    with lazypatch.replace("m:Square.area", lambda self: 4):
+        assert (m.Square().area(), m.Tile().area()) == (4, 4)
+        assert m.Shape.__abstractmethods__ == {"area"}
+    with lazypatch.around("m:Shape.area", through), pytest.raises(TypeError, match="abstract"):
+        m.Tile()
 
-    assert (m.Heir()(), repr(m.Heir()), m.Base(5)(), "Base" in repr(m.Base)) == (
-        12,
-        "base!",
-        5,
-        True,
-    )
+
+def test_subclass_that_repeats_a_method_stays_the_same_as_its_base(m):
+    class Again(m.Plain):
+        __init__ = m.Plain.__init__
+
+    before = dict(vars(Again)), dict(vars(enum.Flag))
+    with (
+        lazypatch.around("m:Plain.__init__", through),
+        lazypatch.around("enum:Enum.__new__", through),
+    ):
+        assert Again.__init__ is m.Plain.__init__ is not before[0]["__init__"]
+        with lazypatch.around("enum:Flag.__new__", lambda *call: through(*call)):
+            assert enum.Flag("Colour", "RED")(1).name == "RED"
+        empty = enum.Flag("Empty", [])
+        assert enum.Flag("Colour", "RED").RED.value == 1
+    assert (dict(vars(Again)), dict(vars(enum.Flag))) == before
+    assert empty("Later", "A").A.value == 1
+    with lazypatch.around("m:Plain.__init__", through, aliases=False):
+        assert Again.__init__ is before[0]["__init__"]

@@ -60,3 +60,14 @@ def test_replacement_under_another_name_keeps_its_face(project):
     lazypatch.replace((net, "forward"), fast)
     assert (net.forward(), net.forward.__doc__, fast.__name__) == (3, "Doc.", "fast")
     assert str(inspect.signature(net.forward)) == "(a: int = 1, *, b=2)"
+
+
+@pytest.mark.parametrize("verb", ["around", "replace"])
+def test_shallow_copy_uses_its_own_state(project, verb):
+    project.write({"n.py": "class Net:\n  size = 1\n  def run(self): return self.size"})
+    first = __import__("n").Net()
+    payloads = {"around": lambda run, *_: 2 * run(), "replace": lambda self: 2 * self.size}
+    getattr(lazypatch, verb)((first, "run"), payloads[verb])
+    second = __import__("copy").copy(first)
+    second.size = 10
+    assert (first.run(), second.run()) == (2, 20)

@@ -250,3 +250,24 @@ def test_malformed_item(item):
 def test_item_cannot_be_edited():
     with pytest.raises(ValueError, match="edit 'm:TABLE'"):
         lazypatch.edit("m:TABLE['k']", "a", "b")
+
+
+def test_item_is_wrapped_once_in_a_copy_of_its_table(project):
+    project.write({"m.py": "TABLE = {'a': lambda: 1}"})
+    m = __import__("m")
+    item = lazypatch.wrap("m:TABLE['a']", lambda f: lambda: f() + 1)
+    with lazypatch.wrap("m:TABLE", lambda table: table | {"b": int}):
+        assert m.TABLE["a"]() == 2
+    assert m.TABLE["a"]() == 2
+    item.undo()
+    assert m.TABLE["a"]() == 1
+
+
+def test_two_indexes_of_one_item(project):
+    project.write({"m.py": "STEPS = [1, 2]"})
+    m = __import__("m")
+    first = lazypatch.replace("m:STEPS[-1]", 8)
+    with lazypatch.wrap("m:STEPS[1]", lambda step: step + 1):
+        assert m.STEPS == [1, 9]
+        first.undo()
+    assert m.STEPS == [1, 2]

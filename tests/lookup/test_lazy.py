@@ -191,7 +191,7 @@ def test_getter_that_fills_in_all_names_once(project, first):
 
 def test_getter_that_lists_no_names_is_not_asked(project):
     project.write(
-        {"m.py": "asked = []\ndef __getattr__(name):\n  asked.append(name)\n  return int"}
+        {"m.py": "asked = []\ndef __getattr__(name):\n  asked.append(name)\n  return lambda: 0"}
     )
     lazypatch.around("m:f", plus(10))
     m = importlib.import_module("m")

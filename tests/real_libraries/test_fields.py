@@ -3,7 +3,7 @@
 import pytest
 
 import lazypatch
-from tests.support import through
+from tests.support import refusal, through
 
 pytestmark = [pytest.mark.apps, pytest.mark.forked]
 
@@ -60,18 +60,12 @@ def test_computed_field_is_no_finding(load):
 
 
 @pytest.mark.parametrize("decorator", ["define", "frozen", "define(slots=False)"])
-def test_default_of_attrs_is_refused_or_reported_and_the_cure_works(project, decorator):
+def test_default_of_attrs_is_refused_and_the_cure_works(project, decorator):
     source = ATTRS.format(decorator)
     project.write({"m.py": source})
     import m
 
-    try:
-        with lazypatch.replace("m:C.rate", 5):
-            [said] = findings()
-            assert said.startswith("ineffective") and m.C().rate == 1
-    except lazypatch.PatchError as error:
-        said = str(error)
-    assert "patch C.__init__ with around()" in said
+    assert "patch C.__init__ with around()" in refusal("m:C.rate", 5)
     lazypatch.around("m:C.__init__", lambda f, _, args, kwargs: f(**{"rate": 5, **kwargs}))
     assert (m.C().rate, m.C(rate=2).rate, findings()) == (5, 2, [])
 
@@ -79,8 +73,8 @@ def test_default_of_attrs_is_refused_or_reported_and_the_cure_works(project, dec
 @SOURCES
 def test_factory_is_a_holder_and_early_cures_it(project, source):
     project.write({"m.py": source, "n.py": source})
-    lazypatch.replace("m:make", lambda: 5)
-    lazypatch.replace("n:make", lambda: 5, early=True)
+    lazypatch.replace("m:make", lambda: 5, early=False)
+    lazypatch.replace("n:make", lambda: 5)
     assert (__import__("m").C().made, __import__("n").C().made) == (1, 5)
     [said] = findings()
     assert said.startswith("stale: the original is still held by m.C (") and "early=True" in said

@@ -54,20 +54,19 @@ def test_around_on_swiglu_runs_for_its_compiled_caller(project):
     assert project.code(program).split()[-1] == "0.0"
 
 
-def test_default_of_transformer_config_is_ineffective_and_the_cure_works(project):
+def test_default_of_transformer_config_is_refused_and_the_cure_works(project):
     output = project.code("""
         import lazypatch
         CONFIG = "megatron.core.transformer.transformer_config:TransformerConfig"
-        patch = lazypatch.replace(f"{CONFIG}.hidden_dropout", 0.5)
         from megatron.core.transformer import TransformerConfig
         def show():
             config = TransformerConfig(num_layers=1, hidden_size=4, num_attention_heads=1)
             print(config.hidden_dropout, [each.kind for each in lazypatch.verify().findings])
-        show()
-        patch.undo()
+        try: lazypatch.replace(f"{CONFIG}.hidden_dropout", 0.5)
+        except lazypatch.PatchError as error: print("is a field" in str(error))
         lazypatch.around(
             f"{CONFIG}.__init__", lambda f, _, args, kw: f(*args, **{"hidden_dropout": 0.5, **kw})
         )
         show()
     """)
-    assert output.splitlines()[-2:] == ["0.1 ['ineffective']", "0.5 []"]
+    assert output.splitlines()[-2:] == ["True", "0.5 []"]

@@ -58,9 +58,9 @@ def test_misspelt_model_fails_the_import_of_transformers(project):
     assert "did you mean 'LlamaModel'" in result.stderr
 
 
-def test_default_of_training_arguments_is_ineffective(project):
+def test_default_of_training_arguments_is_refused(project):
     patches = "import lazypatch as l\nl.replace('transformers:TrainingArguments.learning_rate', 1)"
     project.write({"patches.py": patches})
     program = "import transformers as t; print(t.TrainingArguments().learning_rate)"
     result = project.lazypatch("--strict", "-p", "patches.py", "-c", program, status=1)
-    assert result.stdout == "5e-05\n" and "ineffective" in result.stderr
+    assert result.stdout == "" and "learning_rate is a field" in result.stderr

@@ -29,21 +29,20 @@ def test_strict(project, way, program, status):
     assert list(project.root.glob("app/tmp*")) == []
 
 
-def test_one_report_file_is_the_first_processs(project):
+def test_one_report_file_is_the_whole_jobs(project):
     project.lazypatch("--report", "r.json", "-p", SET, "app/job.py")
     report = json.loads((project.root / "r.json").read_text())
     assert (report["format"], report["ok"], report["findings"]) == (1, True, [])
 
 
 def test_report_to_a_redirected_stream_spares_the_log(project):
-    script = (
-        '(echo before; "$0" -m lazypatch --report /dev/stderr -c "print(1)"; echo after) >log 2>&1'
-    )
-    project.run("sh", "-c", script, sys.executable)
+    command = '"$0" -m lazypatch -p "$1" --report /dev/stderr app/job.py leaf'
+    script = f"(echo before; {command}; echo after) >log 2>&1"
+    project.run("sh", "-c", script, sys.executable, SET)
     first, second, *report, last = (project.root / "log").read_text().splitlines()
     assert (first, second, json.loads("".join(report))["ok"], last) == (
         "before",
-        "1",
+        "11",
         True,
         "after",
     )

@@ -1,13 +1,12 @@
 """``verify()`` finds each way in which a patch falls short, and nothing in a clean program."""
 
-import importlib.util
 import json
 import sys
 
 import pytest
 
 import lazypatch
-from tests.support import M, plus, two
+from tests.support import M, plus, refusal, run_by_hand, two
 
 pytestmark = pytest.mark.forked
 
@@ -54,9 +53,7 @@ def test_missed(project, was_imported):
     lazypatch.replace("m:f", two)
     if was_imported:
         __import__("m")
-    spec = importlib.util.spec_from_file_location("m", project.root / "m.py")
-    sys.modules["m"] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(sys.modules["m"])
+    run_by_hand("m", project.root / "m.py")
     assert "past the import hook" in only_finding("missed", False)
 
 
@@ -108,12 +105,10 @@ FIELDS = "import dataclasses, typing\n@dataclasses.dataclass({})\nclass C:\n  ra
 
 @pytest.mark.parametrize("options", ["", "frozen=True", "kw_only=True"])
 @pytest.mark.parametrize("cls", ["C", "Heir"])
-def test_default_of_a_field_is_ineffective_and_the_cure_works(load, options, cls):
+def test_default_of_a_field_is_refused_and_the_cure_works(load, options, cls):
     load(FIELDS.format(options, "int") + "class Heir(C): pass")
-    with lazypatch.replace(f"m:{cls}.rate", 5):
-        made = getattr(__import__("m"), cls)
-        assert made().rate == 1
-        assert f"patch {cls}.__init__ with around()" in only_finding("ineffective", False)
+    assert f"patch {cls}.__init__ with around()" in refusal(f"m:{cls}.rate", 5)
+    made = getattr(__import__("m"), cls)
     lazypatch.around(f"m:{cls}.__init__", lambda f, _, args, kw: f(*args, **{"rate": 5, **kw}))
     assert (made().rate, lazypatch.verify().findings) == (5, ())
 
@@ -134,8 +129,8 @@ def test_class_attribute_that_is_read_is_no_finding(load, options, annotation, v
 
 def test_post_init_that_no_init_calls(load):
     load(FIELDS.format("", "int"))
-    lazypatch.replace("m:C.__post_init__", lambda self: 1 / 0, missing="add")
-    assert __import__("m").C().rate == 1 and "calls none" in only_finding("ineffective", False)
+    assert "calls none" in refusal("m:C.__post_init__", lambda self: 1 / 0, missing="add")
+    assert __import__("m").C().rate == 1
 
 
 @pytest.mark.parametrize(
@@ -157,8 +152,8 @@ def test_submodule_that_is_replaced_as_an_attribute(project):
     project.write({"p/__init__.py": "from . import sub\nimport json", "p/sub.py": M})
     __import__("p")
     lazypatch.replace("p:json", sys, aliases=False)
-    lazypatch.replace("p:sub", sys)
-    assert "'p.sub:name'" in only_finding("ineffective", False)
+    with pytest.raises(lazypatch.PatchError, match=r"redirect\('p.sub', ...\).*'p.sub:name'"):
+        lazypatch.replace("p:sub", sys)
 
 
 def test_patches_are_found_under_any_spelling(project):
@@ -204,12 +199,6 @@ def test_imports_nothing_and_runs_no_user_code(project):
     assert output == "True []\n"
 
 
-@pytest.mark.parametrize("program", [["m.py"], ["-m", "m"]])
-def test_target_that_runs_as_the_program_is_missed(project, program):
-    project.write({"m.py": M, "patches.py": "import lazypatch\nlazypatch.replace('m:f', 1)"})
-    assert "__main__:f" in project.lazypatch("--strict", "-ppatches", *program, status=1).stderr
-
-
 def test_type_in_c_that_has_not_been_used_yet(project):
     program = """if True:
         import _socket, lazypatch
@@ -217,25 +206,3 @@ def test_type_in_c_that_has_not_been_used_yet(project):
         print(lazypatch.verify().ok)
     """
     assert project.python("-c", program).stdout == "True\n"
-
-
-def test_missed_offers_the_pattern_that_cures_it(project):
-    project.write({"file.py": "def f(): return 1"})
-
-    def run():
-        spec = importlib.util.spec_from_file_location("remote.code", project.root / "file.py")
-        sys.modules["remote.code"] = module = importlib.util.module_from_spec(spec)
-        spec.loader.exec_module(module)
-        return module.f()
-
-    lazypatch.replace("remote.code:f", lambda: 2)
-    assert run() == 1 and "the pattern 'remote.*'" in lazypatch.verify().findings[0].detail
-    lazypatch.on_import("remote.*", id)
-    assert (run(), lazypatch.verify().findings) == (2, ())
-
-
-def test_replaced_submodule_offers_a_redirect(project):
-    project.write({"p/__init__.py": "from . import sub", "p/sub.py": ""})
-    lazypatch.replace("p:sub", sys)
-    importlib.import_module("p")
-    assert "redirect('p.sub', ...)" in lazypatch.verify().findings[0].detail

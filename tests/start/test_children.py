@@ -27,7 +27,7 @@ def test_exec(project, options):
 def test_install(project, children):
     program = f"""
         import lazypatch, subprocess, sys
-        lazypatch.install({SET!r})
+        lazypatch.install({SET!r}, children=False)
         lazypatch.install(children={children})
         subprocess.run([sys.executable, "app/job.py"])
         lazypatch.uninstall()
@@ -56,7 +56,7 @@ def test_set_that_starts_python_does_not_recurse(project, how):
         subprocess.{how}
     """
     project.write({"starter.py": starter})
-    command = ("-p", "starter.py", sys.executable, "-c", "")
+    command = ("--no-strict", "-p", "starter.py", sys.executable, "-c", "")
     assert project.lazypatch("exec", *command, timeout=60).stdout == "loading\n"
 
 
@@ -67,7 +67,8 @@ def test_set_that_starts_python_late_and_with_a_copy_comes_to_an_end(project):
         subprocess.Popen(late, env=dict(os.environ))
     """
     project.write({"starter.py": starter})
-    assert "keeps starting" in project.lazypatch("-p", "starter.py", "-c", "", timeout=60).stderr
+    said = project.lazypatch("--no-strict", "-p", "starter.py", "-c", "", timeout=60).stderr
+    assert "keeps starting" in said
 
 
 def test_environment_that_is_copied_while_a_set_loads(project, short_tmp):
@@ -103,3 +104,15 @@ def test_children_find_a_set_that_only_the_parent_has_on_its_path(project):
         subprocess.run([sys.executable, "job.py", "leaf"], cwd="app")
     """
     assert project.code(program) == "11\n"
+
+
+@pytest.mark.parametrize(("flag", "result"), [("-u", 11), ("-E", 1), ("-I", 1)])
+def test_child_with_a_python_path_of_its_own(project, flag, result):
+    show = "import sys; sys.path.append('app'); import m; print(m.f())"
+    script = f'PYTHONPATH=elsewhere "$0" {flag} -c "{show}"'
+    run = project.lazypatch("exec", "-p", SET, "sh", "-c", script, sys.executable)
+    assert (run.stdout, run.stderr) == (f"{result}\n", "")
+
+
+def test_start_outside_a_job_imports_nothing(project):
+    assert project.code("import sys; print('lazypatch' in sys.modules)") == "False\n"

@@ -22,7 +22,7 @@ def files(project):
         (["-p", "ten.py"], {}, 11),
         (["-pten", "--patches=./ten.py", "-p", "ten.py"], {"LAZYPATCH": "ten"}, 11),
         (["-p", "ten.py", "-p", "ten"], {}, 11),
-        ([], {"LAZYPATCH": " ten.py ,, "}, 11),
+        ([], {"LAZYPATCH": " ten.py ,, "}, 111),
         ([], {"LAZYPATCH": " , "}, 101),
         (["-p", "hundred"], {"LAZYPATCH": "ten.py"}, 111),
         (["-p", "absent.py"], {"LAZYPATCH": "ten.py", "LAZYPATCH_DISABLE": "1"}, 1),

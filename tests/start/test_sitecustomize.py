@@ -21,7 +21,7 @@ def test_users_own_sitecustomize(project, env, launcher):
 
 
 def test_hidden_sitecustomize_runs_once_and_our_folder_leaves_the_path(project):
-    project.write({"own/sitecustomize.py": "print('own')"})
+    project.write({"own/sitecustomize.py": "print('own')", "own/m.py": ""})
     program = "import sitecustomize, sys; print(sitecustomize.__file__, sys.path)"
     env = {"PYTHONPATH": str(project.root / "own")}
     plain = project.python("-c", program, env=env).stdout

@@ -52,7 +52,7 @@ def test_subinterpreter_is_patched_once(project, way):
 
 
 @pytest.mark.parametrize("use", ["pool.map(abs, range(20))", "list(pool.imap(abs, range(20)))"])
-@pytest.mark.parametrize(("options", "status"), [([], 0), (["--strict"], 1)])
+@pytest.mark.parametrize(("options", "status"), [(["--no-strict"], 0), ([], 1)])
 def test_pool_whose_workers_cannot_load_a_set_fails_its_tasks(project, use, options, status):
     job = f"""
         import multiprocessing, os, lazypatch

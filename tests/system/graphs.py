@@ -153,7 +153,7 @@ class Trial:
         made = Made(module, name, label, verb == "replace", aliases, set(sys.modules))
         self.log.append(f"{verb} {module}:{name} {label} aliases={aliases!r} {options}")
         made.patch = getattr(lazypatch, verb)(
-            f"{module}:{name}", payload, aliases=aliases, **options
+            f"{module}:{name}", payload, aliases=aliases, early=False, **options
         )
         self.live.append(made)
 

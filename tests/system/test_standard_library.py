@@ -104,6 +104,7 @@ SWEEP = """
         if isinstance(owner, type):
             # From 3.14 on, Python itself adds names to a class whose annotations are asked for.
             changed = vars(owner).keys() ^ held.keys()
+            changed -= {"exec_module"} if owner.__name__ == "FileLoader" else set()  # the hook's
             assert all("__annotat" in key for key in changed), (owner, changed)
     print(len(targets))
 """

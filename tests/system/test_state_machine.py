@@ -288,7 +288,12 @@ class Machine(RuleBasedStateMachine):
             payload = ref(f"payloads:{patch.label}")
         verb = getattr(lazypatch, patch.verb)
         patch.patch = verb(
-            spelling, payload, aliases=patch.aliases, in_place=patch.in_place, **options
+            spelling,
+            payload,
+            aliases=patch.aliases,
+            in_place=patch.in_place,
+            early=False,
+            **options,
         )
         self.live.append(patch)
         if patch.module in self.loaded:

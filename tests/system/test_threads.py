@@ -105,7 +105,7 @@ LATE = {
     "_operator": "lazypatch.around('m:f', plus(2))",
     "hashlib": "lazypatch.fingerprint('m:f')",
     "packaging": "lazypatch.around('m:f', plus(2), requires='wrapt')",
-    "wrapt": "lazypatch.around('m:C', plus(2))",
+    "wrapt": "lazypatch.around('m:cached', plus(2))",
 }
 
 
@@ -114,7 +114,7 @@ def test_thread_that_imports_what_lazypatch_imports_late(project, module):
     """That thread holds the module's lock, and needs the interpreter's import lock to go on."""
     program = f"""
     import m
-    m.TABLE, m.C = {{}}, type("C", (), {{}})
+    m.TABLE, m.cached = {{}}, type("C", (), {{"__call__": print}})()
     inside = threading.Event()
 
     class Slow:
@@ -186,3 +186,24 @@ def test_uninstall_in_a_child_that_was_forked_meanwhile(project, attempt):
     print(statuses)
     """
     assert run(project, program) == "{0}\n"
+
+
+def test_real_signal_never_leaves_the_import_lock_held(project):
+    project.write({"m.py": "def f(): pass"})
+    program = """
+        import _imp, lazypatch, m, random, signal, sys
+        random.seed(0); sys.unraisablehook = id; held = struck = 0
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        lazypatch.around("m:f", print).undo()
+        while struck < 1500:
+            try:
+                signal.setitimer(signal.ITIMER_REAL, random.uniform(1e-6, 5e-4))
+                while True: lazypatch.around("m:f", print).undo()
+            except KeyboardInterrupt:
+                struck += 1
+            while _imp.lock_held():
+                held += 1; _imp.release_lock()
+            lazypatch.uninstall()
+        print(held)
+    """
+    assert project.code(program) == "0\n"

@@ -35,6 +35,9 @@ class Dummy(Supplier):
     def apply(self, place: object, event: Event) -> None:
         """Serving the module is all that there is to do."""
 
+    def is_in_doubt(self) -> bool:
+        return False
+
     def examine(self) -> "Iterable[Finding]":
         if self.record.state == "pending":
             yield "pending", "no import has needed this dummy so far; there is nothing to do"

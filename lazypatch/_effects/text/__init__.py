@@ -136,17 +136,24 @@ class Text(Effect):
             return [
                 ("pending", f"it is not checked: only running {self._hidden_by} finds its file")
             ]
-        with lock:
-            if self.record.state == "applied" and self.draft and not self.record.is_for_program:
-                module = sys.modules.get(self.draft.name)
-                if namespace(module).get("__file__") and running_in(module) is None:
-                    return [("missed", UNEDITED.format(self.draft.name))]
+        if self.draft and self._has_run_unedited():
+            return [("missed", UNEDITED.format(self.draft.name))]
         return super().examine()
+
+    def is_in_doubt(self) -> bool:
+        return self._has_run_unedited() or super().is_in_doubt()
+
+    def _has_run_unedited(self) -> bool:
+        with lock:
+            if self.record.state != "applied" or not self.draft or self.record.is_for_program:
+                return False
+            module = sys.modules.get(self.draft.name)
+            return bool(namespace(module).get("__file__")) and running_in(module) is None
 
     def why_missed(self, walk: Walk, is_program: bool) -> "str | None":
         from lazypatch._engine.findings import UNEDITED
 
-        by_launcher = "{} runs as the program; only the launcher can edit that"
+        by_launcher = "{} runs as the program; start it with the launcher to edit it"
         return (by_launcher if is_program else UNEDITED).format(walk.module_name)
 
     def try_out(self, broken: "dict[str, BaseException]") -> None:
@@ -203,6 +210,11 @@ class DiffPart(Text):
 
     def companions(self) -> "list[Text]":
         return list(map(_text_of, self.diff.records))
+
+    def supplies(self, module: str) -> bool:
+        """A deletion counts too: it has nothing to do if its module is gone."""
+        is_there = type(self.change) is Addition or module == self.change.module
+        return is_there and type(self.change) is not FileChange and self.record.is_alive
 
     def why_absent(self) -> str:
         advice = "apply_diff() has strip=, package= and exclude= for other layouts"

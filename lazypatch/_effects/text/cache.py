@@ -13,14 +13,14 @@ import sys
 from _frozen_importlib_external import MAGIC_NUMBER
 
 from lazypatch._cpython import rename_file
-from lazypatch._files import write_atomically
+from lazypatch._files import cache_folder, write_atomically
 from lazypatch._hints import CodeType
 
 
 def compile_cached(module: str, file: str, text: bytes) -> "CodeType":
     """``file`` is the module's own. Without a cache, the code names a file that does not exist."""
     parts = module.split(".") + ["__init__"] * (os.path.basename(file) == "__init__.py")
-    folder = _folder()
+    folder = cache_folder()
     cached = os.path.join(folder, _hash(text).hex(), *parts) + ".py"
     compiled = f"{cached}.{sys.implementation.cache_tag}-{sys.flags.optimize}.bin"
     key = MAGIC_NUMBER + os.fsencode(cached)
@@ -37,14 +37,6 @@ def compile_cached(module: str, file: str, text: bytes) -> "CodeType":
         data = marshal.dumps(code)
         _write(compiled, _hash(key + data) + data, folder)
     return code
-
-
-def _folder() -> str:
-    """Empty if the user has no home."""
-    if chosen := os.environ.get("LAZYPATCH_CACHE"):
-        return os.path.abspath(os.path.expanduser(chosen))
-    bases = (os.environ.get("XDG_CACHE_HOME", ""), os.path.expanduser(os.path.join("~", ".cache")))
-    return next((os.path.join(base, "lazypatch") for base in bases if os.path.isabs(base)), "")
 
 
 def _hash(data: bytes) -> bytes:

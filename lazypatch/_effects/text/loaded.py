@@ -4,6 +4,7 @@ import sys
 
 from lazypatch import _source
 from lazypatch._cpython import FunctionType, is_module, namespace, rename_file
+from lazypatch._effects import tell_compilers
 from lazypatch._effects.text import Draft, Running, Text, reader, running, running_in, showing
 from lazypatch._effects.text.swapping import Swap, differ_outside_bodies
 from lazypatch._engine.turn import Event, NotNow, is_let_through
@@ -134,6 +135,7 @@ def _commit(module: object, state: Running, draft: Draft, swap: "Swap | None") -
     if swap is not None:
         state.codes = [code for code in state.codes if code != swap.code] + [swap.code]
         swap.carry_out()
+        tell_compilers(None)
 
 
 def _code(draft: Draft) -> "CodeType":

@@ -12,6 +12,7 @@ from lazypatch._hints import Any
 from lazypatch._source import edited_texts
 
 _modules_by_file: "dict[str, str]" = {}
+_installed_files: "dict[str, str]" = {}  # by the file in the cache
 
 
 def show(module: str, file: str, cached: str, text: bytes) -> None:
@@ -20,6 +21,8 @@ def show(module: str, file: str, cached: str, text: bytes) -> None:
     edited_texts[file] = edited_texts[cached] = text
     _modules_by_file[cached] = module
     _adapting.when_imported("linecache", _adapt_linecache)
+    _installed_files[cached] = file
+    _adapting.when_imported("bdb", _adapt_debugger)
     # For inspect.getmodule(frame).
     _adapting.when_imported("inspect", lambda module: module.modulesbyfile.update(_modules_by_file))
 
@@ -43,3 +46,13 @@ def _adapt_linecache(linecache: "Any") -> None:
         return lines
 
     _adapting.swap(linecache, "updatecache", updatecache)
+
+
+def _adapt_debugger(bdb: "Any") -> None:
+    """To pdb both files are the installed one, so a breakpoint that names either is hit."""
+    canonic = bdb.Bdb.canonic
+    _adapting.swap(
+        bdb.Bdb,
+        "canonic",
+        lambda self, filename: canonic(self, _installed_files.get(filename, filename)),
+    )

@@ -2,40 +2,60 @@
 
 Each is a layer on the stack of its target's slot, and ``_slots`` sees to the rest: the order of the
 layers, the copies of the value, and undo. The three differ only in ``build``, which says
-how the new value comes from the one under it. ``early`` applies them while the module runs.
-``findings`` tells whether they are still in force, and ``review`` has what only ``check`` asks.
+how the new value comes from the one under it. ``early`` applies them while the module runs,
+if ``reading`` shows that this may matter. ``findings`` tells whether they are still in force, and
+``review`` has what only ``check`` asks.
 """
 
 import sys
 import time
 
-from lazypatch import _cpython, _engine, _registry
+from lazypatch import _cpython, _engine, _registry, _source
 from lazypatch._cpython import FunctionType, is_module
-from lazypatch._effects import Effect, Finding
+from lazypatch._effects import Effect, Finding, tell_compilers
+from lazypatch._effects.value.reading import Reads
 from lazypatch._engine import entry, lifecycle
 from lazypatch._engine.executions import Execution
 from lazypatch._engine.turn import Again, Event, NotNow, Work
-from lazypatch._engine.walk import Walk
-from lazypatch._errors import Missing, Refusal, describe
+from lazypatch._engine.walk import PassiveWalk, Walk
+from lazypatch._errors import Missing, NotYet, Refusal, describe, running_module_blamed_by
 from lazypatch._hints import Any, Callable, Iterable
 from lazypatch._raw import (
     ABSENT,
     SHORTCUT,
+    defining_module,
     function_behind,
     function_inside,
     hold_weakly,
     is_among,
     is_class,
     is_placeholder,
+    members,
+    mro,
+    unwrapped,
 )
 from lazypatch._registry import Record, load, lock
 from lazypatch._slots import Slot, ownership, slot_of
 from lazypatch._slots.change import Change
-from lazypatch._slots.stack import CONFLICT, Footprint, Layer, LayerFailure, Reach, Stack, outranked
+from lazypatch._slots.search import Moment, load_tools
+from lazypatch._slots.stack import (
+    BODY,
+    CONFLICT,
+    Footprint,
+    Layer,
+    LayerFailure,
+    Reach,
+    Stack,
+    is_shared_by_chance,
+    outranked,
+    stack_at,
+)
 from lazypatch._target import Target, is_within, parse_path
 
 FIRST_PATCH_TIME = time.time()  # this module is loaded for the first patch that applies
 _HERE = "lazypatch._effects.value."  # the files beside this one, which are loaded when needed
+_SCRIPTED = "lazypatch._effects.compilers:has_been_scripted"
+_getrefcount = sys.getrefcount
 _NESTED = 0x10  # the flag of code that is defined inside a function
 
 # The patches whose path runs through a class or an object, which another patch could replace. They
@@ -44,12 +64,16 @@ _through_objects: "dict[int, dict[Value, None]]" = {}
 
 
 class Value(Effect, Footprint):
+    outlasts_undo = True  # whether a value of it goes on working for whoever still holds it
     # Where it has last applied.
     applied_in: "Callable[[], object] | None" = None  # a weak reference to the last module
     path_ids: "tuple[int, ...]" = ()  # of the classes and objects between module and attribute
     definition: "Target | None" = None  # where the target is defined, if it is a re-export
     body: "Stack | None" = None  # the stack on its function's body, if it is in place
     early_obstacle: "str | None" = "the module is already loaded"  # None if early=True can work
+    is_unread = False  # whether the module's body is known not to have read the original
+    _references = 0  # to the original, just before the patch; see may_have_come_late
+    _applied_at: "Moment | None" = None  # if a value of it could outlast its undo
 
     @property
     def is_on(self) -> bool:
@@ -81,8 +105,15 @@ class Value(Effect, Footprint):
         if renewed:
             module = execution.name if execution.is_in_sys_modules else None
             Change({}, []).retire([stack for each in renewed for stack in each.stacks], module)
-        if early := [each for each in values if each.record.is_early]:
-            load(_HERE + "early:EarlyPatches")(execution, early)
+        paths = {each: path for each in values if (path := each._path_in(execution))}
+        free = [each for each in paths if execution.has_end and not each.record.is_early]
+        reads = _reads_of(execution) if any(map(Value._may_be_early, free)) else None
+        for each in free:
+            each.is_unread = reads is not None and not reads.may_use(paths[each])
+            if reads is None or each.is_unread or not each._may_be_early():
+                del paths[each]
+        if paths:
+            load(_HERE + "early:EarlyPatches")(execution, paths)
 
     def is_renewed_by(self, execution: Execution) -> bool:
         if self in execution.notes and execution.notes[self].is_done(self):
@@ -143,6 +174,8 @@ class Value(Effect, Footprint):
             raise Again
         if not self.is_due:  # the ref's import has led to another turn, which has applied it
             raise NotNow
+        if not self.stacks and self.record.early is not False:
+            self._references = _count_references(walk, now)
         try:
             self._place(event.work(_Layering).change, payload, walk)
             return
@@ -154,6 +187,9 @@ class Value(Effect, Footprint):
             if not isinstance(error, LayerFailure):
                 raise
             failure = error
+        blamed = running_module_blamed_by(failure.cause)
+        if blamed is not None and blamed == event.importing and not self.record.is_early:
+            raise NotYet(blamed)  # the decorator needs more of the module than has run
         if failure.record is self.record:
             raise failure.cause
         blame = f"the wrapper from {failure.record.origin} fails on it: {describe(failure.cause)}"
@@ -173,6 +209,53 @@ class Value(Effect, Footprint):
 
     def in_place_of(self, value: object) -> object:
         return next((each.installed() for each in self.stacks[-1:] if each.base is value), value)
+
+    @property
+    def is_covered(self) -> bool:
+        return any(
+            each.slot.owner() is not None and not each.is_in_force for each in self.stacks[-1:]
+        )
+
+    def is_in_doubt(self) -> bool:
+        record, stacks = self.record, self.stacks
+        if record.state != "applied" or not stacks:
+            return super().is_in_doubt()
+        for stack in stacks:
+            stack.slot.refresh()
+        if self.may_have_come_late() or not all(stack.is_in_force for stack in stacks):
+            return True
+        if is_class(stacks[-1].base):  # its replacement may recurse
+            return True
+        for reference, first in (self.first_code or {}).items():
+            if getattr(reference(), "__code__", first) is not first:
+                return True
+        if record.target.owner is not None or record.is_for_program:
+            return False
+        walk = PassiveWalk(record.target)
+        return walk.status != "found" or stack_at(walk.slot) not in stacks
+
+    def may_have_come_late(self) -> bool:
+        """Each name for the original has a stack. Any reference beyond those is a holder's."""
+        stack = next(reversed(self.stacks), None)
+        if stack is None or self.record.early is False or not self.record.is_lasting:
+            return False
+        if is_shared_by_chance(stack.base):
+            return bool(self.earlier_readers())
+        if "torch.jit._state" in sys.modules and load(_SCRIPTED)(stack.base, stack.slot.owner()):
+            return True
+        return self._references > (sys.maxsize - 1 if self.record.in_place else stack.top.size)
+
+    def earlier_readers(self) -> "list[tuple[object, str]]":
+        stack = next(reversed(self.stacks), None)  # another thread may undo it at any moment
+        home, path = (stack and stack.slot.address()) or ("", "")
+        if not (stack and home and is_shared_by_chance(stack.base)) or self.record.early is False:
+            return []
+        names = [(sys.modules.get(home), path)]
+        for copy in list(stack.copies):
+            if copy.had_original and is_within(str(copy.module_name), home.partition(".")[0]):
+                names.append((copy.slot.owner(), copy.slot.name))
+        innocent = self.applied_in() if self.is_unread and self.applied_in else None
+        return [(module, path) for module, path in names if module is not innocent]
 
     def examine(self) -> "Iterable[Finding]":
         if self.record.state != "applied" or not self.stacks:
@@ -196,6 +279,42 @@ class Value(Effect, Footprint):
         walk = self.walk(event)
         return walk.status not in ("waiting", "lazy") and walk.path_ids != self.path_ids
 
+    def take_out_of_new_owner(self, event: Event) -> None:
+        """A table's successor may be a copy of it, as in ``{**table}``, with the patch inside."""
+        walk = self.walk(event)
+        for stack in self.stacks[-1:] if walk.status == "found" else ():
+            if stack_at(walk.slot) is None and walk.slot.read() is stack.installed():
+                if self.record.target.keys:
+                    walk.slot.write(stack.original)
+                    walk.slot.flush()
+
+    def own_value(self, stack: Stack) -> object:
+        """What a holder may have of the patch."""
+        own = [layer for layer in stack.layers if layer.footprint is self and layer.hides_below]
+        return own[0].payload if own else stack.installed()
+
+    def _path_in(self, execution: Execution) -> "list[str]":
+        """The names that lead from the module to the target. Empty for a package above that."""
+        target = _engine.followed(self.record.target)
+        names = [name for name in (execution.name, *execution.file_names) if name in target.modules]
+        if not names:
+            return []
+        depth = target.modules.index(names[-1]) + 1
+        if depth < len(target.modules):
+            # In the dotted spelling, the next part is an attribute if there is no such submodule.
+            folders = _cpython.namespace(execution.module).get("__path__")
+            if target.split is not None or (
+                folders and _cpython.find_spec(target.modules[depth], folders)
+            ):
+                return []
+        return target.parts[depth:]
+
+    def _may_be_early(self) -> bool:
+        """An early patch cannot be undone exactly, and a guard may need the finished module."""
+        record = self.record
+        is_for_good = record.is_lasting and record.handler is None and record.is_alive
+        return is_for_good and record.early is None and not (record.when or record.target.keys)
+
     def _is_defined_in(self, module: "str | None") -> bool:
         """Whether the patch is on a re-export, and this is the module that defines it."""
         home = self.definition and self.definition.modules[-1]
@@ -213,11 +332,14 @@ class Value(Effect, Footprint):
         while needs_name and not self._try_to_place(change, payload, walk):
             pass  # other code has overwritten an attribute while its layer was being built
         self.applied_in = hold_weakly(walk.module)
+        if self.outlasts_undo and self._applied_at is None:
+            self._applied_at = Moment([walk.module] if self.early_obstacle is None else [])
         self._note_path(walk.path_ids)
 
     def _place_in_body(self, change: Change, payload: object, slot: Slot, raw: object) -> None:
         from lazypatch._slots.body import body_slot
 
+        _refuse_kernel(raw, slot)
         body = body_slot(slot, raw)
         while True:
             self.body = change.stack_for(body, body.clone)
@@ -286,9 +408,18 @@ class _Layering(Work):
         unsearched = {} if event.batch is None else event.batch.setdefault(type(self), {})
         self.change = Change(unsearched, event.warnings)
         self.leaving: list[Value] = []
+        self._outdated: list[object] = []  # the values that have been put out of use
+        self._left: list[tuple[Value, Stack, object, Moment]] = []  # see _report.leaks
 
     def finish_undo(self) -> None:
         leaving, self.leaving = self.leaving, []
+        for each in (each for each in leaving if each.stacks):
+            stack = each.stacks[-1]
+            self._outdated += (
+                function_inside(one.slot.owner()) for one in filter(None, [each.body])
+            )
+            if each._applied_at is not None and not each.record.in_place:
+                self._left.append((each, stack, each.own_value(stack), each._applied_at))
         self.change.remove_all(leaving)
         for value in leaving:
             value.switch_off()
@@ -308,7 +439,16 @@ class _Layering(Work):
             if self.event.batch is None:
                 self.catch_up()
             if not (change.broken_layers or change.replaced_values):
-                return
+                break
+        bodies = (stack.slot.owner() for stack, _ in change.added if stack.slot.name == BODY)
+        tell_compilers(() if self.event.just_imported else [*self._outdated, *bodies])
+        left, self._left, self._outdated = self._left, [], []
+        if left := [
+            each
+            for each in left
+            if each[1].slot.read() is not each[1].installed() or _new_modules(each[3])
+        ]:
+            self.event.warnings += load("lazypatch._report.leaks:find")(left)
 
     def roll_back(self) -> None:
         for stack, record in reversed(self.change.added):
@@ -318,11 +458,14 @@ class _Layering(Work):
     def _follow_new_owners(self) -> None:
         """A patch on ``C.method`` moves along when ``C`` itself is replaced, or put back."""
         replaced, self.change.replaced_values = self.change.replaced_values, []
+        self._outdated += replaced
         with lock:
             found = {each for value in replaced for each in _through_objects.get(id(value), ())}
         applied = [each for each in found if each.record.state == "applied"]
         moved = [each for each in applied if each.has_moved(self.event)]
         moved.sort(key=lambda each: each.record.serial)
+        for value in moved:
+            value.take_out_of_new_owner(self.event)
         for value in moved:
             for stack in (*filter(None, [value.body]), *value.stacks[-1:]):
                 self.change.remove(stack, [value.record])
@@ -380,6 +523,8 @@ class Wrap(Value):
 
 
 class Around(Value):
+    outlasts_undo = False
+
     def __init__(self, record: Record) -> None:
         super().__init__(record)
         # By the id of the wrapper. The patch keeps these, and not the stack, which may be dropped
@@ -396,11 +541,16 @@ class Around(Value):
 
     def build(self, payload: object, below: object, slot: Slot) -> object:
         inner, enclose, takes_self = slot.open_up(below)
-        if is_class(inner):
-            from lazypatch._slots.classes import check_proxy
+        if is_class(inner) and inner is below:  # not `classmethod(GenericAlias)`
+            from lazypatch._slots.classes import why_no_stand_in
 
-            check_proxy(slot.owner(), slot.name, inner)
+            raise Refusal(why_no_stand_in(inner))
+        _refuse_kernel(inner, slot)
         make, address = self._stand_ins[id(payload)].make, slot.address()
+        if slot.name == "__new__" and "_member_map_" in members(slot.owner()):
+            from lazypatch._slots.around import EqualStandIn
+
+            return enclose(EqualStandIn(make(inner, False, address)))
         return enclose(slot.cover(inner, lambda own: make(own, takes_self, address), takes_self))
 
     def has_made(self, value: object) -> bool:
@@ -410,6 +560,49 @@ class Around(Value):
         super().switch_off()
         for stand_ins in list(self._stand_ins.values()):
             stand_ins.switch_off()
+
+
+def _refuse_kernel(value: object, slot: Slot) -> None:
+    if str(defining_module(value)).startswith("triton.runtime.") and not is_class(value):
+        if type(value) is not FunctionType:
+            raise Refusal(
+                "it is a Triton kernel, which is compiled from its text and is never called; use "
+                f"edit(), replace it with another kernel, or put around() on {slot.name}.run"
+            )
+
+
+def _reads_of(execution: Execution) -> "Reads | None":
+    """The code is kept for the execution, so that the loader need not get it a second time."""
+    execution.code = execution.code or _source.usual_code(execution.loader, execution.name)
+    return execution.code and Reads(execution.code)
+
+
+def _new_modules(moment: Moment) -> bool:
+    modules = moment.modules_since()
+    names = (str(_cpython.namespace(each).get("__name__")) for each in modules or ())
+    return modules is None or any(name[:11] != "lazypatch._" for name in names)
+
+
+def _count_references(*walks: Walk) -> int:
+    """How many there are to the value at the end of the path, apart from our own and its own.
+
+    Under a decorator it is the function inside that a route or a registry may hold. Then each
+    reference beyond the decorator's two, in its closure and in ``__wrapped__``, counts for many.
+    """
+    walk, probe = walks[0], [object()]
+    if stack_at(walk.slot) is not None or walk.slot.address() is None:
+        return 0
+    held = unwrapped(function_inside(walk.slot.read()))
+    if is_shared_by_chance(held[0]):
+        return 0
+    counts = [_getrefcount(held[place]) - _getrefcount(probe[0]) for place in range(len(held))]
+    count = counts[0] - sum(each._last_value is held[0] for each in set(walks))
+    if is_class(held[0]):
+        parts = [mro(held[0]), *members(held[0]).values()]
+        functions = [each for each in map(function_inside, parts) if type(each) is FunctionType]
+        parts += {id(cell): cell for each in functions for cell in each.__closure__ or ()}.values()
+        count -= sum(each is held[0] for each in load_tools()[3](*parts))
+    return sys.maxsize if any(inner > 2 for inner in counts[1:]) else count
 
 
 def _drop_copied_shortcuts(function: object, inner: object) -> None:

@@ -2,30 +2,36 @@
 
 ``_text/instrument.py`` compiles the module so that it calls ``on_bound`` after a statement that
 binds a patched name. A patch whose call never comes gets its turn at the end, like any other.
+
+``early=True`` and the launched program make a patch early. With ``early=None`` it is if the body
+reads its target, and takes nothing out of it. Such a patch is *free to be late*: where an early
+one would fail, as when its ref has to wait, it applies at the end.
 """
 
 from lazypatch import _cpython
 from lazypatch._cpython import namespace
 from lazypatch._effects.value import Value
-from lazypatch._engine import followed, lifecycle
+from lazypatch._engine import lifecycle
 from lazypatch._engine.executions import Execution
 from lazypatch._engine.turn import take_turn
 from lazypatch._errors import Missing, Refusal, suggest
 from lazypatch._raw import ABSENT
 from lazypatch._text.instrument import instrument
+from lazypatch._text.syntax import parse_shared
+from lazypatch._text.uses import Uses
 
 
 class EarlyPatches:
-    def __init__(self, execution: Execution, patches: "list[Value]") -> None:
-        """Give the execution the code with the calls in it."""
-        self._execution, self._name = execution, execution.name
+    def __init__(self, execution: Execution, paths: "dict[Value, list[str]]") -> None:
+        """Give the execution the code with the calls in it. ``paths`` lead from the module."""
+        self._execution = execution
         self._tried: set[Value] = set()
         self._seen: dict[str, object] = {}  # what each name held when we last looked
         self._by_name: dict[str, list[Value]] = {}  # by the top-level name that each waits for
-        for patch in filter(self._ends_here, patches):
-            patch.early_obstacle, execution.notes[patch] = None, self
-            first = followed(patch.record.target).parts[self._name.count(".") + 1]
-            self._by_name.setdefault(first, []).append(patch)
+        for patch, path in paths.items():
+            if self._must_be_early(patch) or self._gains_by_it(patch, path):
+                patch.early_obstacle, execution.notes[patch] = None, self
+                self._by_name.setdefault(path[0], []).append(patch)
         try:
             if self._by_name:
                 self._instrument()
@@ -55,11 +61,9 @@ class EarlyPatches:
 
     def _instrument(self) -> None:
         execution = self._execution
-        if execution.code is None or execution.text is None:
-            file, text = execution.read()
-        else:  # it is edited
-            file, text = execution.code.co_filename, execution.text
-        execution.code, unbound = instrument(text, file, self._by_name, self.on_bound)
+        file, text = self._source()
+        execution.code, unbound = instrument(text, self._by_name, self.on_bound)
+        _cpython.rename_file(execution.code, file)
         # A name that a patch adds, and that the body never binds, is there before the body starts.
         waiting = [patch for name in unbound for patch in self._by_name[name]]
         self._apply([patch for patch in waiting if patch.record.missing == "add"])
@@ -75,19 +79,31 @@ class EarlyPatches:
             event.complete()
 
     def _apply(self, patches: "list[Value]") -> None:
+        if not patches:
+            return
+        event = self._execution.new_event()
+        # The body may yet give the class its attribute. A patch that is free to be late waits.
+        patches = [e for e in patches if self._must_be_early(e) or e.walk(event).status == "found"]
         self._tried.update(patches)
         for patch in patches:
             lifecycle.start_round(patch.record)
-        if patches:
-            self._execution.new_event().complete([patch.record for patch in patches])
+        event.complete([patch.record for patch in patches])
+        for patch in patches:
+            patch.is_unread = not patch.is_due
 
-    def _ends_here(self, patch: Value) -> bool:
-        """Whether this is the last module on the patch's path, and not a package above that."""
-        modules = followed(patch.record.target).modules
-        if self._name not in modules or self._name == modules[-1]:
-            return self._name in modules
-        # In the dotted spelling, the next part is an attribute if there is no such submodule.
-        path = namespace(self._execution.module).get("__path__")
-        child = modules[modules.index(self._name) + 1]
-        is_exact = patch.record.target.split is not None
-        return not is_exact and (path is None or _cpython.find_spec(child, path) is None)
+    def _must_be_early(self, patch: Value) -> bool:
+        return patch.record.is_early or not self._execution.has_end
+
+    def _gains_by_it(self, patch: Value, path: "list[str]") -> bool:
+        try:
+            uses = Uses(parse_shared(self._source()[1]), path)
+        except (OSError, Refusal, SyntaxError):
+            return False
+        patch.is_unread = not uses.is_read
+        return uses.is_read and not uses.is_inspected
+
+    def _source(self) -> "tuple[str, bytes]":
+        execution = self._execution
+        if execution.code is None or execution.text is None:
+            return execution.read()
+        return execution.code.co_filename, execution.text  # it is edited

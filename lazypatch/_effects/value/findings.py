@@ -6,9 +6,9 @@ import sys
 from lazypatch._cpython import FunctionType, is_module, namespace
 from lazypatch._effects import Finding
 from lazypatch._effects.value import FIRST_PATCH_TIME, Value
-from lazypatch._engine.findings import PassiveWalk, why_unpatched
+from lazypatch._engine.findings import why_unpatched
 from lazypatch._engine.lookup import patches_at
-from lazypatch._engine.walk import Walk
+from lazypatch._engine.walk import PassiveWalk, Walk
 from lazypatch._hints import Any, CodeType, Iterator
 from lazypatch._raw import (
     ABSENT,
@@ -42,7 +42,6 @@ def examine(patch: Value) -> "list[Finding]":
     old, new = stack.base, stack.installed()
     details = {
         "displaced": _swapped_code(patch),
-        "ineffective": None if new is old else stack.slot.why_unread(old, new),
         "recursion": _recursion(old, new),
     }
     return [(kind, detail) for kind, detail in details.items() if detail is not None]
@@ -50,7 +49,11 @@ def examine(patch: Value) -> "list[Finding]":
 
 def _why_not_in_force(patch: Value, stack: Stack) -> "Finding | None":
     record, body = patch.record, patch.body
-    if record.is_early and is_module(stack.slot.owner()) and stack.slot.read() is ABSENT:
+    if (
+        patch.early_obstacle is None
+        and is_module(stack.slot.owner())
+        and stack.slot.read() is ABSENT
+    ):
         return None  # the module has used the name and deleted it
     if body in patch.stacks and body is not None and body.is_alive and not body.is_in_force:
         return "displaced", "other code has given the function new code; patch after that"

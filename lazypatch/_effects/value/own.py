@@ -1,25 +1,21 @@
-"""lazypatch's own wrappers on the import system.
+"""lazypatch's own wrapper on ``__import__``, for scoped dummies.
 
-Each is a layer like any other, so that it gets on with the user's patches there. But it is not
+It is a layer like any other, so that it gets on with the user's patches there. But it is not
 registered, and lies outside all of theirs.
 """
 
 from lazypatch._effects.value import Wrap
-from lazypatch._hints import Any, Callable, Collection
+from lazypatch._hints import Any, Callable
 from lazypatch._registry import Record
 from lazypatch._slots import Slot
 from lazypatch._slots.change import Change
-from lazypatch._slots.stack import Layer, Reach
+from lazypatch._slots.stack import Layer
 
 
 class OwnPatch(Wrap):
-    def __init__(
-        self, decorator: "Callable[[Any], Any]", spares: "Collection[str] | None" = None
-    ) -> None:
-        """With ``spares``, the wrapper reaches the copies in all other modules too."""
+    def __init__(self, decorator: "Callable[[Any], Any]") -> None:
         super().__init__(Record())
         vars(self.record).update(payload=decorator, registrar=None, serial=0, order=float("inf"))
-        self._spares = spares
 
     def keep(self, slot: Slot, is_needed: "Callable[[], object]") -> None:
         """Put the wrapper in or take it out, however other threads change what is needed.
@@ -27,7 +23,6 @@ class OwnPatch(Wrap):
         If another tool has wrapped our wrapper, that has to stay. Ours must then pass all calls on.
         """
         change = Change({}, [])
-        reach: Reach = "own name" if self._spares is None else "all copies"
         try:
             while True:
                 is_wanted = bool(is_needed())
@@ -35,8 +30,7 @@ class OwnPatch(Wrap):
                     if not is_wanted or slot.read() is stack.original:  # someone has taken it out
                         change.remove(stack, [self.record])
                 if is_wanted and not self.stacks:
-                    layer = Layer(self, self.record.payload, reach)
-                    layer.spared_modules.update(self._spares or ())
+                    layer = Layer(self, self.record.payload, "own name")
                     change.add(layer, change.stack_for(slot))
                 if is_wanted == bool(is_needed()) == bool(self.stacks):
                     return

@@ -24,7 +24,7 @@ def test_generate_passes_allowed_arguments_on(family):
     seen.clear()
     with allow_generate_kwargs("budget", "window"):
         assert generate(model, budget=4) == text
-        assert seen == [None if family in ("falcon", "bloom", "gpt_neo") else 4] * 3 * 8
+        assert seen == [4] * 3 * 8
         with pytest.raises(ValueError, match=r"\['budgte'\]"):
             generate(model, budget=4, budgte=4)
     with pytest.raises(ValueError, match=r"\['budget'\]"):

@@ -3,21 +3,20 @@
 import importlib.util
 import json
 
-from tests.recipes.megatron_cpu.support import RECIPE, on_both_versions, under_recipe
+from tests.recipes.megatron_cpu.support import RECIPE, on_both_versions
 
 
 def test_loading_the_recipe_imports_no_library_and_each_patch_has_a_reason(project):
-    output = under_recipe(
-        project,
-        """
+    program = """
         import sys
         import lazypatch
 
         assert not {"torch", "megatron", "triton", "wrapt"} & set(sys.modules)
         assert all(patch.reason for patch in lazypatch.patches())
         print({patch.state for patch in lazypatch.patches()})
-        """,
-    )
+    """
+    project.write({"program.py": program})
+    output = project.lazypatch("--no-strict", "-p", RECIPE, "program.py").stdout
     assert output == "{'pending'}\n"
 
 

@@ -1,0 +1,91 @@
+"""A quick look at a module's compiled code: which names can its body read while it runs?
+
+Hardly any target is read by its own module's body, and only those need to be patched early. This
+look costs next to nothing, so that all other modules run from their cached bytecode, unparsed. It
+may name too much. ``_text/uses.py`` has the last word.
+"""
+
+import sys
+
+from lazypatch._hints import CodeType
+
+_IS_FUNCTION = 0x02  # a flag of code; that of a module or a class lacks it
+
+
+def _sample() -> None:
+    """The numbers of instructions change with each Python, and ``dis`` is slow to import."""
+
+    class Sample:
+        _sample()
+
+
+def _inner(code: "CodeType") -> "list[CodeType]":
+    return [each for each in code.co_consts if type(each) is type(code)]
+
+
+def _learn() -> "tuple[int, int | None]":
+    """The instruction that reads a global in a body, and the one beside it that marks a call."""
+    code = _inner(_sample.__code__)[0]
+    steps, arguments = code.co_code[::2], code.co_code[1::2]
+    read = steps[arguments.index(1) - 1]  # a class begins with `__module__ = __name__`
+    beside = steps.rindex(read) + (1 if sys.version_info >= (3, 13) else -1)
+    return read, steps[beside] if sys.version_info >= (3, 11) else None
+
+
+_READ, _CALL = _learn()
+
+
+class Reads:
+    def __init__(self, code: "CodeType") -> None:
+        self._read: set[str] = set()
+        self._called: set[str] = set()  # and all that the code behind those names mentions
+        self._attributes: set[str] = set()
+        self._makes_objects = False  # of a class of its own, which may inherit the target
+        bodies = [code]
+        for body in bodies:  # the list grows
+            self._scan(body)
+            bodies += (each for each in _inner(body) if not each.co_flags & _IS_FUNCTION)
+            # A comprehension runs at once, and so does what a generic class is wrapped in.
+            for each in _inner(body):
+                if each.co_name.startswith("<") and each.co_name != "<lambda>":
+                    self._called |= names_in(each)
+        functions = {each.co_name for each in _inner(code) if each.co_flags & _IS_FUNCTION}
+        self._called |= functions & self._read  # a decorator is called without the mark
+        unseen = _inner(code)
+        while reached := [each for each in unseen if self._is_entered(each)]:
+            unseen = [each for each in unseen if not self._is_entered(each)]
+            self._called.update(*map(names_in, reached))
+
+    def may_use(self, path: "list[str]") -> bool:
+        """``path`` is a top-level name, or that and an attribute of it."""
+        if path[0] in self._called:
+            return True
+        is_reached = not path[1:] or path[1] in self._attributes or self._makes_objects
+        return path[0] in self._read and is_reached
+
+    def _is_entered(self, code: "CodeType") -> bool:
+        if code.co_name in self._called:
+            self._makes_objects |= not code.co_flags & _IS_FUNCTION
+            return True
+        # As in `Config.load()`.
+        methods = (each.co_name for each in _inner(code))
+        return code.co_name in self._read and not self._attributes.isdisjoint(methods)
+
+    def _scan(self, body: "CodeType") -> None:
+        steps, arguments = body.co_code[::2], body.co_code[1::2]
+        place = steps.find(_READ)
+        while place >= 0:
+            names = body.co_names[arguments[place] :: 256]  # the rest of a long number comes before
+            self._read.update(names)
+            if _CALL is None or _CALL in steps[max(place - 2, 0) : place + 2]:
+                self._called.update(names)
+            place = steps.find(_READ, place + 1)
+        if not self._attributes:  # those of the module; a class's body also names all its methods
+            self._attributes.update(body.co_names)
+        else:
+            self._attributes.update(set(body.co_names) - {each.co_name for each in _inner(body)})
+
+
+def names_in(code: "CodeType") -> "set[str]":
+    """The globals and attributes that this code, or any inside it, mentions."""
+    return set(code.co_names).union(*map(names_in, _inner(code)))
