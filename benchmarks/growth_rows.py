@@ -20,6 +20,13 @@ def early(bench: Bench) -> Iterator[Figure]:
     yield _growth(bench, "early", "early patches in one module", files)
 
 
+def early_by_default(bench: Bench) -> Iterator[Figure]:
+    def files(count: int) -> dict[str, str]:
+        return {"target.py": "seen = []\n" + _lines(FUNCTION + SEEN, count)}
+
+    yield _growth(bench, "early_by_default", "patches that are early by default", files)
+
+
 def early_star(bench: Bench) -> Iterator[Figure]:
     def files(count: int) -> dict[str, str]:
         target = "from source import *\nseen = []\n" + _lines(SEEN, count)

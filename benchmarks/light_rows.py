@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator
 from functools import partial
+from pathlib import Path
 
 from bench import Bench
 from figure import BASE, OURS, Figure
@@ -29,6 +30,22 @@ def start(bench: Bench) -> Iterator[Figure]:
     }
     samples = take_turns(runs, bench.rounds(STARTS))
     yield Figure("start Python, `install()`, register one patch", "bare Python", 1.10, samples)
+
+
+def idle(bench: Bench) -> Iterator[Figure]:
+    """Both starts are in one venv. For the bare one, lazypatch's start-up file is moved aside."""
+    (file,) = Path(bench.python).parent.parent.glob("lib/*/site-packages/lazypatch.pth")
+
+    def without() -> float:
+        aside = file.rename(file.with_suffix(".aside"))
+        try:
+            return bench.cpu_time("-c", "")
+        finally:
+            aside.rename(file)
+
+    runs = {BASE: without, OURS: partial(bench.cpu_time, "-c", "")}
+    samples = take_turns(runs, bench.rounds(3 * STARTS))
+    yield Figure("start Python, with lazypatch installed and unused", "bare Python", 1.02, samples)
 
 
 def one_patch(bench: Bench) -> Iterator[Figure]:
@@ -94,6 +111,18 @@ def calls(bench: Bench) -> Iterator[Figure]:
     for kind in ("function", "method"):
         work = f"call through `around` in place, {kind}"
         yield Figure(work, "wrapt's C wrapper", 0.7, found[f"{kind} in place"])
+
+
+def in_place(bench: Bench) -> Iterator[Figure]:
+    count = 3 if bench.quick else 120
+    runs = {
+        name: lambda way=way: bench.workload("many_wrappers.py", count, way)["seconds"]
+        for name, way in ((BASE, "plain"), (OURS, "in place"))
+    }
+    samples = take_turns(runs, bench.rounds(7))
+    yield Figure(
+        f"{count} wrappers in place on one name", "the same without `in_place`", 5, samples
+    )
 
 
 def batch(bench: Bench) -> Iterator[Figure]:

@@ -24,6 +24,7 @@ from bench import ROOT, Bench
 # name: (the function that measures it, the option that gives its interpreter)
 ROWS = {
     "start": (light_rows.start, None),
+    "idle": (light_rows.idle, None),
     "one-patch": (light_rows.one_patch, None),
     "one-diff": (light_rows.one_diff, None),
     "child": (light_rows.child, None),
@@ -36,6 +37,8 @@ ROWS = {
     "popular": (heavy_rows.popular, "heavy"),
     "growth-early": (growth_rows.early, None),
     "growth-early-star": (growth_rows.early_star, None),
+    "growth-early-default": (growth_rows.early_by_default, None),
+    "in-place": (light_rows.in_place, None),
     "growth-uninstall": (growth_rows.uninstall, None),
     "growth-late-copies": (growth_rows.late_copies, None),
     "growth-subclasses": (growth_rows.subclasses, None),

@@ -11,6 +11,7 @@ reason the exit handler is here, and loads the verdict only if there may be some
 import os
 import sys
 from _frozen_importlib_external import FileLoader
+from _imp import acquire_lock, release_lock
 
 from lazypatch._registry import (
     DUMMIES,
@@ -172,7 +173,8 @@ def _enter(record: Record, modules: "tuple[str, ...]", needs_engine: bool) -> bo
     global last_serial
     if type(sys.meta_path) is not MetaPath:
         put_hook_in()
-    with lock:
+    try:
+        acquire_lock()  # quicker than `with lock`; Ctrl-C strikes only after this call
         record.serial = last_serial = last_serial + 1
         records[record] = None
         if modules:
@@ -191,6 +193,8 @@ def _enter(record: Record, modules: "tuple[str, ...]", needs_engine: bool) -> bo
             needs_engine = True
         if needs_engine:
             being_applied.append(record)
+    finally:
+        release_lock()
     return needs_engine
 
 
@@ -320,8 +324,16 @@ class _ExecModule:
 finder = Finder()
 
 
-def put_hook_in() -> None:
+def watch_exit() -> None:
     global _has_exit_handler
+    if not _has_exit_handler:
+        import atexit
+
+        _has_exit_handler = True
+        atexit.register(_at_exit)  # the first to register runs last
+
+
+def put_hook_in() -> None:
     if type(sys.meta_path) is MetaPath:
         return
     with lock:
@@ -333,11 +345,7 @@ def put_hook_in() -> None:
             if finder not in hooked:
                 hooked.insert(0, finder)
             sys.meta_path = hooked
-    if not _has_exit_handler:
-        import atexit
-
-        _has_exit_handler = True
-        atexit.register(_at_exit)  # the first to register runs last
+    watch_exit()
     if "multiprocessing.spawn" in sys.modules or "_LAZYPATCH_LEDGERS" in os.environ:
         _hear_workers()
     else:
@@ -350,11 +358,15 @@ def take_hook_out() -> None:
         if type(sys.meta_path) is MetaPath:
             sys.meta_path = sys.meta_path.plain
         sys.meta_path[:] = others
-        if type(vars(FileLoader).get("exec_module")) is _ExecModule:
-            del FileLoader.exec_module  # type: ignore[attr-defined]
+        _leave_file_loaders()
         import_listeners.clear()
         for names in (roots, *providers.values()):
             names.clear()
+
+
+def _leave_file_loaders() -> None:
+    if type(vars(FileLoader).get("exec_module")) is _ExecModule:
+        del FileLoader.exec_module  # type: ignore[attr-defined]
 
 
 def doubtful_patches() -> "list[Record]":
@@ -371,6 +383,7 @@ def doubtful_patches() -> "list[Record]":
         if len(set(name) ^ set(other)) < 3
     }
     programs = {os.path.basename(word).removesuffix(".py") for word in sys.orig_argv}
+    programs.update(getattr(sys.modules.get("lazypatch._engine"), "run_by_runpy", ()))
     suspects = alike | (watchers.keys() & programs)
     loaded_ones = watchers.keys() & sys.modules.keys()
     if not (suspects or loaded_ones or "lazypatch._engine" in sys.modules):
@@ -394,6 +407,7 @@ def _is_namespace(name: str) -> bool:
 def _at_exit() -> None:
     if _VERDICT in sys.modules or doubtful_patches():
         load(_VERDICT + ":at_exit")()
+    _leave_file_loaders()  # or importlib would keep every patch alive, which slows the exit down
 
 
 def _hear_workers(importing: str = "") -> None:
@@ -409,7 +423,7 @@ def _before_fork() -> None:
         this._hear_workers()
 
 
-def _drop_unfinished_imports() -> None:
+def _after_fork() -> None:
     """In a forked child, forget the modules that another thread was loading for lazypatch.
 
     That thread is gone, so their locks would never be released. They are imported afresh.
@@ -420,14 +434,16 @@ def _drop_unfinished_imports() -> None:
             spec = getattr(sys.modules.get(name), "__spec__", None)
             if getattr(spec, "_initializing", False):
                 del sys.modules[name]
+    if "lazypatch._jobs.verdict" in sys.modules:
+        sys.modules["lazypatch._jobs.verdict"].note_inheritance()
 
 
 if hasattr(os, "register_at_fork"):
     # Python holds a fork handler until the very end. One with this module's globals would keep
     # every patch alive that long, and make each exit slower. So each gets its own globals.
-    _make_function: "Any" = type(_drop_unfinished_imports)
+    _make_function: "Any" = type(_after_fork)
     _globals = {"sys": sys, "_being_imported": _being_imported}
     os.register_at_fork(
         before=_make_function(_before_fork.__code__, _globals),
-        after_in_child=_make_function(_drop_unfinished_imports.__code__, _globals),
+        after_in_child=_make_function(_after_fork.__code__, _globals),
     )

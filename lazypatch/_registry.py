@@ -263,8 +263,8 @@ class _ImportLock(map):  # type: ignore[type-arg]
     Ctrl-C can strike as any Python function begins. If that were ``__exit__``, the lock would stay
     held, and every other thread would hang in its next import. So ``__exit__`` is put together from
     parts that are written in C. The object is an iterator whose ``next()`` releases the lock, and
-    the property ``released`` calls that. ``str.format`` reads the property, overlooks the three
-    arguments of ``__exit__``, and returns an empty text, which lets an exception go on.
+    the property ``released`` calls that. It gives an empty text. ``str.format`` reads the
+    property, overlooks the three arguments of ``__exit__``, and returns that text, which is false.
     """
 
     __enter__ = staticmethod(_imp.acquire_lock)
@@ -297,9 +297,9 @@ def load(path: str) -> "Any":
 
 
 loaded: "dict[str, Any]" = {}
-lock = _ImportLock(bool, iter(_imp.release_lock, True))
+lock = _ImportLock({None: ""}.get, iter(_imp.release_lock, True))
 _bind: "Any" = type(lock.outside)
-_ImportLock.__exit__ = _bind("{0.released!s:.0}".format, lock)
+_ImportLock.__exit__ = _bind("{0.released}".format, lock)
 thread = _ThreadState()
 
 verbose = False  # print each patch as it applies; set by _start

@@ -98,8 +98,8 @@ def install(
     # Each start of this Python loads the sets of `site enable`, and no other Python is meant to.
     if children and _installed and sys._getframe(2).f_globals.get("__name__") != "_lazypatch_site":
         pass_on(plan)
-        if not verdict.process.ledgers:
-            verdict.begin_job()
+        verdict.hear_workers()
+        ledger.export(verdict.process.ledgers)
 
 
 def pass_on(plan: Plan) -> None:
@@ -200,6 +200,7 @@ def uninstall() -> None:
     _resolved.clear()
     _installed.clear()
     withdraw()
+    verdict.hide_own_ledger()
 
 
 def explain(error: BaseException) -> str:

@@ -144,7 +144,7 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
             sys.path.remove(folder)
     except lazypatch.PatchError as error:
         raise pytest.UsageError(f"lazypatch: {error}") from error
-    early_config.pluginmanager.register(_Verifier(), "lazypatch-verifier")
+    early_config.pluginmanager.register(_Verifier(is_asked=bool(names)), "lazypatch-verifier")
     _warn_of_lost_settings(early_config)
 
 
@@ -173,9 +173,11 @@ def _has_settings(file: Path) -> bool:
 class _Verifier:
     """Makes the run a job, and fails it if a patch is not in force in any of its processes."""
 
-    def __init__(self) -> None:
+    def __init__(self, is_asked: bool) -> None:
+        """Unless the option has asked for the whole report, a right run gets no word."""
         from lazypatch._jobs import verdict
 
+        self._is_asked, self._words = is_asked, list[str]()
         self._verdict = verdict
         self._ledger: Any = None
         self._report: dict[str, Any] | None = None
@@ -189,20 +191,23 @@ class _Verifier:
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         from lazypatch._jobs.summary import Summary
 
-        entries = self._verdict.enter(is_orderly=True)[0]
+        entries = self._verdict.enter(seeks_holders=self._is_asked)[0]
+        self._verdict.leave_unsaid()
         if self._ledger is not None:
-            self._report = Summary(self._verdict.end_job(self._ledger, entries)).to_dict()
-            self._verdict.leave_unsaid()
+            summary = Summary(self._verdict.end_job(self._ledger, entries))
+            self._report, self._words = summary.to_dict(), summary.words
             if not self._report["ok"] and session.exitstatus == pytest.ExitCode.OK:
                 session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         if self._report is None:
             return
-        terminalreporter.section("lazypatch", red=not self._report["ok"])
-        for error in self._report.get("errors", ()):
-            terminalreporter.line(error)
+        lines = [*self._report.get("errors", ()), *(() if self._is_asked else self._words)]
         for finding in self._report["findings"]:
             kind, patch, detail = finding["kind"], finding["patch"], finding["detail"]
-            terminalreporter.line(f"{kind} {patch['target']} (from {patch['origin']}): {detail}")
-        terminalreporter.line("ok" if self._report["ok"] else "not ok: not every patch is in force")
+            if self._is_asked or "processes" in finding:
+                lines.append(f"{kind} {patch['target']} (from {patch['origin']}): {detail}")
+        if lines or self._is_asked:
+            terminalreporter.section("lazypatch", red=not self._report["ok"])
+            lines.append("ok" if self._report["ok"] else "not ok: not every patch is in force")
+            terminalreporter.line("\n".join(lines))

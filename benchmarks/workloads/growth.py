@@ -15,15 +15,19 @@ import lazypatch
 Replacements = list[Callable]
 
 
-def early(new: Replacements) -> float:
+def early(new: Replacements, early: bool | None = True) -> float:
     def work() -> None:
-        replace("target:f{n}", new, early=True)
+        replace("target:f{n}", new, early=early)
         import_module("target")
 
     cost = seconds(work)
     assert sys.modules["target"].seen == new
     check_and_uninstall("target:f{n}", new)
     return cost
+
+
+def early_by_default(new: Replacements) -> float:
+    return early(new, None)
 
 
 def uninstall(new: Replacements) -> float:
@@ -119,7 +123,7 @@ def main(case: str, count: int, folder: str) -> None:
     sys.path.insert(0, folder)
     import_module("replacements")
     warm_up()
-    runs = (early, uninstall, late_copies, subclasses, package, hunks)
+    runs = (early, early_by_default, uninstall, late_copies, subclasses, package, hunks)
     cases = {run.__name__: run for run in runs}
     print(json.dumps({"seconds": cases[case](values("replacements:new{n}", count))}))
 

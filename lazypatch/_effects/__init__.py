@@ -154,8 +154,11 @@ class Effect:
         """Whether to see at exit if the target's own package still has the original."""
         return False
 
-    def earlier_readers(self) -> "list[tuple[object, str]]":
-        """For a number or a string: each module that ran with the original, and its name there."""
+    def earlier_readers(self) -> "list[tuple[object, str, bool]]":
+        """For a number or a string: the modules that may have read the original.
+
+        Each has the name there, and whether to look only in the body of that name's class.
+        """
         return []
 
     def examine(self) -> "Iterable[Finding]":

@@ -17,11 +17,13 @@ Each of these is a private part of its library. One that is not there is left al
 import sys
 
 from lazypatch import _adapting, _registry
-from lazypatch._cpython import FunctionType, namespace, trampoline_target
+from lazypatch._cpython import FunctionType, is_loaded_and_running, namespace, trampoline_target
 from lazypatch._errors import PatchError
 from lazypatch._hints import Any, Callable, Iterable
 from lazypatch._raw import function_inside, is_among, members, unwrapped
 from lazypatch._slots.stack import by_base, by_slot
+
+_OPERATORS = ("torch", "torch._C._nn", "torch._C._linalg", "torch._C._fft", "torch._C._special")
 
 
 def notice(outdated: "Iterable[object] | None") -> None:
@@ -30,6 +32,10 @@ def notice(outdated: "Iterable[object] | None") -> None:
         if module not in _registry.import_listeners:
             _adapting.when_imported(module, _adapter(path, adapt))
     dynamo = namespace(sys.modules.get("torch._dynamo"))
+    if "torch._dynamo" not in _registry.import_listeners:
+        _adapting.when_imported("torch._dynamo", _allow_operators)
+    elif outdated != () and not is_loaded_and_running("torch._dynamo") and dynamo:
+        _allow_operators(sys.modules["torch._dynamo"])
     # What it remembers of the parameters of each function that it has traced.
     traced = namespace(sys.modules.get("torch._dynamo.variables.functions")).get("_spec_cache")
     if outdated is None or traced is None:
@@ -51,6 +57,14 @@ def has_been_scripted(function: object, owner: object) -> bool:
     if function.__name__ == "forward" and is_among(owner, classes):
         return True
     return function in namespace(sys.modules.get("torch.jit._state")).get("_jit_caching_layer", ())
+
+
+def _allow_operators(dynamo: "Any") -> None:
+    """It knows torch's operators by their names, and so has taken each wrapper for one."""
+    stacks = [stack for listed in list(by_base.values()) for stack in list(listed) if stack.layers]
+    for operator in (stack.base for stack in stacks if type(stack.base) is type(len)):
+        if operator.__module__ in _OPERATORS:
+            dynamo.allow_in_graph(operator)
 
 
 def _adapter(path: str, adapt: "Callable[[Any], object]") -> "Callable[[object], None]":

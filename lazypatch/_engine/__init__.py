@@ -25,6 +25,7 @@ orphans: "dict[str, dict[str, object]]" = {}
 # The modules that may be a second name for another. Each function gives the real name, or None to
 # leave the answer to the packages above.
 real_names: "dict[str, Callable[[str, Target], str | None]]" = {}
+run_by_runpy: "set[str]" = set()  # the watched modules that runpy has run, and not as modules
 _extra_watches: "dict[str, int]" = {}  # how many watch() has added under each top-level name
 
 

@@ -32,8 +32,16 @@ def installation(name: str, target: tuple[str, ...]) -> Installation | None:
     named_ones = [each for each in packages if each in target or each in spellings]
     packages = named_ones or [each for each in packages if each not in _STRAYS]
     files = {package: file for package in packages if (file := _file_of(package))}
-    if not files:  # it has no code of its own, or that is a dummy
-        return Installation(_version(named[0])) if named else None
+    if not files and named:  # it has no code of its own, or that is a dummy
+        return Installation(_version(named[0]))
+    if not files:  # a namespace stands for the package in it that the patch is for
+        below = (each for each in target if each.startswith(tuple(f"{one}." for one in spellings)))
+        files = dict([(each, file) for each in below if (file := _file_of(each))][:1])
+    if not files:
+        paths = (namespace(sys.modules.get(each)).get("__path__") for each in spellings)
+        folders = [folder for path in paths for folder in path or ()]
+        is_standard = name.partition(".")[0] in sys.stdlib_module_names
+        return Installation(None, folders[0]) if folders and not is_standard else None
     for package, file in files.items():
         for distribution in named:
             if _holds(distribution, package, file):

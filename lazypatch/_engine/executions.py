@@ -207,6 +207,7 @@ class _Loader:
     def __getattr__(self, name: str) -> "Any":
         if name == "get_code" and sys._getframe(1).f_globals.get("__name__") == "runpy":
             self._step_aside()  # runpy executes the code itself, and not as this module
+            _engine.run_by_runpy.add(self._spec.name)
         return getattr(self._real, name)
 
     def __setattr__(self, name: str, value: object) -> None:

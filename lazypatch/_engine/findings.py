@@ -9,6 +9,7 @@ from lazypatch._engine.refs import ImportingWalk
 from lazypatch._engine.turn import Event, is_let_through, take_turn, would_be_let_through
 from lazypatch._engine.walk import PassiveWalk, Walk
 from lazypatch._errors import Missing, Refusal, describe, suggest
+from lazypatch._raw import has_method
 from lazypatch._registry import Record
 from lazypatch._target import Target
 
@@ -63,7 +64,8 @@ def _is_program(module: str) -> bool:
     file = main.get("__file__") or namespace(main.get("__loader__")).get("path")
     file = str(file).removesuffix(".py")
     is_script = not main.get("__spec__") and os.path.basename(file) == module
-    return is_script or namespace(main.get("__spec__")).get("name") == module
+    is_main = is_script or namespace(main.get("__spec__")).get("name") == module
+    return is_main or module in _engine.run_by_runpy
 
 
 def import_target(record: Record, broken: "dict[str, BaseException]") -> None:
@@ -107,8 +109,10 @@ def first_absent(target: Target) -> "str | None":
 
 def _may_provide(package: str, module: str) -> bool:
     """Whether the name may be an attribute of the package, or a module that it makes up."""
-    if sys.modules.get(package) is not None:  # a real package has given the patch its turn by now
-        return namespace(sys.modules[package]).get("__file__") is not None
+    if sys.modules.get(package) is not None:
+        names = namespace(sys.modules[package])
+        has_getter = "__getattr__" in names or has_method(sys.modules[package], "__getattr__")
+        return has_getter or module.rpartition(".")[2] in names or "__path__" not in names
     try:
         text = _source.read_upstream(package)[1] or b""
     except (OSError, Refusal):  # it has no source to tell

@@ -46,6 +46,18 @@ def peek(module: object, module_name: str, name: str) -> object:
     return value
 
 
+def is_never_served(module: object, name: str) -> bool:
+    """For the end of a job, when an import does no more harm. A listed name is taken on trust."""
+    listed = _listed_names(module)
+    if not listed or name in listed or name in namespace(module):
+        return False
+    try:
+        fetch(module, name)
+    except Exception as error:
+        return isinstance(error, AttributeError)
+    return False
+
+
 def awaited_modules(module: object, module_name: str, name: str) -> "list[str]":
     """The modules in which a lazy name may turn out to be defined."""
     if name in namespace(module):

@@ -9,7 +9,8 @@ import sys
 
 from lazypatch import _registry
 from lazypatch._cpython import namespace
-from lazypatch._engine import findings
+from lazypatch._engine import findings, lazy
+from lazypatch._engine.walk import PassiveWalk
 from lazypatch._hints import Iterator
 from lazypatch._jobs import sets, verdict
 from lazypatch._jobs.ledger import Entry
@@ -40,7 +41,8 @@ def examine(unplaced: "list[Record]") -> "Iterator[Entry]":
             if (problem := _why_never(record)) is None:
                 verdict.note_found(name_of(record))
             else:
-                names = name_of(record), "" if record.is_for_program else record.target.modules[-1]
+                has_module = record.is_for_program or record.effect.lazy_name
+                names = name_of(record), "" if has_module else record.target.modules[-1]
                 yield ["absent", key, *names, "missed", problem, *fields_of(record)]
 
 
@@ -52,6 +54,18 @@ def _why_never(record: Record) -> "str | None":
     if record.is_for_program:
         is_passed_over = record.state == "skipped" and record.problem == ProgramRecord.problem
         return _NO_PROGRAM if is_passed_over and not _is_excused(record, "__main__") else None
+    if record.effect.lazy_name is not None:
+        walk = PassiveWalk(record.target)
+        is_lacking = (
+            walk.status == "lazy"
+            and record.missing != "add"
+            and lazy.is_never_served(walk.owner, walk.name)
+        )
+        return (
+            walk.problem()
+            if is_lacking and not _is_excused(record, f"{walk.module_name}.{walk.name}")
+            else None
+        )
     absent = findings.first_absent(record.target)
     if absent is None or _is_excused(record, absent):
         return None

@@ -8,7 +8,7 @@ from lazypatch._cpython import namespace
 from lazypatch._engine import findings
 from lazypatch._errors import is_slip
 from lazypatch._hints import Iterator
-from lazypatch._jobs import verdict
+from lazypatch._jobs import digest, encode, verdict
 from lazypatch._jobs.ledger import Entry
 from lazypatch._jobs.verdict import fields_of, name_of, process
 from lazypatch._registry import PROBLEMS, Record
@@ -43,7 +43,10 @@ def for_report(seeks_holders: bool) -> "list[Entry]":
             entries.append(
                 ["note", finding.kind, finding.detail, *fields_of(finding.patch._record)]
             )
-    return entries
+    mark = "report " + digest(encode(entries))  # most workers have just the same to say
+    if verdict.is_found(mark):
+        return []
+    return [*entries, ["found", mark]]
 
 
 def _looked_at(record: Record) -> str:

@@ -29,6 +29,7 @@ class Summary:
             f"a process of the job may have had a problem, but {why}"
             for (why,) in self._all("lost")
         )
+        self.words = list(dict.fromkeys(text for (text,) in self._all("word")))
         # Each finding, with the processes that have it.
         self.problems: dict[tuple[str, ...], list[str]] = {}
         latest = {(pid, key): finding for pid, key, *finding in self._all("problem")}
@@ -62,7 +63,7 @@ class Summary:
         return is_written and not is_failed
 
     def say(self) -> None:
-        lines = [*self._lines(), *dict.fromkeys(text for (text,) in self._all("word"))]
+        lines = [*self._lines(), *self.words]
         if len(lines) > _MOST_SHOWN:
             lines[_MOST_SHOWN:] = [f"and {len(lines) - _MOST_SHOWN} more; --report FILE lists all"]
         for line in lines:

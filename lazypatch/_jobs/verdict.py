@@ -44,7 +44,7 @@ class process:
     has_joined = False
     entered: "Collection[str]" = ()  # the keys of the problems that it has last entered
     found: "set[str] | None" = None  # what the ledgers are known to have
-    inherited: "dict[Record, bool]" = {}  # noqa: RUF012 (see _note_inheritance)
+    inherited: "dict[Record, bool]" = {}  # noqa: RUF012 (see note_inheritance)
     # The program's own patches in the parent, which a spawned worker may lack; see `workers`.
     expected: "Collection[tuple[str, str, str, str]]" = ()
 
@@ -65,10 +65,9 @@ def join(rows: "Iterable[list[str]] | None" = None) -> None:
             ledger.export(process.ledgers)
     if not process.has_joined:
         process.has_joined = True
-        endings.watch(_judge)
+        _patch.watch_exit()
+        endings.watch(_judge, _before_exec)
         _registry.state_listeners.append(_tell_at_once)
-        if hasattr(os, "register_at_fork"):
-            os.register_at_fork(after_in_child=_note_inheritance)
     if "--multiprocessing-fork" in sys.orig_argv:
         listen()
     _adapting.when_imported("multiprocessing.spawn", lambda m: adapt("adapt_spawn", m))
@@ -105,6 +104,13 @@ def end_job(own: Ledger, entries: "list[Entry]") -> "list[Entry]":
     return [*entries, *own.close()]
 
 
+def hide_own_ledger() -> None:
+    """After ``uninstall()``, children are no part of the job that ``install()`` has begun."""
+    is_kept = (each.rule or each.report or each not in process.own for each in process.ledgers)
+    if ledger.VARIABLE in os.environ and not any(is_kept):
+        ledger.export([])
+
+
 def leave_unsaid() -> None:
     """What is amiss now has been shown, as by ``check`` or pytest. Do not say it again."""
     process.inherited = dict.fromkeys(_patch.doubtful_patches(), False)
@@ -136,11 +142,12 @@ def fields_of(record: Record) -> "list[str]":
 
 
 def is_found(name: str) -> bool:
-    """Whether every ledger that wants to know has been told. This saves each worker the work."""
+    """Whether the other owners have been told. This saves each worker the work."""
     if process.found is None:
         said = [
             {name for entry in each.read() if entry[0] == "found" for name in entry[1:]}
             for each in process.ledgers
+            if each not in process.own
         ]
         process.found = said[0].intersection(*said) if said else set()
     return name in process.found
@@ -149,11 +156,11 @@ def is_found(name: str) -> bool:
 def note_found(*names: str) -> None:
     if new := [name for name in dict.fromkeys(names) if not is_found(name)]:
         process.found = {*(process.found or ()), *new}
-        for each in process.ledgers:
+        for each in (each for each in process.ledgers if each not in process.own):
             each.enter([["found", *new]])
 
 
-def enter(is_orderly: bool = False) -> "tuple[list[Entry], bool]":
+def enter(seeks_holders: bool = False) -> "tuple[list[Entry], bool]":
     """Bring the ledgers of other processes up to date with this one.
 
     Returns its entries, and whether those that matter are sure to be read.
@@ -166,7 +173,8 @@ def enter(is_orderly: bool = False) -> "tuple[list[Entry], bool]":
     if any(each.rule for each in process.ledgers):
         entries += _what_cannot_apply()
     if any(each.report for each in process.ledgers):
-        entries += load("lazypatch._jobs.doubts:for_report")(is_orderly)
+        entries += load("lazypatch._jobs.doubts:for_report")(seeks_holders)
+    entries += [["found", *(process.found or ())]] * bool(process.own)
     grave = [*problems.values(), *(_problem(key) for key in process.entered if key not in problems)]
     process.entered, is_heard = set(problems), bool(process.ledgers)
     for each in (each for each in process.ledgers if each not in process.own):
@@ -182,7 +190,7 @@ def _what_cannot_apply() -> "list[Entry]":
     found, unplaced = [A_PATCH] * bool(_patch.last_serial), []
     for record in list(_registry.records):
         module = record.target.modules[-1:]
-        if record.is_for_program:
+        if record.is_for_program or (record._effect and record.effect.lazy_name):
             unplaced.append(record)
         elif module and module[0] not in found and not is_found(module[0]):
             if record.state != "pending" or _cpython.is_on_path(record.target.modules):
@@ -221,7 +229,7 @@ def _problem(key: str, *finding: str) -> "Entry":
     return ["problem", str(os.getpid()), key, *finding]
 
 
-def _note_inheritance() -> None:
+def note_inheritance() -> None:
     """After a fork, note the patches that have had their turn, and whether each is in force.
 
     What is amiss now is left to the parent's verdict. The parent may have forked inside
@@ -233,7 +241,8 @@ def _note_inheritance() -> None:
         for record in list(_registry.records)
         if record.state in ("applied", "failed")
     }
-    listen()
+    if process.has_joined:
+        listen()
 
 
 def listen() -> None:
@@ -247,10 +256,21 @@ def _answer() -> None:
 
 
 def _tell(is_orderly: bool = False) -> "list[Entry]":
-    entries, is_heard = enter(is_orderly)
+    is_kept = any(each.report not in ("", os.devnull) for each in process.ledgers)
+    entries, is_heard = enter(seeks_holders=is_orderly and is_kept)
     if not (is_heard or process.own) and any(each[0] in ("problem", "word") for each in entries):
         load("lazypatch._jobs.summary:Summary")(entries).say()
     return entries
+
+
+def _before_exec() -> None:
+    """The next program may be no Python. If it is one, it takes this job's ledger over."""
+    entries = _tell()
+    problems = [entry for entry in entries if entry[0] == "problem"]
+    for own in process.own if problems else ():
+        own.enter(problems, is_problem=True)
+    if problems and process.own:
+        load("lazypatch._jobs.summary:Summary")(problems).say()
 
 
 def _judge(is_orderly: bool) -> bool:

@@ -9,45 +9,78 @@ import gc
 import sys
 
 from lazypatch._cpython import is_module, namespace
-from lazypatch._hints import Any, Iterator
-from lazypatch._raw import declared_module, function_inside, is_among, is_class, mro, qualified_name
+from lazypatch._hints import Any, Iterator, TypeAlias
+from lazypatch._raw import declared_module, function_inside, is_among, is_class, qualified_name
+from lazypatch._registry import Record
 from lazypatch._report import holders, stale
 from lazypatch._report.heap import Heap
-from lazypatch._slots import ModuleSlot, origins, search
+from lazypatch._slots import Slot, origins, search
 from lazypatch._slots.stack import Stack, is_shared_by_chance
+from lazypatch._source import file_of
+
+# For each patch: its effect, its stack, its value, and the moment when it applied.
+Left: TypeAlias = "list[tuple[Any, Stack, object, search.Moment]]"
 
 _MOST_NAMED = 5
 
 
-def find(left: "list[tuple[Any, Stack, object, search.Moment]]") -> "Iterator[str]":
-    """Each has the effect, its stack, its value, and the moment when it applied."""
+def in_new_modules(left: "Left") -> "Iterator[str]":
     since = min((moment for *_, moment in left), key=lambda moment: moment.number).modules_since()
     modules = [each for each in search.all_modules() if is_module(each)]
     roots = {id(each): each for each in (modules if since is None else since) if is_module(each)}
     roots = {key: each for key, each in roots.items() if not _name(each).startswith("lazypatch")}
     wanted = {id(value): value for value in (function_inside(each[2]) for each in left)}
     wanted = {key: value for key, value in wanted.items() if not is_shared_by_chance(value)}
-    found = _search(wanted, list(roots.values()), modules)
+    ways = {id(way): way for each in left for way in _ways_to(each[1])}
+    knowing = search.holders(ways, list(roots.values()))
+    texts: dict[int, bytes | None] = {}
+    suspects: dict[int, object] = {}  # they have a way to a target, and its name in their text
+    for _, stack, *_ in (each for each in left if id(function_inside(each[2])) in wanted):
+        slots = [slot for way in _ways_to(stack) for slot in knowing.get(id(way), ())]
+        for module in (*(slot.owner() for slot in slots), sys.modules.get(_home_of(stack))):
+            if id(module) in roots and id(module) not in suspects:
+                text = texts.get(id(module)) or texts.setdefault(
+                    id(module), file_of(namespace(module))
+                )
+                if text is None or stack.slot.name.encode() in text:
+                    suspects[id(module)] = module
+    found = _search(wanted, list(suspects.values()), modules)
+    by_name: dict[str, list[Slot]] = {}
+    for slot in search.names_among({each[1].slot.name for each in left}, list(roots.values())):
+        by_name.setdefault(slot.name, []).append(slot)
     for effect, stack, value, _ in left:
         record, value = effect.record, function_inside(value)
         if value is function_inside(stack.installed()) and stack.layers:  # another patch has it too
             continue
         if is_shared_by_chance(value):
-            names = [] if value is stack.base else _readers(effect, stack, roots)
+            slots = [] if value is stack.base else by_name.get(stack.slot.name, [])
+            names = list(_readers(effect, stack, slots))
         else:
             held = (*found.get(id(value), ()), *_subclasses(value, roots))
-            names = [name for module, name in held if _has_it_from(module, stack, value)]
-        start = f"{record.target.text} (from {record.origin}) is undone, but"
+            # A replacement can also be had from its own module, which is no concern of undo.
+            names = [
+                name
+                for module, name in held
+                if id(module) in suspects and not is_among(value, namespace(module).values())
+            ]
+        start = _undone(record)
         if names := list(dict.fromkeys(names)):
             more = f" and {len(names) - _MOST_NAMED} more" * (len(names) > _MOST_NAMED)
-            yield (
-                f"{start} its value stays in {', '.join(names[:_MOST_NAMED])}{more}; import that "
-                "module before you patch, or use around(), which lets calls through after undo"
-            )
-        if stack.slot.read() is not stack.installed() and _will_be_put_back(
-            stack, stack.installed()
-        ):
-            yield f"{start} mock.patch or the like is going to put it back; end that first"
+            cure = "import that module before you patch"
+            if callable(value) and not is_class(value):
+                cure += ", or use around(), which lets calls through after undo"
+            yield f"{start} its value stays in {', '.join(names[:_MOST_NAMED])}{more}; {cure}"
+
+
+def under_mocks(left: "Left") -> "Iterator[str]":
+    for effect, stack, *_ in left:
+        if _will_be_put_back(stack, stack.installed()):
+            problem = "mock.patch or the like is going to put it back; end that first"
+            yield f"{_undone(effect.record)} {problem}"
+
+
+def _undone(record: Record) -> str:
+    return f"{record.target.text} (from {record.origin}) is undone, but"
 
 
 def _search(
@@ -74,29 +107,25 @@ def _subclasses(value: "Any", roots: "dict[int, Any]") -> "Iterator[tuple[object
             yield module, f"{_name(module)}.{qualified_name(subclass)}"
 
 
-def _readers(effect: "Any", stack: Stack, roots: "dict[int, Any]") -> "list[str]":
+def _readers(effect: "Any", stack: Stack, slots: "list[Slot]") -> "Iterator[str]":
     """Where a body has read a number or a string while it was patched."""
-    name, owner = stack.slot.name, stack.slot.owner()
-    modules = [each for each in roots.values() if namespace(each).get(name, roots) is stack.base]
-    modules = [each for each in modules if each is not owner or effect.early_obstacle is None]
-    return [
-        line
-        for module in modules
-        if module is owner
-        or any(map(stack.slot.is_same, origins.chain_of_imports(ModuleSlot(module, name))))
-        for line in stale.lines_that_read(module, [name])
-    ]
+    for slot in (slot for slot in slots if slot.read() is stack.base):
+        if slot.is_same(stack.slot):
+            had_it = effect.early_obstacle is None
+        else:
+            had_it = any(map(stack.slot.is_same, origins.chain_of_imports(slot)))
+        yield from stale.lines_that_read(slot.owner(), [slot.name]) if had_it else ()
 
 
-def _has_it_from(module: object, stack: Stack, value: object) -> bool:
-    """A replacement can also be had from its own module, which is no concern of undo."""
-    held = list(namespace(module).values())
-    if is_among(value, held):
-        return False
-    home = str((stack.slot.address() or [""])[0])
-    ways = [stack.base, stack.slot.owner(), sys.modules.get(home.partition(".")[0], stack)]
-    is_subclass_of_it = is_class(value) and is_among(stack.base, mro(value))
-    return _name(module) == home or is_subclass_of_it or any(is_among(each, held) for each in ways)
+def _ways_to(stack: Stack) -> "list[object]":
+    """What a module must hold to get at the target: a copy, its owner, or one of its modules."""
+    packages = map(sys.modules.get, (_home_of(stack), _home_of(stack).partition(".")[0]))
+    ways = (stack.base, stack.slot.owner(), *packages)
+    return [each for each in ways if is_module(each) or not is_shared_by_chance(each)]
+
+
+def _home_of(stack: Stack) -> str:
+    return str((stack.slot.address() or [""])[0])
 
 
 def _will_be_put_back(stack: Stack, patched: object) -> bool:

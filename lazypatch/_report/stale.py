@@ -34,7 +34,10 @@ from lazypatch._target import is_within
 
 Users: TypeAlias = "dict[str, dict[str, dict[str, Holder]]]"  # by problem, cure and path
 
+_last_body: "list[tuple[object, Any]]" = [(None, None)]  # neighbouring patches share a module
 _MOST_NAMED = 5
+# These list nearly all their library's functions, to recognise them and never to call them.
+_CATALOGUES = ("torch.jit._builtins", "torch.overrides", "torch._dynamo.", "numpy._core.overrides")
 # The problems. A patch gets one finding for each, with a line for each cure.
 _HOLDER = "the original is still held by"
 _SUBCLASS = "the original is still the base class of"
@@ -72,13 +75,20 @@ def in_own_package(records: "list[Record]") -> "Iterator[tuple[Record, str]]":
         yield record, detail.replace("\n", ". Also, ") + " (early=False accepts this)"
 
 
-def lines_that_read(module: object, path: "list[str]") -> "list[str]":
+def lines_that_read(module: object, path: "list[str]", is_in_class: bool = False) -> "list[str]":
     """Each ``file:line`` at which the module's body has read a name, as it ran."""
-    from lazypatch._text.uses import Uses
+    from lazypatch._text.uses import Body
 
     text = _source.file_of(namespace(module)) or b""
     tree = _source.tree_of(namespace(module), False) if text.count(path[-1].encode()) > 1 else None
-    lines = sorted(set(Uses(tree, path).lines)) if tree is not None else []
+    if tree is None:
+        return []
+    known, body = _last_body[0]
+    if known is not tree:
+        body = Body(tree)
+        _last_body[0] = tree, body
+    uses = body.uses_in_class(path) if is_in_class else body.uses(path)
+    lines = sorted({use.line for use in uses if use.is_direct})
     return [f"{os.path.basename(_file_of(module))}:{line}" for line in lines]
 
 
@@ -89,10 +99,19 @@ def _unseen_use(record: Record, stack: Stack) -> "str | None":
 
         if has_been_scripted(stack.base, stack.slot.owner()):
             return "TorchScript has compiled the original, and goes on running it; use edit()"
-    names = record.effect.earlier_readers()
-    places = [place for owner, name in names for place in lines_that_read(owner, name.split("."))]
-    cure = "register before the import, with early=True if need be"
+    places, cure = [], f"register before the import{_on_definition(stack)}"
+    for module, name, is_in_class in record.effect.earlier_readers():
+        lines = lines_that_read(module, name.split("."), is_in_class)
+        places += lines
+        cure = "change it with edit()" if lines and is_in_class else cure
     return _line("the original was read before the patch, at", places, cure) if places else None
+
+
+def _on_definition(stack: Stack) -> str:
+    """A patch on a re-export is early only in the module that it names."""
+    module, path = _home(stack)
+    is_named = any(layer.record.target.path == module + path for layer in stack.layers)
+    return " with early=True" if is_named else f", on '{module}:{path[1:]}'"
 
 
 def _line(problem: str, users: "list[Any]", cure: str) -> str:
@@ -189,7 +208,7 @@ class _Search:
         """The trail ends at an original, or at an object of a class that is of interest."""
         module, path, owner = self._roots[id(trail[0])]
         holder, end = holders.name(trail, Holder(module, path), owner), trail[-1]
-        if holder is None:
+        if holder is None or (self._packages and holder.module.startswith(_CATALOGUES)):
             return
         is_plain_name = len(trail) == 2 and owner is not None
         for stack in self._by_inner.get(id(end), ()):
@@ -202,7 +221,8 @@ class _Search:
         for stack in self._by_original.get(id(end), ()):
             # To the program a second name, as in `g = f`, is a target of its own.
             is_stale_name = not self._packages and _is_stale_name(stack, holder)
-            if trail[0] is not end and (not is_plain_name or is_stale_name):
+            is_in_use = not any(_is_discarded(each, stack.slot.owner()) for each in trail)
+            if trail[0] is not end and is_in_use and (not is_plain_name or is_stale_name):
                 # An early patch comes after the whole class statement, and so after its body.
                 is_too_soon = is_among(stack.slot.owner(), trail)
                 cure = self._cure(stack, "patch that holder too", is_too_soon)
@@ -232,12 +252,13 @@ class _Search:
             is_early = any(
                 getattr(each.footprint, "early_obstacle", "") is None for each in stack.layers
             )
+            is_early = is_early and _on_definition(stack).endswith("True")
             self._early_helps[stack] = not (is_early or _may_be_decorated(stack))
         new = function_inside(stack.installed())
         keeps_function = type(function_inside(stack.base)) is FunctionType and callable(new)
         cures = ["pass in_place=True"] if keeps_function and not is_class(new) else []
         if self._early_helps[stack] and not is_too_soon:
-            cures.append("register before the import with early=True")
+            cures.append(f"register before the import{_on_definition(stack)}")
         return ", or ".join([*cures, otherwise])
 
     def _note(self, stack: Stack, problem: str, holder: Holder, cure: str) -> None:
@@ -254,6 +275,11 @@ class _Search:
         path = holder.module + holder.path
         if not any(path in names for names in by_cure.values()):
             by_cure.setdefault(cure, {})[path] = holder
+
+
+def _is_discarded(value: object, owner: object) -> bool:
+    """``dataclass(slots=True)`` makes a second class, and a closure keeps the first."""
+    return is_class(value) and value is not owner and own_name(value) == own_name(owner)
 
 
 def _is_stale_name(stack: Stack, holder: Holder) -> bool:

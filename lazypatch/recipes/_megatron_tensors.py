@@ -75,10 +75,6 @@ def heed_as_numpy(wrapped: Call, instance: object, args: Args, kwargs: Kwargs) -
     return result.numpy() if as_numpy and torch.is_tensor(result) else result
 
 
-# torch has tables that look its factories up by identity. A wrapper is a different object from the
-# builtin under it, so these lookups need help.
-
-
 def find_original(wrapped: Call, instance: object, args: Args, kwargs: Kwargs) -> Any:
     """Let TorchScript find a wrapped factory's operator, by looking up the builtin under it."""
     (function,) = args
@@ -86,12 +82,6 @@ def find_original(wrapped: Call, instance: object, args: Args, kwargs: Kwargs) -
     if found is None and any(function is factory for factory in _wrapped_factories()):
         return wrapped(inspect.unwrap(function))
     return found
-
-
-def allow_originals_in_graph(dynamo: Any) -> None:
-    """Let ``torch.compile`` put the builtins under our wrappers in its graph."""
-    for factory in _wrapped_factories():
-        dynamo.allow_in_graph(inspect.unwrap(factory))
 
 
 def _wrapped_factories() -> list[Call]:

@@ -72,17 +72,12 @@ with group("megatron_cpu", early=False):
         reason="Megatron's optimizers accept only torch.cuda.* type names",
     )
 
-    # torch has tables that look its factories up by identity, which the wrappers break.
+    # TorchScript looks the factories up by identity, which the wrappers break.
 
     around(
         "torch.jit._builtins:_find_builtin",
         ref(_TENSORS + "find_original"),
         reason="torch.jit.script would refuse a function that calls a wrapped factory",
-    )
-    on_import(
-        "torch._dynamo",
-        ref(_TENSORS + "allow_originals_in_graph"),
-        reason="torch.compile would break its graph at each wrapped factory",
     )
 
     # torch.cuda. is_available() stays false, so that other libraries keep to the CPU.

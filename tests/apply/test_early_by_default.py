@@ -18,6 +18,8 @@ forked = pytest.mark.forked
         "def seen(function=f): return function()",
         "SIZE = f()\nseen = lambda: SIZE",
         "class C:\n  own = f\nseen = lambda: C.own()",
+        "ALL = []\nALL.append(f)\nseen = ALL[0]",
+        "T = {}\ndef keep(each): T[0] = each\nkeep(each=f)\nseen = T[0]",
         "SIZES = [f() for _ in 'a']\nseen = lambda: SIZES[0]",
         "def g(): return f()\ndef h(): return g()\nSIZE = h()\nseen = lambda: SIZE",
         "class C:\n  def __init__(self): self.size = f()\nONE = C()\nseen = lambda: ONE.size",
@@ -25,7 +27,7 @@ forked = pytest.mark.forked
         "def note(g): size = f(); return lambda: size\n@note\ndef seen(): pass",
         "".join(f"name{i} = {i}\n" for i in range(300)) + M + "\nSIZE = f()\nseen = lambda: SIZE",
     ],
-    ids=range(10),
+    ids=range(12),
 )
 def test_function_that_the_body_reads(project, use):
     project.write({"m.py": f"{M}\n{use}" if M not in use else use})
@@ -76,6 +78,8 @@ def test_what_is_no_use_leaves_the_module_its_own_code(project, rest):
     [
         ("TABLE = {}\nTABLE['a'] = 1\nSIZE = len(TABLE)", "TABLE", {}),
         ("TABLE = {}\ndef add(f): TABLE[1] = f\n@add\ndef f(): pass", "TABLE", {}),
+        (f"import inspect\n{M}\nassert inspect.signature(obj=f).parameters == {{}}", "f", two),
+        (f"{M}\ndef check(g): assert g.__name__ == 'f'\ncheck(f)", "f", two),
         ("import functools\nf = functools.cache(int)\nf.cache_clear()\nALL = [f]", "f", two),
     ],
 )
@@ -156,6 +160,10 @@ HOLDERS = {
         class Alone:
             def f(self): return __class__
         SHARED = "text"
+        class Retry:
+            MOST = 120
+            UNREAD = 1
+            def __init__(self, most=MOST): pass
     """,
     "p/user.py": "from p.core import SHARED, Base\nclass Model(Base): name = SHARED",
 }
@@ -173,6 +181,9 @@ HOLDERS = {
         ("around('p.core:view', print)", "p.registry.ALL[2]"),
         ("replace('p.core:Base.forward', print)", "p.core.Base.__call__"),
         ("replace('p.core:Base', dict)", "p.user.Model"),
+        ("replace('p.core:Retry.MOST', 3)", "core.py:29; change it with edit()"),
+        ("replace('p:held', int)", "register before the import, on 'p.core:held'"),
+        ("replace('p.core:Retry.UNREAD', 3)", None),
         ("replace('p.core:FREE', 7)", None),
         ("replace('p.core:plain', int)", None),
         ("around('p.core:cached', print)", None),
@@ -192,6 +203,28 @@ def test_patch_that_comes_late_says_what_its_package_holds(project, patch, word)
         if word
         else said == ""
     )
+
+
+def test_class_that_reads_its_own_constant_is_named_even_if_the_patch_comes_first(project):
+    project.write(HOLDERS)
+    program = "import lazypatch; lazypatch.replace('p.core:Retry.MOST', 3); import p"
+    assert "core.py:29" in project.python("-c", program).stderr
+
+
+@forked
+def test_constant_is_early_whoever_gets_it(project):
+    project.write({"m.py": "import datetime\nN = 1\nSPAN = datetime.timedelta(days=N)"})
+    lazypatch.replace("m:N", 2)
+    assert importlib.import_module("m").SPAN.days == 2
+
+
+@forked
+def test_class_that_names_itself_in_super_stays_late(project):
+    source = "class C:\n  def __init__(self): super(C, self).__init__()\nONE = C()"
+    project.write({"m.py": source})
+    lazypatch.wrap("m:C", lambda cls: type("Sub", (cls,), {}))
+    importlib.import_module("m")
+    assert lazypatch.verify().findings[0].kind == "recursion"
 
 
 def test_it_is_said_once_for_a_job_and_fails_nothing(project):

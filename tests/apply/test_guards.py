@@ -164,3 +164,11 @@ def test_requires_with_a_slip_in_the_targets_own_name(project):
     with pytest.raises(PatchError, match="did you mean 'mylib'"):
         lazypatch.replace("mylib:f", two, requires="myllib>=4")
     assert lazypatch.replace("mylib:f", two, requires="mylibx").state == "skipped"
+
+
+def test_requires_on_a_namespace_goes_by_the_targets_package(site):
+    __import__("space.core")
+    assert lazypatch.on_import("space.core", id, requires="space==2").state == "applied"
+    assert holds("space")
+    with pytest.raises(PatchError, match="cannot be judged"):
+        holds("space>1")

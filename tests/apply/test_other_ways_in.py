@@ -76,3 +76,9 @@ def test_patch_on_a_redirects_old_name(project, steps, when):
     is_on = when is None or when()
     assert (sys.modules["m"].f(), "old" in sys.modules) == (2 if is_on else 1, False)
     assert not is_on or (__import__("old").f is two and lazypatch.verify().ok)
+
+
+def test_module_that_the_program_gives_to_runpy_is_reported(project):
+    project.write({"job.py": M, "s.py": "import lazypatch; lazypatch.replace('job:f', 2)"})
+    program = "import runpy; runpy.run_module('job')"
+    assert "missed job:f" in project.lazypatch("-ps.py", "-c", program, status=1).stderr

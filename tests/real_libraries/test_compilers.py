@@ -85,14 +85,17 @@ def test_torch_compile(project):
 def test_torchs_tables_and_replicas(project):
     program = """
         lazypatch.wrap("torch:zeros", lambda f: lambda *a, **k: f(*a, **k), early=False)
+        for name in ("matmul", "load", "cat"): lazypatch.around(f"torch:{name}", double)
         import torch
+        fast = torch.compile(lambda x: torch.matmul(x, x), fullgraph=True, backend="eager")
+        print(fast(torch.ones(1)).item())
         with torch.device("meta"): print(torch.zeros(1).device)
         net = torch.nn.Linear(1, 1, bias=False); lazypatch.around((net, "forward"), double)
         replica = net._replicate_for_data_parallel()
         replica.weight, replica.bias = torch.full((1, 1), 5.0), None
         print(replica(torch.ones(1)).item())
     """
-    assert run(project, program) == (["meta", "10.0"], "")
+    assert run(project, program) == (["2.0", "meta", "10.0"], "")
 
 
 @pytest.mark.apps

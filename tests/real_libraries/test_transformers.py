@@ -64,3 +64,18 @@ def test_default_of_training_arguments_is_refused(project):
     program = "import transformers as t; print(t.TrainingArguments().learning_rate)"
     result = project.lazypatch("--strict", "-p", "patches.py", "-c", program, status=1)
     assert result.stdout == "" and "learning_rate is a field" in result.stderr
+
+
+def test_function_that_a_decorator_of_llama_is_given(project):
+    program = """
+        import lazypatch
+        calls = []
+        target = "transformers.models.llama.modeling_llama:apply_rotary_pos_emb"
+        lazypatch.around(target, lambda f, _, args, kw: calls.append(1) or f(*args, **kw))
+        import torch, transformers as t
+        sizes = dict(hidden_size=8, intermediate_size=8, num_hidden_layers=1)
+        config = t.LlamaConfig(num_attention_heads=2, **sizes)
+        t.LlamaForCausalLM(config)(torch.tensor([[1]]))
+        print(calls)
+    """
+    assert project.code(program) == "[1]\n"

@@ -202,6 +202,12 @@ def test_verdict_outlasts_os_exec(job):
     assert job(*command, "displace", status=1).count("displaced m:f") == 1
 
 
+@WAYS
+def test_problem_from_before_os_exec(job, way):
+    program = "import m, os, sys; m.f = len; os.execv(sys.executable, [sys.executable, '-c', ''])"
+    assert "displaced m:f" in job("-ppatches", *way, "-c", program, status=1)
+
+
 def test_child_that_outlives_the_job_speaks_for_itself(project, job):
     late = "import m, sys; m.f = len; sys.stdin.read()"
     program = (

@@ -70,6 +70,28 @@ def test_one_process_that_finds_the_module_is_enough(project, run, end):
     assert run("replace('own:f', 1)", "-c", program, status=0) == ""
 
 
+@pytest.mark.parametrize(
+    ("patch", "status"),
+    [
+        ("replace('late:Modle.f', 1)", 1),
+        ("on_import('aliasing.modles.*', id)", 1),
+        ("replace('late:Model.f', 1)", 0),
+        ("replace('late:Unlisted.f', 1)", 0),
+        ("replace('late:Modle.f', 1, missing='skip')", 0),
+    ],
+)
+def test_name_that_a_loaded_module_is_never_going_to_have(project, run, patch, status):
+    late = """
+        __all__ = ["Model"]
+        def __getattr__(name):
+            import colorsys
+            if name.upper() in ("MODEL", "UNLISTED"): return int
+            raise AttributeError(name)
+    """
+    project.write({"late.py": late})
+    assert ("odle" in run(patch, "-c", "import late, aliasing", status=status)) == bool(status)
+
+
 def test_patch_on_main_that_no_process_takes(project, run):
     project.write({"train.py": "EPOCHS = 9\nassert EPOCHS < 10"})
     patch = "replace('__main__:EPOCHS', 1)"

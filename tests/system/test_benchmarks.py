@@ -13,7 +13,7 @@ BENCHMARKS = ROOT / "benchmarks"
 def test_quick_run_prints_and_draws_every_light_row(project):
     printed = project.python(BENCHMARKS / "run.py", "--quick", "--chart", "chart.svg").stdout
     rows = [line for line in printed.splitlines() if "not judged" in line]
-    assert len(rows) == 24
+    assert len(rows) == 27
     assert all(peer in rows[0] for peer in ("wrapt", "importhook", "eager"))
     labels = [element.text for element in ElementTree.parse(project.root / "chart.svg").iter()]
     assert labels.count("lazypatch") == len(rows)

@@ -10,10 +10,10 @@ if ``reading`` shows that this may matter. ``findings`` tells whether they are s
 import sys
 import time
 
-from lazypatch import _cpython, _engine, _registry, _source
+from lazypatch import _cpython, _engine, _registry
 from lazypatch._cpython import FunctionType, is_module
 from lazypatch._effects import Effect, Finding, tell_compilers
-from lazypatch._effects.value.reading import Reads
+from lazypatch._effects.value.reading import count_references, reads_of
 from lazypatch._engine import entry, lifecycle
 from lazypatch._engine.executions import Execution
 from lazypatch._engine.turn import Again, Event, NotNow, Work
@@ -31,13 +31,11 @@ from lazypatch._raw import (
     is_class,
     is_placeholder,
     members,
-    mro,
-    unwrapped,
 )
 from lazypatch._registry import Record, load, lock
 from lazypatch._slots import Slot, ownership, slot_of
 from lazypatch._slots.change import Change
-from lazypatch._slots.search import Moment, load_tools
+from lazypatch._slots.search import Moment
 from lazypatch._slots.stack import (
     BODY,
     CONFLICT,
@@ -55,7 +53,6 @@ from lazypatch._target import Target, is_within, parse_path
 FIRST_PATCH_TIME = time.time()  # this module is loaded for the first patch that applies
 _HERE = "lazypatch._effects.value."  # the files beside this one, which are loaded when needed
 _SCRIPTED = "lazypatch._effects.compilers:has_been_scripted"
-_getrefcount = sys.getrefcount
 _NESTED = 0x10  # the flag of code that is defined inside a function
 
 # The patches whose path runs through a class or an object, which another patch could replace. They
@@ -72,6 +69,9 @@ class Value(Effect, Footprint):
     body: "Stack | None" = None  # the stack on its function's body, if it is in place
     early_obstacle: "str | None" = "the module is already loaded"  # None if early=True can work
     is_unread = False  # whether the module's body is known not to have read the original
+    _is_unread_in_class = (
+        False  # the same for the body of its class, where no patch is early enough
+    )
     _references = 0  # to the original, just before the patch; see may_have_come_late
     _applied_at: "Moment | None" = None  # if a value of it could outlast its undo
 
@@ -107,9 +107,10 @@ class Value(Effect, Footprint):
             Change({}, []).retire([stack for each in renewed for stack in each.stacks], module)
         paths = {each: path for each in values if (path := each._path_in(execution))}
         free = [each for each in paths if execution.has_end and not each.record.is_early]
-        reads = _reads_of(execution) if any(map(Value._may_be_early, free)) else None
+        reads = reads_of(execution) if any(map(Value._may_be_early, free)) else None
         for each in free:
             each.is_unread = reads is not None and not reads.may_use(paths[each])
+            each._is_unread_in_class = reads is not None and not reads.may_use_in_class(paths[each])
             if reads is None or each.is_unread or not each._may_be_early():
                 del paths[each]
         if paths:
@@ -175,7 +176,7 @@ class Value(Effect, Footprint):
         if not self.is_due:  # the ref's import has led to another turn, which has applied it
             raise NotNow
         if not self.stacks and self.record.early is not False:
-            self._references = _count_references(walk, now)
+            self._references = count_references(walk, now)
         try:
             self._place(event.work(_Layering).change, payload, walk)
             return
@@ -245,17 +246,19 @@ class Value(Effect, Footprint):
             return True
         return self._references > (sys.maxsize - 1 if self.record.in_place else stack.top.size)
 
-    def earlier_readers(self) -> "list[tuple[object, str]]":
+    def earlier_readers(self) -> "list[tuple[object, str, bool]]":
         stack = next(reversed(self.stacks), None)  # another thread may undo it at any moment
         home, path = (stack and stack.slot.address()) or ("", "")
         if not (stack and home and is_shared_by_chance(stack.base)) or self.record.early is False:
             return []
-        names = [(sys.modules.get(home), path)]
+        names: list[tuple[object, str]] = [(sys.modules.get(home), path)]
         for copy in list(stack.copies):
             if copy.had_original and is_within(str(copy.module_name), home.partition(".")[0]):
                 names.append((copy.slot.owner(), copy.slot.name))
         innocent = self.applied_in() if self.is_unread and self.applied_in else None
-        return [(module, path) for module, path in names if module is not innocent]
+        readers = [(module, name, False) for module, name in names if module is not innocent]
+        is_read_in_class = "." in path and not self._is_unread_in_class
+        return readers + [(sys.modules.get(home), path, True)] * is_read_in_class
 
     def examine(self) -> "Iterable[Finding]":
         if self.record.state != "applied" or not self.stacks:
@@ -443,12 +446,11 @@ class _Layering(Work):
         bodies = (stack.slot.owner() for stack, _ in change.added if stack.slot.name == BODY)
         tell_compilers(() if self.event.just_imported else [*self._outdated, *bodies])
         left, self._left, self._outdated = self._left, [], []
-        if left := [
-            each
-            for each in left
-            if each[1].slot.read() is not each[1].installed() or _new_modules(each[3])
-        ]:
-            self.event.warnings += load("lazypatch._report.leaks:find")(left)
+        if covered := [each for each in left if each[1].slot.read() is not each[1].installed()]:
+            self.event.warnings += load("lazypatch._report.leaks:under_mocks")(covered)
+        left = [each for each in left if each[0].record.early is not False]
+        if left and _new_modules(min((each[3] for each in left), key=lambda each: each.number)):
+            self.event.warnings += load("lazypatch._report.leaks:in_new_modules")(left)
 
     def roll_back(self) -> None:
         for stack, record in reversed(self.change.added):
@@ -571,38 +573,10 @@ def _refuse_kernel(value: object, slot: Slot) -> None:
             )
 
 
-def _reads_of(execution: Execution) -> "Reads | None":
-    """The code is kept for the execution, so that the loader need not get it a second time."""
-    execution.code = execution.code or _source.usual_code(execution.loader, execution.name)
-    return execution.code and Reads(execution.code)
-
-
 def _new_modules(moment: Moment) -> bool:
     modules = moment.modules_since()
     names = (str(_cpython.namespace(each).get("__name__")) for each in modules or ())
     return modules is None or any(name[:11] != "lazypatch._" for name in names)
-
-
-def _count_references(*walks: Walk) -> int:
-    """How many there are to the value at the end of the path, apart from our own and its own.
-
-    Under a decorator it is the function inside that a route or a registry may hold. Then each
-    reference beyond the decorator's two, in its closure and in ``__wrapped__``, counts for many.
-    """
-    walk, probe = walks[0], [object()]
-    if stack_at(walk.slot) is not None or walk.slot.address() is None:
-        return 0
-    held = unwrapped(function_inside(walk.slot.read()))
-    if is_shared_by_chance(held[0]):
-        return 0
-    counts = [_getrefcount(held[place]) - _getrefcount(probe[0]) for place in range(len(held))]
-    count = counts[0] - sum(each._last_value is held[0] for each in set(walks))
-    if is_class(held[0]):
-        parts = [mro(held[0]), *members(held[0]).values()]
-        functions = [each for each in map(function_inside, parts) if type(each) is FunctionType]
-        parts += {id(cell): cell for each in functions for cell in each.__closure__ or ()}.values()
-        count -= sum(each is held[0] for each in load_tools()[3](*parts))
-    return sys.maxsize if any(inner > 2 for inner in counts[1:]) else count
 
 
 def _drop_copied_shortcuts(function: object, inner: object) -> None:

@@ -13,18 +13,21 @@ from lazypatch._cpython import namespace
 from lazypatch._effects.value import Value
 from lazypatch._engine import lifecycle
 from lazypatch._engine.executions import Execution
-from lazypatch._engine.turn import take_turn
+from lazypatch._engine.turn import Event, take_turn
 from lazypatch._errors import Missing, Refusal, suggest
 from lazypatch._raw import ABSENT
+from lazypatch._slots.stack import is_shared_by_chance
 from lazypatch._text.instrument import instrument
 from lazypatch._text.syntax import parse_shared
-from lazypatch._text.uses import Uses
+from lazypatch._text.uses import Body
 
 
 class EarlyPatches:
     def __init__(self, execution: Execution, paths: "dict[Value, list[str]]") -> None:
         """Give the execution the code with the calls in it. ``paths`` lead from the module."""
         self._execution = execution
+        self._body: Body | None = None
+        self._handed_over: set[Value] = set()
         self._tried: set[Value] = set()
         self._seen: dict[str, object] = {}  # what each name held when we last looked
         self._by_name: dict[str, list[Value]] = {}  # by the top-level name that each waits for
@@ -82,8 +85,7 @@ class EarlyPatches:
         if not patches:
             return
         event = self._execution.new_event()
-        # The body may yet give the class its attribute. A patch that is free to be late waits.
-        patches = [e for e in patches if self._must_be_early(e) or e.walk(event).status == "found"]
+        patches = [e for e in patches if self._must_be_early(e) or self._is_ready(e, event)]
         self._tried.update(patches)
         for patch in patches:
             lifecycle.start_round(patch.record)
@@ -96,11 +98,24 @@ class EarlyPatches:
 
     def _gains_by_it(self, patch: Value, path: "list[str]") -> bool:
         try:
-            uses = Uses(parse_shared(self._source()[1]), path)
+            self._body = self._body or Body(parse_shared(self._source()[1]))
         except (OSError, Refusal, SyntaxError):
             return False
-        patch.is_unread = not uses.is_read
-        return uses.is_read and not uses.is_inspected
+        patch.is_unread = not self._body.uses(path)
+        if self._body.hands_over(path):
+            self._handed_over.add(patch)
+        return self._body.gains_by_early_patch(path)
+
+    def _is_ready(self, patch: Value, event: Event) -> bool:
+        """Whether a patch that is free to be late can apply now.
+
+        The body may yet give a class its attribute. And only a number or the like is safe to hand
+        to unknown code, which may want a function's very name, marks or parameters.
+        """
+        walk = patch.walk(event)
+        if walk.status != "found":
+            return False
+        return patch not in self._handed_over or is_shared_by_chance(walk.slot.read())
 
     def _source(self) -> "tuple[str, bytes]":
         execution = self._execution

@@ -10,12 +10,14 @@ from lazypatch._registry import Record
 from lazypatch._slots import Slot
 from lazypatch._slots.change import Change
 from lazypatch._slots.stack import Layer
+from lazypatch._target import parse_path
 
 
 class OwnPatch(Wrap):
     def __init__(self, decorator: "Callable[[Any], Any]") -> None:
         super().__init__(Record())
         vars(self.record).update(payload=decorator, registrar=None, serial=0, order=float("inf"))
+        vars(self.record)["target"] = parse_path("builtins:__import__", "target")
 
     def keep(self, slot: Slot, is_needed: "Callable[[], object]") -> None:
         """Put the wrapper in or take it out, however other threads change what is needed.

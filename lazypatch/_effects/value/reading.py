@@ -1,14 +1,23 @@
-"""A quick look at a module's compiled code: which names can its body read while it runs?
+"""Two quick looks at whether a module has a use for the original, before and after it runs.
 
-Hardly any target is read by its own module's body, and only those need to be patched early. This
-look costs next to nothing, so that all other modules run from their cached bytecode, unparsed. It
-may name too much. ``_text/uses.py`` has the last word.
+Hardly any target is read by its own module's body, and only those need to be patched early. Its
+compiled code shows that for next to nothing, so all other modules run from their cached bytecode,
+unparsed. Likewise, an original's reference count shows that nothing holds it, with no search. Both
+may suspect too much. ``_text/uses.py`` and ``_report/stale.py`` have the last word.
 """
 
 import sys
 
+from lazypatch import _source
+from lazypatch._cpython import FunctionType
+from lazypatch._engine.executions import Execution
+from lazypatch._engine.walk import Walk
 from lazypatch._hints import CodeType
+from lazypatch._raw import function_inside, is_class, members, mro, unwrapped
+from lazypatch._slots.search import load_tools
+from lazypatch._slots.stack import is_shared_by_chance, stack_at
 
+_getrefcount = sys.getrefcount
 _IS_FUNCTION = 0x02  # a flag of code; that of a module or a class lacks it
 
 
@@ -63,6 +72,9 @@ class Reads:
         is_reached = not path[1:] or path[1] in self._attributes or self._makes_objects
         return path[0] in self._read and is_reached
 
+    def may_use_in_class(self, path: "list[str]") -> bool:
+        return len(path) == 2 and path[1] in self._read
+
     def _is_entered(self, code: "CodeType") -> bool:
         if code.co_name in self._called:
             self._makes_objects |= not code.co_flags & _IS_FUNCTION
@@ -89,3 +101,31 @@ class Reads:
 def names_in(code: "CodeType") -> "set[str]":
     """The globals and attributes that this code, or any inside it, mentions."""
     return set(code.co_names).union(*map(names_in, _inner(code)))
+
+
+def reads_of(execution: Execution) -> "Reads | None":
+    """The code is kept for the execution, so that the loader need not get it a second time."""
+    execution.code = execution.code or _source.usual_code(execution.loader, execution.name)
+    return execution.code and Reads(execution.code)
+
+
+def count_references(*walks: Walk) -> int:
+    """How many there are to the value at the end of the path, apart from our own and its own.
+
+    Under a decorator it is the function inside that a route or a registry may hold. Then each
+    reference beyond the decorator's two, in its closure and in ``__wrapped__``, counts for many.
+    """
+    walk, probe = walks[0], [object()]
+    if stack_at(walk.slot) is not None or walk.slot.address() is None:
+        return 0
+    held = unwrapped(function_inside(walk.slot.read()))
+    if is_shared_by_chance(held[0]):
+        return 0
+    counts = [_getrefcount(held[place]) - _getrefcount(probe[0]) for place in range(len(held))]
+    count = counts[0] - sum(each._last_value is held[0] for each in set(walks))
+    if is_class(held[0]):
+        parts = [mro(held[0]), *members(held[0]).values()]
+        functions = [each for each in map(function_inside, parts) if type(each) is FunctionType]
+        parts += {id(cell): cell for each in functions for cell in each.__closure__ or ()}.values()
+        count -= sum(each is held[0] for each in load_tools()[3](*parts))
+    return sys.maxsize if any(inner > 2 for inner in counts[1:]) else count
