@@ -10,7 +10,7 @@ import sys
 from lazypatch import _registry
 from lazypatch._cpython import namespace
 from lazypatch._engine import findings, lazy
-from lazypatch._engine.walk import PassiveWalk
+from lazypatch._engine.walk import Walk
 from lazypatch._hints import Iterator
 from lazypatch._jobs import sets, verdict
 from lazypatch._jobs.ledger import Entry
@@ -55,7 +55,7 @@ def _why_never(record: Record) -> "str | None":
         is_passed_over = record.state == "skipped" and record.problem == ProgramRecord.problem
         return _NO_PROGRAM if is_passed_over and not _is_excused(record, "__main__") else None
     if record.effect.lazy_name is not None:
-        walk = PassiveWalk(record.target)
+        walk = Walk(record.target)
         is_lacking = (
             walk.status == "lazy"
             and record.missing != "add"

@@ -37,7 +37,13 @@ Users: TypeAlias = "dict[str, dict[str, dict[str, Holder]]]"  # by problem, cure
 _last_body: "list[tuple[object, Any]]" = [(None, None)]  # neighbouring patches share a module
 _MOST_NAMED = 5
 # These list nearly all their library's functions, to recognise them and never to call them.
-_CATALOGUES = ("torch.jit._builtins", "torch.overrides", "torch._dynamo.", "numpy._core.overrides")
+_CATALOGUES = (
+    "torch.jit._builtins",
+    "torch.overrides",
+    "torch._dynamo.",
+    "torch.ao.",
+    "numpy._core.overrides",
+)
 # The problems. A patch gets one finding for each, with a line for each cure.
 _HOLDER = "the original is still held by"
 _SUBCLASS = "the original is still the base class of"
@@ -132,7 +138,9 @@ class _Search:
         self._found: dict[Stack, Users] = {}
         self._early_helps: dict[Stack, bool] = {}
         for stack in stacks:
-            for inner in unwrapped(function_inside(stack.copied_value))[1:]:
+            outer = function_inside(stack.copied_value)
+            called = unwrapped(outer, by_calls=True)  # a mere copy may claim to wrap its model
+            for inner in (each for each in unwrapped(outer)[1:] if is_among(each, called)):
                 is_clone = inner is getattr(body_of(stack.base), "base", None)
                 if (
                     type(inner) is FunctionType

@@ -88,7 +88,7 @@ def test_name_that_a_loaded_module_is_never_going_to_have(project, run, patch, s
             if name.upper() in ("MODEL", "UNLISTED"): return int
             raise AttributeError(name)
     """
-    project.write({"late.py": late})
+    project.write({"late/__init__.py": late})
     assert ("odle" in run(patch, "-c", "import late, aliasing", status=status)) == bool(status)
 
 
