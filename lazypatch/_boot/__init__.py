@@ -4,6 +4,8 @@
 reaches a child whose PYTHONPATH is its own. ``sitecustomize.py`` is put on PYTHONPATH by the
 parent. That reaches a Python which has lazypatch without having installed it, and warns in one
 that lacks it.
+
+Each start of Python compiles the line in ``lazypatch.pth``, so it has as few tokens as it can.
 """
 
 import sys

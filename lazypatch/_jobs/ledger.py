@@ -59,7 +59,7 @@ class Ledger:
         name = os.path.basename(self.spare)
         try:
             self.main = f"/proc/{self.owner}/fd/{os.memfd_create(name)}"
-            if self._mode() is not None:
+            if name in os.readlink(self.main):  # /proc may be missing, or another namespace's
                 return os.chmod(self.main, _OPEN)
         except (AttributeError, OSError):
             pass
@@ -87,10 +87,13 @@ class Ledger:
 
     def read(self) -> "list[Entry]":
         """A line that is torn gives the entry ``["lost", why]``."""
+        return self._read(self._mode())
+
+    def _read(self, mode: "int | None") -> "list[Entry]":
         entries: list[Entry] = []
-        for path in (self.main,) * (self._mode() is not None) + (self.spare,):
+        for path in (self.main,) * (mode is not None) + (self.spare,):
             try:
-                with open(path, "rb") as stream:
+                with open(path, "rb", buffering=0) as stream:
                     lines = stream.read().decode("utf-8", "surrogateescape").split("\n")
             except OSError:
                 continue
@@ -100,7 +103,7 @@ class Ledger:
 
     def close(self) -> "list[Entry]":
         """Read it for the last time. Whoever comes later has to speak for themselves."""
-        mode, entries = self._mode(), self.read()
+        entries = self._read(mode := self._mode())
         if mode is None and not os.access(os.path.dirname(self.spare), os.W_OK):
             entries.append(["lost", "the job has neither its own file nor a temporary folder left"])
         elif mode is not None and not mode & 0o200:
