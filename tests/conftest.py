@@ -137,6 +137,8 @@ class Venv:
         self.packages = Path(sysconfig.get_path("purelib", "posix_prefix", paths))
         self.link = self.packages / "lazypatch"
         self.link.symlink_to(PACKAGE)
+        if sys.version_info < (3, 11):
+            (self.packages / "tomli").symlink_to(importlib.import_module("tomli").__path__[0])
 
 
 @pytest.fixture

@@ -129,7 +129,7 @@ class Ledger:
 
     def _has_owner(self) -> bool:
         try:
-            if self.main.startswith("/proc/"):  # this also sees one that has only just ended
+            if os.path.exists("/proc/self/exe"):  # a signal would still reach one that has ended
                 os.readlink(f"/proc/{self.owner}/exe")
             elif os.name == "posix":
                 os.kill(int(self.owner), 0)

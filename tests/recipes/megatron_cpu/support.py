@@ -18,13 +18,17 @@ def torchrun(project, ranks, *script, patches=RECIPE):
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
-    return project.lazypatch(
+    result = project.lazypatch(
         *("exec", "--strict", "-p", patches, Path(sys.executable).with_name("torchrun")),
         *("--master-addr", "127.0.0.1", "--master-port", port, "--nproc-per-node", ranks, *script),
         env=LOOPBACK,
     )
+    assert "lazypatch:" not in result.stderr
+    return result
 
 
 def under_recipe(project, program):
     project.write({"program.py": program})
-    return project.lazypatch("--strict", "-p", RECIPE, "program.py").stdout
+    result = project.lazypatch("--strict", "-p", RECIPE, "program.py")
+    assert "lazypatch:" not in result.stderr
+    return result.stdout
