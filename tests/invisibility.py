@@ -25,7 +25,7 @@ EXPLAINED = {}
 def watch_every_module():
     """Returns the list to which the name of each module is added that runs under the hook."""
     import lazypatch
-    from lazypatch import _engine, _registry
+    from lazypatch import _engine, _registry, _source  # noqa: F401 (some suites empty meta_path)
     from lazypatch._engine import executions
 
     class Everything(type(_registry.roots)):

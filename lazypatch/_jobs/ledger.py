@@ -53,15 +53,17 @@ class Ledger:
     @property
     def is_open(self) -> bool:
         mode = self._mode()
-        return self._has_owner() if mode is None else mode != _CLOSED
+        if mode is None:
+            return not self._is_deleted() and self._has_owner()
+        return mode != _CLOSED
 
     def make_main(self) -> None:
         name = os.path.basename(self.spare)
         try:
-            self.main = f"/proc/{self.owner}/fd/{os.memfd_create(name)}"
+            self.main = f"/proc/{self.owner}/fd/{_open_in_memory(name)}"
             if name in os.readlink(self.main):  # /proc may be missing, or another namespace's
                 return os.chmod(self.main, _OPEN)
-        except (AttributeError, OSError):
+        except OSError:
             pass
         from lazypatch._files import cache_folder
 
@@ -106,6 +108,8 @@ class Ledger:
         entries = self._read(mode := self._mode())
         if mode is None and not os.access(os.path.dirname(self.spare), os.W_OK):
             entries.append(["lost", "the job has neither its own file nor a temporary folder left"])
+        elif mode is None and self._is_deleted():
+            entries.append(["lost", f"the job's file {self.main} has been deleted"])
         elif mode is not None and not mode & 0o200:
             entries.append(["lost", "it could not write its report"])
         if mode is not None:
@@ -127,9 +131,14 @@ class Ledger:
         except OSError:
             return None
 
+    def _is_deleted(self) -> bool:
+        """Whether a main file on the disk is gone, and its folder is not. Closing does that."""
+        is_on_disk = bool(self.main) and not self.main.startswith("/proc/")
+        return is_on_disk and os.access(os.path.dirname(self.main), os.R_OK | os.X_OK)
+
     def _has_owner(self) -> bool:
         try:
-            if os.path.exists("/proc/self/exe"):  # a signal would still reach one that has ended
+            if self.main.startswith("/proc/"):  # this also sees one that has only just ended
                 os.readlink(f"/proc/{self.owner}/exe")
             elif os.name == "posix":
                 os.kill(int(self.owner), 0)
@@ -147,6 +156,15 @@ def export(ledgers: "list[Ledger]") -> None:
         write_variable(VARIABLE, [ledger.row for ledger in ledgers])
     else:
         os.environ.pop(VARIABLE, None)
+
+
+def _open_in_memory(name: str) -> int:
+    if hasattr(os, "memfd_create"):
+        return os.memfd_create(name)
+    # conda's builds of Python lack that function.
+    descriptor = os.open(path := f"/dev/shm/{name}", os.O_RDWR | os.O_CREAT | os.O_EXCL, _OPEN)
+    os.unlink(path)
+    return descriptor
 
 
 def _append(path: str, line: bytes, flags: int) -> bool:
