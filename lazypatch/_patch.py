@@ -354,7 +354,7 @@ def put_hook_in() -> None:
 
 def take_hook_out() -> None:
     with lock:
-        others = [other for other in sys.meta_path if other is not finder]
+        others = list(other for other in sys.meta_path if other is not finder)
         if type(sys.meta_path) is MetaPath:
             sys.meta_path = sys.meta_path.plain
         sys.meta_path[:] = others

@@ -265,9 +265,23 @@ class _ImportLock(map):  # type: ignore[type-arg]
     parts that are written in C. The object is an iterator whose ``next()`` releases the lock, and
     the property ``released`` calls that. It gives an empty text. ``str.format`` reads the
     property, overlooks the three arguments of ``__exit__``, and returns that text, which is false.
+
+    Under the lock, a loop that ends in an ``if`` goes into a generator expression or a function.
+    From Python 3.12 to 3.14 its jump lies outside the ``with``, so Ctrl-C there would skip
+    ``__exit__``.
     """
 
-    __enter__ = staticmethod(_imp.acquire_lock)
+    if sys.version_info[:2] == (3, 14):
+        # There Ctrl-C can also strike as a C function returns, before the `with` block has begun.
+        def __enter__(self) -> None:
+            try:
+                _imp.acquire_lock()
+            except BaseException:
+                _imp.release_lock()
+                raise
+
+    else:
+        __enter__ = staticmethod(_imp.acquire_lock)
     __exit__: "Callable[..., None]"
     released = property(next)
 

@@ -1,8 +1,11 @@
 """The code has the shape that docs/architecture.md describes, and starting is light."""
 
 import ast
+import dis
 import graphlib
+import inspect
 import re
+import sys
 from pathlib import Path
 
 import pytest
@@ -168,3 +171,32 @@ def test_no_code_outside_a_kind_asks_which_kind_it_has():
     homes = {"Text": "text", "DiffPart": "text", "Dummy": "dummy", "Around": "value"}
     assert {kind for _, kind in found} == homes.keys()
     assert all(name.startswith(f"lazypatch._effects.{homes[kind]}") for name, kind in found)
+
+
+@pytest.mark.skipif(sys.version_info < (3, 11), reason="needs exception tables")
+def test_no_loop_under_the_lock_has_a_jump_that_escapes_it():
+    """Some Pythons leave the jump after a loop's last `if` out of the enclosing `with`.
+
+    Ctrl-C strikes at such jumps, and the lock would stay held. A generator expression is safe.
+    """
+    escapes = set()
+    for name, tree in TREES.items():
+        blocks = [node for node in ast.walk(tree) if isinstance(node, ast.With)]
+        blocks = [node for node in blocks if ast.unparse(node.items[0]) == "lock"]
+        for code in (codes := [compile(tree, name, "exec")]):
+            codes += filter(inspect.iscode, code.co_consts)
+            lines = {
+                line
+                for node in blocks
+                if node.lineno > code.co_firstlineno
+                for line in range(node.lineno + 1, node.end_lineno + 1)
+            }
+            lines -= {e.lineno for n in blocks for e in ast.walk(n) if isinstance(e, ast.Continue)}
+            steps = dis.Bytecode(code)
+            escapes |= {
+                f"{name}:{step.positions.lineno}"
+                for step in steps
+                if step.opname == "JUMP_BACKWARD" and step.positions.lineno in lines
+                if not any(each.start <= step.offset < each.end for each in steps.exception_entries)
+            }
+    assert not escapes, " ".join(sorted(escapes))

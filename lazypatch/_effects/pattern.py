@@ -74,8 +74,8 @@ class Pattern(Callback):
             return super().examine()
         with lock:
             # A module without a file may be made up by its package, with no execution to hear of.
-            unseen = [name for name, each in self._unseen().items() if _has_file(each)]
-            unseen = [name for name in unseen if name not in _cpython.executing]
+            unseen = list(name for name, each in self._unseen().items() if _has_file(each))
+            unseen = list(name for name in unseen if name not in _cpython.executing)
             if unseen and self.record not in _registry.being_applied:
                 problem = f"{unseen[0]} has run without importlib's loaders"
                 cure = "patch the loaded module with (module, 'name')"

@@ -97,7 +97,7 @@ def watching(name: str) -> "list[Record]":
     with lock:
         while True:
             found, package = dict(watchers.get(name, {})), name
-            while "." in package:
+            for _ in range(name.count(".")):
                 package = package.rpartition(".")[0]
                 found.update(watchers.get(package + ".*", {}))
             unloaded = {record.verb.effect for record in found} - loaded.keys()

@@ -105,7 +105,9 @@ class Execution:
             return
         _remember(module)
         with lock:
-            records = [each for each in _engine.watching(name) if each.effect.is_concerned(self)]
+            records = list(
+                each for each in _engine.watching(name) if each.effect.is_concerned(self)
+            )
             self._start_rounds(records)
             # A thread that registers a patch from here on applies it itself. This comes last,
             # because other threads read it without the lock, and must find the new round begun.

@@ -72,7 +72,9 @@ def undo(
     fork can come in between, and then the child has to finish the undo, which ``resumes`` is for.
     """
     with lock:
-        before = {record: record.state for record in records if resumes or record.state != "undone"}
+        before = dict(
+            (record, record.state) for record in records if resumes or record.state != "undone"
+        )
         for record in records:
             record.state, record.may_come_back = "undone", False
     try:

@@ -98,8 +98,7 @@ def _note_orphans(before: "set[str]") -> None:
     """
     loaded = sys.modules.copy()
     with lock:
-        for name in loaded.keys() - before:
-            package, _, child = name.rpartition(".")
-            if package and package not in loaded:
-                _engine.orphans.setdefault(package, {})[child] = loaded[name]
-                _registry.roots.add(name.partition(".")[0])
+        names = (name.rpartition(".") for name in loaded.keys() - before)
+        for package, _, child in (each for each in names if each[0] and each[0] not in loaded):
+            _engine.orphans.setdefault(package, {})[child] = loaded[f"{package}.{child}"]
+            _registry.roots.add(package.partition(".")[0])

@@ -91,12 +91,16 @@ def disarm(record: Record) -> None:
     """The patch waits no longer. Remove the traps that no other patch needs."""
     with lock:
         for trap, name in _armed.pop(record, ()):
-            del trap.waiting[name][record]
-            if not trap.waiting[name]:
-                del trap.waiting[name]
-                put_back(trap.module, name)
-            if not trap.waiting:
-                trap.remove()
+            _stop_waiting(record, trap, name)
+
+
+def _stop_waiting(record: Record, trap: "_ImportTrap | _GetattrTrap", name: str) -> None:
+    del trap.waiting[name][record]
+    if not trap.waiting[name]:
+        del trap.waiting[name]
+        put_back(trap.module, name)
+    if not trap.waiting:
+        trap.remove()
 
 
 def _on_use(module: object, name: str, value: object) -> object:
@@ -130,11 +134,11 @@ def _on_use(module: object, name: str, value: object) -> object:
 
 def _waiting_for(module: object, name: str) -> "list[Record]":
     with lock:
-        return [
+        return list(
             record
             for record, traps in _armed.items()
             if any(trap.module is module and armed == name for trap, armed in traps)
-        ]
+        )
 
 
 class _Trap:

@@ -242,9 +242,8 @@ class Event:
         for work in list(self._works.values()):
             work.roll_back()
         with lock:
-            for record, state in self.states_before.items():
-                if record.state in ("applied", "skipped"):
-                    lifecycle.reopen(record, state)
+            for record in (e for e in self.states_before if e.state in ("applied", "skipped")):
+                lifecycle.reopen(record, self.states_before[record])
 
     def advance_together(self, records: "list[Record]") -> None:
         if len(records) > 1:

@@ -191,10 +191,10 @@ class Change:
             try:
                 self._search(list(stacks), just_imported)
                 with lock:
-                    for stack, revision in stacks.items():
-                        if stack.revision == revision:  # else a later change is yet to search
-                            stack.seeks_copies = False
-                            versions.forget_unheld(stack)
+                    # For the others, a later change is yet to search.
+                    for stack in (each for each in stacks if each.revision == stacks[each]):
+                        stack.seeks_copies = False
+                        versions.forget_unheld(stack)
             finally:
                 with lock:
                     for stack in stacks:
@@ -211,16 +211,14 @@ class Change:
         copies.attach_holders(stacks, is_thorough=True)
         with lock:
             for stack in sorted(stacks, key=_depth, reverse=True):
-                if module_name is not None and stack.module_name == module_name:
-                    stack.module_ran_again = True
-                _prune(stack)
-                if stack.is_spent:
-                    _let_go(stack)
+                _outdate(stack, module_name)
 
     def finish_all(self) -> None:
         """Finish the changes that were cut short, as other threads' are in a forked child."""
         with lock:
-            stacks = [stack for listed in by_slot.values() for stack in listed if not stack.parent]
+            stacks = list(
+                stack for listed in by_slot.values() for stack in listed if not stack.parent
+            )
         for stack in stacks:
             self.remove(self.use(stack), ())
         with lock:
@@ -284,7 +282,7 @@ class Change:
                     return
                 if stack.revision != revision:
                     continue
-                loses_by_name = not layers and any(each.reaches_by_name for each in copy.taken)
+                loses_by_name = not layers and sum(e.reaches_by_name for e in copy.taken) > 0
                 has_same_name = copy.slot.name == stack.slot.name
                 copy.wants_patch_back |= loses_by_name and not has_same_name
                 if value is ABSENT:  # a patch had added the name, and there is nothing to restore
@@ -333,6 +331,14 @@ def _let_go(stack: Stack) -> None:
 # tree is kept, and a later patch that adds the name again takes the copies over.
 
 _vacated: "dict[tuple[object, str], Stack]" = {}  # the tops of those trees, by module and name
+
+
+def _outdate(stack: Stack, module_name: "str | None") -> None:
+    if module_name is not None and stack.module_name == module_name:
+        stack.module_ran_again = True
+    _prune(stack)
+    if stack.is_spent:
+        _let_go(stack)
 
 
 def _prune(stack: Stack) -> None:

@@ -59,28 +59,28 @@ def attach_holders(
     holder was attached.
     """
     with lock:
-        outdated = [
+        outdated = list(
             (stack, version)
             for stack in stacks
             for version in stack.versions.values()
             if is_thorough or not (version.value is stack.installed() and stack.is_in_force)
             if not versions.has_no_holder(version)
-        ]
+        )
         # What each stack has held, and no longer does.
         former = [(stack, version.value) for stack, version in outdated]
-        former += [
+        former += list(
             (stack, stack.base)
             for stack in stacks
             if stack.seeks_copies or (is_thorough and stack.has_in_place)
-        ]
-        told_by_value = [(stack, value) for stack, value in former if stack.is_told_by(value)]
+        )
+        told_by_value = list((stack, value) for stack, value in former if stack.is_told_by(value))
         wanted = {id(value): value for _, value in told_by_value}
-        just_stored = {
-            key: version.value
+        just_stored = dict(
+            (key, version.value)
             for stack in stacks
             for key, version in stack.versions.items()
             if key in versions.unrelated and versions.unrelated[key].is_new
-        }
+        )
     # If all the values come from the new module, then only those that have run since can hold them.
     recent = set() if just_imported is None else search.names_since_start_of(just_imported)
     homes = {stack.module_name for stack, _ in told_by_value}
@@ -226,13 +226,17 @@ def _attach_all(slots: "list[Slot]", value: object) -> bool:
     for slot, parent in zip(slots, parents, strict=True):
         has_attached |= parent is not None and _attach_new(slot, value, parent)
     with lock:
-        # The pass cannot see a copy that lies under patches of its own, since it holds their value.
-        candidates = _Candidates(value)
-        for stack in (each for each in patched if each.is_listed and each.base is value):
-            parent = candidates.parent_for(stack.slot, stack.parent, but=stack)
-            if parent is not stack.parent and parent and not stack.reaches_copies:
-                attach(stack, parent)
-                has_attached = True
+        return _attach_patched(patched, value) or has_attached
+
+
+def _attach_patched(patched: "list[Stack]", value: object) -> bool:
+    """The pass cannot see a copy that lies under patches of its own, since it holds their value."""
+    candidates, has_attached = _Candidates(value), False
+    for stack in (each for each in patched if each.is_listed and each.base is value):
+        parent = candidates.parent_for(stack.slot, stack.parent, but=stack)
+        if parent is not stack.parent and parent and not stack.reaches_copies:
+            attach(stack, parent)
+            has_attached = True
     return has_attached
 
 

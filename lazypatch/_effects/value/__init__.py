@@ -396,8 +396,8 @@ class Value(Effect, Footprint):
         with lock:
             for key in self.path_ids:
                 _through_objects.get(key, {}).pop(self, None)
-                if not _through_objects.get(key, True):
-                    del _through_objects[key]
+            for key in (key for key in self.path_ids if not _through_objects.get(key, True)):
+                del _through_objects[key]
             self.path_ids = ids
             for key in ids if self.record.state != "undone" else ():
                 _through_objects.setdefault(key, {})[self] = None
