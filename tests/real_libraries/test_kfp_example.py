@@ -53,8 +53,9 @@ def run_in_container(project, source, *arguments):
     return project.python("-I", "-S", "component.py", *arguments).stdout
 
 
-def copy_kfp(project):
+def copy_kfp(project, version="1.8.22"):
     """A copy of the installed kfp that hides it, to be changed as a new release would."""
+    project.write({f"kfp-{version}.dist-info/METADATA": f"Name: kfp\nVersion: {version}\n"})
     installed = pathlib.Path(importlib.util.find_spec("kfp").origin).parent
     return shutil.copytree(installed, project.root / "kfp")
 
@@ -200,7 +201,7 @@ def test_one_target_gone_turns_everything_off(project, start, gone):
 
 
 def test_other_release_is_left_alone(project):
-    project.write({"kfp-2.0.0.dist-info/METADATA": "Name: kfp\nVersion: 2.0.0\n"})
+    copy_kfp(project, "2.0.0")
     code = """
         warnings.simplefilter("error", RuntimeWarning)
         group = enable()
