@@ -43,7 +43,7 @@ class Bench:
         self.run([*pip, str(ROOT), *PEERS])
         self._shared = folder / "shared"
         (packages,) = (folder / "venv" / "lib").glob("*/site-packages")
-        for name in ("lazypatch", "unidiff", "importhook"):  # wrapt is compiled for one interpreter
+        for name in ("lazypatch", "importhook"):  # wrapt is compiled for one interpreter
             shutil.copytree(packages / name, self._shared / name)
 
     def on(self, python: str) -> "Bench":

@@ -86,13 +86,16 @@ _OMITTED: "Any" = _Omitted()
 
 
 def install(
-    *patch_sets: "str | os.PathLike[str]", missing: "Missing | None" = None, children: bool = True
+    *patch_sets: "str | os.PathLike[str] | dict[str, Any]",
+    missing: "Missing | None" = None,
+    children: bool = True,
 ) -> None:
     """Load the patch sets that the variable ``LAZYPATCH`` names, and then those given.
 
     A patch set is a .py file or a module that registers patches, or a diff, or a folder of diffs.
-    Each is loaded once per process. ``missing`` is the default of that option for the patches in
-    these sets. Python child processes load the same sets, unless ``children`` is false.
+    It can also be a dict, like a table in ``[tool.lazypatch]``. Each is loaded once per process.
+    ``missing`` is the default of that option for the patches in these sets. Python child processes
+    load the same sets, unless ``children`` is false.
 
     Raises PatchError if a set cannot be loaded, and then none of them stays.
     """
@@ -340,8 +343,8 @@ def apply_diff(
         import colorsys
 
     ``path`` is what git, quilt or ``diff -ruN`` has written, or a folder of such files. A relative
-    path starts at the calling file. A file's module is its path less a/ or b/, and less src/, lib/,
-    Lib/ or python/. ``strip`` removes that many folders instead, and ``package`` goes in front.
+    path starts at the calling file. A file's module is the longest tail of its path that lies in an
+    installed package. ``strip`` removes that many folders instead, and ``package`` goes in front.
     Files that match a glob in ``exclude`` are left out, as are tests and docs.
 
     Options:
@@ -361,8 +364,8 @@ def apply_diff(
     file = os.fspath(path) if isinstance(path, os.PathLike) else path
     if not isinstance(file, str):
         raise TypeError(f"apply_diff() takes a path, not {type(path).__name__}")
-    layout = _diff.Layout(strip, [] if package is None else parse_module(package).parts, exclude)
-    return _diff.register(file, layout, _checked(_registry.DIFF, dict(options)), sys._getframe(1))
+    layout = {"strip": strip, "package": package, "exclude": exclude}
+    return _diff.register(file, {**layout, **options}, sys._getframe(1))
 
 
 if TYPE_CHECKING:

@@ -1,14 +1,8 @@
 """Files: writing one so that a reader never sees half of it, and the folders that we use."""
 
+import _io
 import os
 import sys
-
-
-def diffs_in(folder: str) -> "list[str]":
-    """The names of the diffs in a folder, in order, less hidden files and git's cover letter."""
-    names = os.listdir(folder) if os.access(folder, os.R_OK) else []
-    names = [name for name in names if name[0] != "." and not name.endswith("cover-letter.patch")]
-    return sorted(name for name in names if name.lower().endswith((".patch", ".diff")))
 
 
 def cache_folder() -> str:
@@ -36,7 +30,7 @@ def write_atomically(path: str, data: bytes, newer_than: "float | None" = None) 
     path = os.path.realpath(path)
     draft = f"{path}.{os.urandom(8).hex()}.tmp"
     try:
-        with open(draft, "xb") as stream:
+        with _io.open(draft, "xb") as stream:  # a test may have mocked the built-in one
             stream.write(data)
         if newer_than is not None and os.path.getmtime(draft) < newer_than + 1:
             os.utime(draft, (newer_than + 1, newer_than + 1))

@@ -217,8 +217,12 @@ def user_behind(frame: "FrameType") -> "tuple[FrameType, str | None]":
 
 def beside_caller(path: str, caller: "FrameType") -> str:
     """The path, made absolute. It starts at the user's calling file, if there is one."""
-    file = user_behind(caller)[0].f_globals.get("__file__")
-    if isinstance(file, str) and os.path.isfile(file):
+    names = user_behind(caller)[0].f_globals
+    file = names.get("__file__")
+    # A file in a zip counts too, or the path would lead to some file in the current folder.
+    if isinstance(file, str) and (
+        os.path.isfile(file) or hasattr(names.get("__loader__"), "archive")
+    ):
         path = os.path.join(os.path.dirname(os.path.realpath(file)), path)
     return os.path.abspath(path)
 

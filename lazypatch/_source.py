@@ -28,6 +28,17 @@ class AddedLoader(_external.SourceFileLoader):
         raise OSError  # so that importlib keeps no bytecode for it
 
 
+def loader_for_text(spec: object, loader: "Any") -> "Any":
+    """The loader that is to run a changed text of the module.
+
+    pytest takes over each module of a library that ships a plugin, only to make more of its asserts
+    when they fail. It has no way to run other code, so an ordinary loader stands in for it.
+    """
+    if not is_from("_pytest.assertion.rewrite", "AssertionRewritingHook", loader):
+        return loader
+    return _external.SourceFileLoader(namespace(spec)["name"], namespace(spec)["origin"])
+
+
 def read(loader: "Any", name: str) -> "tuple[str, bytes]":
     """The module's file, and its text with plain line ends."""
     from lazypatch._text import plain
@@ -73,7 +84,9 @@ def may_stand_for(name: str, file: str) -> bool:
 def read_upstream(name: str) -> "tuple[str, bytes | None]":
     """As ``read``, for a module that may not be there, or not be due for import yet."""
     spec = upstream_spec(name)
-    return ("", None) if spec is None or spec.loader is None else read(spec.loader, spec.name)
+    if spec is None or spec.loader is None:
+        return "", None
+    return read(loader_for_text(spec, spec.loader), spec.name)
 
 
 def usual_code(loader: "Any", name: str) -> "CodeType | None":
@@ -90,16 +103,20 @@ def usual_code(loader: "Any", name: str) -> "CodeType | None":
         return None
 
 
-def substitute_code(loader: "Any", name: str, code: "CodeType") -> "Callable[[], None]":
-    """Make the loader run this code the next time. Returns a function that calls this off."""
+def substitute_code(loader: "Any", name: str, code: "CodeType") -> "Callable[[], bool]":
+    """Make the loader run this code the next time.
+
+    Returns a function that calls this off, and tells whether the loader has yet to take the code.
+    """
     loader = _innermost(loader)
     shadowed, usual = namespace(loader).get("get_code"), loader.get_code
 
-    def restore() -> None:
-        if namespace(loader).get("get_code") is get_code:
+    def restore() -> bool:
+        if is_waiting := namespace(loader).get("get_code") is get_code:
             del loader.get_code
             if shadowed is not None:
                 loader.get_code = shadowed
+        return is_waiting
 
     def get_code(fullname: str) -> object:
         if fullname != name:
@@ -122,7 +139,7 @@ def _innermost(loader: "Any") -> "Any":
 
 
 def _runs_own_source(loader: object) -> bool:
-    """False for a loader that rewrites the code, as pytest's does: ours would lose its changes."""
+    """False for a loader that rewrites the code, as typeguard's: ours would lose its changes."""
     kind, standard = type(loader), _external.SourceFileLoader
     if is_from("zipimport", "zipimporter", loader):
         return True

@@ -4,7 +4,7 @@ import os
 import sys
 
 from lazypatch import _adapting, _cpython, _patch, _registry
-from lazypatch._hints import Iterable, NoReturn
+from lazypatch._hints import Any, Iterable, NoReturn
 from lazypatch._jobs import (
     VARIABLE,
     WORKER_CANNOT_LOAD,
@@ -71,7 +71,9 @@ def plan_for(
 
 
 def install(
-    given: "Iterable[str | os.PathLike[str]]", missing: "str | None", children: bool
+    given: "Iterable[str | os.PathLike[str] | dict[str, Any]]",
+    missing: "str | None",
+    children: bool,
 ) -> None:
     try:
         if missing is not None:

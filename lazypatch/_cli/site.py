@@ -16,6 +16,7 @@ from lazypatch._jobs import PatchSet, is_disabled, project, sets
 from lazypatch._jobs.names import find
 
 STEM = "_lazypatch_site"
+Stored = str | dict[str, object]  # a patch set, as install() takes it
 
 # Users keep this file, so it may call nothing but the public API.
 _MODULE = '''\
@@ -75,7 +76,7 @@ def main(command: Command) -> int:
     return 0
 
 
-def _enable(folder: Path, names: list[str], missing: str | None) -> list[str]:
+def _enable(folder: Path, names: list[str], missing: str | None) -> list[Stored]:
     """Returns the sets that were enabled and now are not."""
     try:
         before = _stored(folder)[0] if _is_enabled(folder) else []
@@ -88,14 +89,17 @@ def _enable(folder: Path, names: list[str], missing: str | None) -> list[str]:
         start = os.path.dirname(named_in)
     if not names:
         raise UsageError("site enable needs a patch set: name one, or add [tool.lazypatch]")
-    stored = [_lasting_name(find(name, missing, named_in, start), start) for name in names]
+    found = [find(name, missing, named_in, start) for name in names]
+    stored = [_lasting_form(each, start, missing) for each in found]
     lazypatch.uninstall()  # the sets that are enabled now would conflict with the new ones
     # Try them first: a set that cannot load would stop every start of this Python.
     sets.load_all([find(name, missing, "", None) for name in stored])
     module = folder / f"{STEM}.py"
     previous = module.stat().st_mtime if module.exists() else None
     try:
-        text = _MODULE.format(sets=list(dict.fromkeys(stored)), missing=missing)
+        text = _MODULE.format(
+            sets=list({repr(each): each for each in stored}.values()), missing=missing
+        )
         # Cached bytecode is trusted while the size and the second of the change stay the same.
         write_atomically(str(module), text.encode(), newer_than=previous)
         if sys.version_info >= (3, 15):
@@ -106,6 +110,12 @@ def _enable(folder: Path, names: list[str], missing: str | None) -> list[str]:
             _remove(folder)
         raise
     return [name for name in before if name not in stored]
+
+
+def _lasting_form(patch_set: PatchSet, start: str | None, missing: str | None) -> Stored:
+    name, options = _lasting_name(patch_set, start), patch_set.diff_options()
+    options |= {"missing": patch_set.missing} if patch_set.missing != missing else {}
+    return {"path": name, **options} if options else name
 
 
 def _lasting_name(patch_set: PatchSet, start: str | None) -> str:
@@ -137,7 +147,7 @@ def _is_enabled(folder: Path) -> bool:
     return (folder / f"{STEM}.py").exists() and (folder / f"{STEM}.pth").exists()
 
 
-def _stored(folder: Path) -> tuple[list[str], str | None]:
+def _stored(folder: Path) -> tuple[list[Stored], str | None]:
     """The sets, and the option --missing."""
     module = folder / f"{STEM}.py"
     try:

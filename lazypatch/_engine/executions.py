@@ -29,7 +29,7 @@ class Execution:
     text: "bytes | None" = None
     has_end = True  # whether the patches get a turn after the body
 
-    def __init__(self, name: str, module: object, loader: object = None) -> None:
+    def __init__(self, name: str, module: object, loader: "Any" = None) -> None:
         self.name, self.module, self.loader = name, module, loader
         self.file_names = [name]  # the modules whose file it runs; for a program they differ
         self.notes: dict[object, Any] = {}  # what a kind of patch keeps for the end of the body
@@ -37,7 +37,8 @@ class Execution:
         self._listed = sys.modules.get(name)
         self.is_in_sys_modules = self._listed is module
         self._is_reload = self.is_in_sys_modules and _cpython.is_reloading(name)
-        self._restore_loader: Callable[[], None] = lambda: None
+        self.need_code: list[Record] = []  # the patches that hold only if ``code`` is what runs
+        self._restore_loader: Callable[[], bool] = bool
         self._events: list[Event] = []
         self._outer = thread.executing
 
@@ -52,7 +53,8 @@ class Execution:
     def __exit__(self, error_type: object, error: "BaseException | None", _: object) -> None:
         try:
             thread.executing = self._outer
-            self._restore_loader()
+            if self._restore_loader() and error is None and not _cpython.is_asleep(self.module):
+                self._fail_bypassed()
             if error is None:
                 self.finish()
             else:
@@ -68,7 +70,8 @@ class Execution:
         """The module's file, and upstream's text. Raises Refusal."""
         from lazypatch import _source
 
-        return _source.read(self.loader, self.name)
+        spec = namespace(self.module).get("__spec__")
+        return _source.read(_source.loader_for_text(spec, self.loader), self.name)
 
     def new_event(self, module: object = None) -> Event:
         event = Event(
@@ -152,9 +155,22 @@ class Execution:
         if self.code is not None:
             from lazypatch import _source
 
+            self.loader = _source.loader_for_text(
+                namespace(self.module).get("__spec__"), self.loader
+            )
             self._restore_loader = _source.substitute_code(self.loader, self.name, self.code)
         if self.is_in_sys_modules:
             executing[self.name] = True
+
+    def _fail_bypassed(self) -> None:
+        event, loader = self.new_event(), type(self.loader).__name__
+        for record in self.need_code:
+            event.fail(record, Refusal(f"its loader, {loader}, has run code of its own making"))
+        try:
+            event.complete()
+        except BaseException:
+            self.abandon()
+            raise
 
     def _start_rounds(self, records: "list[Record]") -> None:
         for record in records:
@@ -196,8 +212,8 @@ class _Loader:
         if namespace(module).get("__loader__") is self:
             namespace(module)["__loader__"] = self._real
         try:
-            with Execution(self._spec.name, module, self._real):
-                self._real.exec_module(module)
+            with (execution := Execution(self._spec.name, module, self._real)):
+                execution.loader.exec_module(module)
         except BaseException as error:
             _cpython.drop_own_frame(error)
             raise

@@ -30,11 +30,21 @@ class PatchSet:
         self.name = name
         self.folder = folder
         self.missing = missing
+        self.options: dict[
+            str, list[str]
+        ] = {}  # those of a diff, as text; only exclude has several
         self.is_file = os.path.isabs(name)
         is_named_diff = name.lower().endswith((".patch", ".diff"))
         self.is_diff = self.is_file and (is_named_diff or os.path.isdir(name))
         self.key = os.path.realpath(name) if self.is_file else name
         self.label = f"patch set {name}" + (f" (named in {named_in})" if named_in else "")
+
+    def diff_options(self) -> "dict[str, object]":
+        """As ``apply_diff()`` takes them."""
+        return {
+            name: values if name == "exclude" else int(values[0]) if name == "strip" else values[0]
+            for name, values in self.options.items()
+        }
 
 
 def is_installed(folder: str) -> bool:
@@ -76,9 +86,9 @@ class Plan:
         sets: dict[str, PatchSet] = {}
         for patch_set in known.sets + self.sets:
             sets.setdefault(patch_set.key, patch_set)
-        rows += [
-            ["set", each.name, each.folder or "", each.missing or ""] for each in sets.values()
-        ]
+        for each in sets.values():
+            rows.append(["set", each.name, each.folder or "", each.missing or ""])
+            rows += (["option", name, *values] for name, values in each.options.items())
         write_variable(VARIABLE, [row for row in rows if row[1]])
         os.environ["PYTHONPATH"] = os.pathsep.join([BOOT_FOLDER, *_python_path()])
 
@@ -89,6 +99,8 @@ def inherited() -> Plan:
     for kind, *values in read_variable(VARIABLE):
         if kind == "set" and len(values) == 3:
             plan.sets.append(PatchSet(values[0], values[1] or None, values[2] or None))
+        elif kind == "option":
+            plan.sets[-1].options[values[0]] = values[1:]
         elif kind in _LISTS:
             getattr(plan, kind).extend(values)
         elif kind in _OPTIONS and values:

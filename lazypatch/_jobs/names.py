@@ -5,17 +5,28 @@ import sys
 
 from lazypatch import _cpython
 from lazypatch._cpython import namespace
-from lazypatch._hints import ModuleSpec
+from lazypatch._hints import Any, ModuleSpec
 from lazypatch._jobs import PatchSet, is_installed
+
+_KINDS = {
+    **dict.fromkeys(("path", "missing", "requires", "reason", "package"), (str, "a string")),
+    "strip": (int, "a whole number"),
+    "exclude": (list, 'a list of globs, as in ["*.cu"]'),
+}
 
 
 def find(
-    given: "str | os.PathLike[str]", missing: "str | None", named_in: str, search: "str | None"
+    given: "str | os.PathLike[str] | dict[str, Any]",
+    missing: "str | None",
+    named_in: str,
+    search: "str | None",
 ) -> PatchSet:
     """``named_in`` is where the name stood, for errors.
 
     A relative path starts at ``search``, if that is given, and a module is sought there first.
     """
+    if isinstance(given, dict):
+        return _from_table(given, missing, named_in, search)
     text = os.fspath(given) if isinstance(given, os.PathLike) else given
     if not isinstance(text, str):
         raise TypeError(f"a patch set is a path or a module name, not {type(given).__name__}")
@@ -43,20 +54,59 @@ def find(
         if local is not None:
             return PatchSet(text, search, missing, named_in)
         raise patch_error(
-            f"patch set {text!r}{where} is not a module that can be imported; "
-            "a file's name ends in .py, .patch or .diff"
+            f"patch set {text!r}{where} is not a module that can be imported, nor a folder of "
+            "diffs; a file's name ends in .py, .patch or .diff"
         )
     return PatchSet(text, _unshared_folder(spec), missing, named_in)
+
+
+def _from_table(
+    table: "dict[str, Any]", missing: "str | None", named_in: str, search: "str | None"
+) -> PatchSet:
+    subject = f"the table of a patch set{f' in {named_in}' if named_in else ''}"
+    table = (
+        {**table, "path": os.fspath(table["path"])}
+        if isinstance(table.get("path"), os.PathLike)
+        else dict(table)
+    )
+    if isinstance(table.get("exclude"), str):
+        table["exclude"] = [table["exclude"]]
+    options = {}
+    for key, value in table.items():
+        if key not in _KINDS:
+            raise patch_error(
+                f"{subject} has the unknown key {key!r}; it takes {', '.join(_KINDS)}"
+            )
+        kind, wanted = _KINDS[key]
+        items = value if type(value) is list else [str(value)]
+        if type(value) is not kind or not all(
+            type(each) is str and "\0" not in each for each in items
+        ):
+            raise patch_error(f"in {subject}, {key} must be {wanted}, not {value!r}")
+        options[key] = items
+    if "path" not in options:
+        raise patch_error(f'{subject} needs a path, as in {{path = "fix.patch"}}')
+    if table.get("missing", "skip") not in ("error", "skip", "dummy"):
+        raise patch_error(f"in {subject}, missing must be 'error', 'skip' or 'dummy'")
+    patch_set = find(options.pop("path")[0], options.pop("missing", [missing])[0], named_in, search)
+    if options and not patch_set.is_diff:
+        raise patch_error(
+            f"{patch_set.label} is no diff, so its patches take {min(options)}= in its own code"
+        )
+    patch_set.options = options
+    return patch_set
 
 
 def _is_diff(text: str, is_path: bool) -> bool:
     """Whether it is a diff, or a folder of them. ``fix.patch`` can also name a module."""
     if not os.path.isdir(text):
         return text.lower().endswith((".patch", ".diff")) and os.path.isfile(text)
-    from lazypatch._files import diffs_in
-
     is_module = os.path.exists(f"{text}.py") or os.path.exists(os.path.join(text, "__init__.py"))
-    return bool(diffs_in(text)) and (is_path or not is_module)
+    if is_module and not is_path:
+        return False
+    from lazypatch._diff.folders import has_diffs
+
+    return has_diffs(text)
 
 
 def _is_package(name: str, search: "str | None") -> bool:

@@ -3,13 +3,14 @@
 import os
 import sys
 
+from lazypatch._hints import Any
 from lazypatch._jobs.names import patch_error
 
 MAX_PYPROJECT_BYTES = 1 << 20
 
 
-def nearest(folder: "str | None") -> "tuple[str, list[str]]":
-    """The file, and the names of its sets. Both are empty if there is none.
+def nearest(folder: "str | None") -> "tuple[str, list[Any]]":
+    """The file, and the names or tables of its sets. Both are empty if there is none.
 
     A set runs code. So a file in a folder above counts only if it is this user's or root's: anyone
     can put one into /tmp.
@@ -42,8 +43,8 @@ def _mention_foreign(path: str) -> None:
                 )
 
 
-def read_pyproject(path: str) -> "list[str] | None":
-    """The names of the sets. None if the file has no ``[tool.lazypatch]``."""
+def read_pyproject(path: str) -> "list[Any] | None":
+    """The names or tables of the sets. None if the file has no ``[tool.lazypatch]``."""
     try:
         with open(path, "rb") as stream:
             data = stream.read(MAX_PYPROJECT_BYTES + 1)
@@ -67,12 +68,19 @@ def read_pyproject(path: str) -> "list[str] | None":
                 f"{path}: unknown key {key!r} under [tool.lazypatch]; the only key is 'patches'"
             )
     names = table.get("patches", [])
-    if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
+    if not isinstance(names, list) or not all(isinstance(name, (str, dict)) for name in names):
         example = names if isinstance(names, str) else "patches.py"
         raise patch_error(
-            f"{path}: patches under [tool.lazypatch] must be a list of strings, "
+            f"{path}: patches under [tool.lazypatch] must be a list of strings or tables, "
             f'as in patches = ["{example}"]'
         )
+    paths = [os.path.normpath(str(e.get("path") if isinstance(e, dict) else e)) for e in names]
+    for name, each in zip(names, paths, strict=True):
+        is_in_folder = any(each.startswith(other + os.sep) for other in paths)
+        is_diff = not each.endswith(".py")
+        if isinstance(name, dict) and (paths.count(each) > 1 or (is_in_folder and is_diff)):
+            advice = "; to give it options of its own, move it out of that folder" * is_in_folder
+            raise patch_error(f"{path} names {each} twice, and a diff applies only once{advice}")
     return names
 
 

@@ -39,6 +39,7 @@ def load_all(patch_sets: "Iterable[PatchSet]", parents_path: "Sequence[str]" = (
     that time they get the folders from which they could import in the parent.
     """
     loads: list[SetLoad] = []
+    folders: list[PatchSet] = []
     releases = []
     before = set(sys.modules)
     try:
@@ -48,6 +49,9 @@ def load_all(patch_sets: "Iterable[PatchSet]", parents_path: "Sequence[str]" = (
             if patch_set.key not in loaded and not _is_left_to_an_ancestor(patch_set):
                 loads.append(SetLoad(patch_set))
                 _load(patch_set, loads[-1], parents_path)
+                folders += [patch_set] * (patch_set.is_diff and os.path.isdir(patch_set.name))
+        for patch_set in folders:
+            _check_for_python_sets(patch_set)
     except BaseException:
         _patch.undo([record for load in loads for record in load.records])
         for load in loads:
@@ -111,6 +115,25 @@ def _load(patch_set: PatchSet, load: SetLoad, parents_path: "Sequence[str]") -> 
         _retract(word)
 
 
+def _check_for_python_sets(folder: PatchSet) -> None:
+    """Whoever puts a .py file with patches among the diffs takes it that the folder has it too."""
+    files = [
+        os.path.join(folder.key, name) for name in os.listdir(folder.key) if name[-3:] == ".py"
+    ]
+    for file in (file for file in sorted(files) if os.path.realpath(file) not in loaded):
+        running = (namespace(module).get("__file__") for module in list(sys.modules.values()))
+        with open(file, "rb") as stream:
+            text = stream.read()
+        has_patches = b"import lazypatch" in text or b"from lazypatch import" in text
+        if has_patches and not any(_cpython.is_same_file(each, file) for each in running):
+            from lazypatch._errors import PatchError
+
+            raise PatchError(
+                f"{folder.label} stands only for the diffs in that folder; name {file} as a patch "
+                "set too, or move it"
+            )
+
+
 def _leave_path(folders: "list[str]") -> None:
     for folder in folders:
         if folder in sys.path:
@@ -135,7 +158,7 @@ def _execute(patch_set: PatchSet, load: SetLoad) -> None:
     if patch_set.is_diff:
         from lazypatch import _diff
 
-        _diff.register(patch_set.name, _diff.Layout(), {}, sys._getframe())
+        _diff.register(patch_set.name, patch_set.diff_options(), sys._getframe())
         return
     stem = _stem(patch_set.key) if patch_set.is_file else patch_set.name.rpartition(".")[2]
     endings = f".{stem}", f".{_stem(patch_set.name)}"

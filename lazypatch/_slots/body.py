@@ -16,6 +16,7 @@ from lazypatch._cpython import FunctionType, trampoline_target
 from lazypatch._errors import Refusal
 from lazypatch._hints import Any, CodeType, Sequence
 from lazypatch._raw import ABSENT, SHORTCUT, function_behind, function_inside, members
+from lazypatch._registry import lock
 from lazypatch._slots import Opened, Slot, lookalike
 from lazypatch._slots.stack import BODY, Layers, Stack, effective, stack_classes, under_own_patches
 from lazypatch._text import syntax
@@ -91,7 +92,10 @@ class Body(Slot):
             self._lend(vars(function), self._signature | self._marks_of(value))
             box = _BOX.replace(co_consts=(value,))
             constants = tuple(box if each == _MARK else each for each in self._code.co_consts)
-            function.__code__ = self._code.replace(co_consts=constants)
+            with lock:  # an edit may have come since the clone was made
+                if self.read() is ABSENT:
+                    self.clone.__code__ = function.__code__
+                function.__code__ = self._code.replace(co_consts=constants)
 
     def _marks_of(self, value: object) -> "dict[str, object]":
         """What a decorator has set for a framework to read, such as Django's ``csrf_exempt``."""

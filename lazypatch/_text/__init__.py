@@ -9,7 +9,7 @@ not exist. A *change* makes one text of another::
     series.outcomes     # None for the first change, which has applied; a Missing for the second
 
 ``edit`` has the change that ``edit()`` makes, and ``tokens`` tells it where a match may lie.
-``hunks`` has the changes of a diff, which ``parsing`` reads and ``paths`` gives their modules.
+``hunks`` has the changes of a diff, which ``parsing`` reads and ``placing`` finds the places for.
 ``syntax`` finds definitions, ``fingerprint`` hashes them, and ``uses`` finds where a module's body
 reads them. ``instrument`` adds calls to a text.
 """
@@ -18,6 +18,7 @@ from lazypatch._errors import Missing, Needless, Refusal
 from lazypatch._hints import Callable, Sequence
 
 OBSOLETE = "upstream already has this change"
+_REPEATED = "after the patches before it, the text already has this change"
 BOM = b"\xef\xbb\xbf"
 
 
@@ -90,11 +91,24 @@ def apply_series(tree: SourceTree, changes: "Sequence[Change]") -> Series:
             if isinstance(error, Refusal) and change.module in series.texts:
                 own = [each for each in changes[place:] if each.module == change.module]
                 merged = _merged_together(series.texts[change.module], own)
-                series.outcomes.update(dict.fromkeys(merged, Needless(OBSOLETE)))
+                is_upstreams = merged and merged == _merged_together(tree.read(change.module), own)
+                outcome = Needless(OBSOLETE if is_upstreams else _REPEATED)
+                series.outcomes.update(dict.fromkeys(merged, outcome))
+            elif isinstance(error, Needless) and not _is_upstreams(change, series, tree):
+                series.outcomes[change] = Needless(_REPEATED)
         else:
             series.texts[change.module] = series.steps[change] = text
             series.outcomes[change] = None
     return series
+
+
+def _is_upstreams(change: Change, series: Series, tree: SourceTree) -> bool:
+    """Whether a change that the series has already is there without the other changes too."""
+    text = tree.read(change.module)
+    try:
+        return text == series.read(change.module) or change.apply(text, tree) == text
+    except (Needless, Refusal) as error:
+        return isinstance(error, Needless)
 
 
 def _merged_together(text: "bytes | None", changes: "list[Change]") -> "list[Change]":

@@ -12,6 +12,7 @@ Regions: TypeAlias = "list[tuple[int, int]]"  # the start and end of each, as of
 Match: TypeAlias = "tuple[int, int, bytes]"  # its start, its end, and its line's indentation
 
 _MOST_SHOWN = 5
+_MOST_LINES, _MOST_QUOTED = 12, 160
 
 
 class Edit(Change):
@@ -19,10 +20,23 @@ class Edit(Change):
         """``path`` leads from the module to the definition. An empty one is the whole file."""
         self.module, self.path = module, path
         self._old, self._new, self._count = old, new, count
+        # Each later edit of a loaded module applies this one again, and need not parse for it.
+        self._last: tuple[tuple[int, int], list[tuple[int, int, bytes]]] = (-1, 0), []
 
     def apply(self, text: "bytes | None", before: SourceTree) -> bytes:
         if text is None:
             raise Missing(f"there is no module {self.module!r}")
+        key, replacements = self._last
+        if key != (len(text), hash(text)):
+            replacements = self._replacements(text)
+            self._last = (len(text), hash(text)), replacements
+        pieces, done = [], 0
+        for start, end, replacement in replacements:
+            pieces += [text[done:start], replacement]
+            done = end
+        return b"".join([*pieces, text[done:]])
+
+    def _replacements(self, text: bytes) -> "list[tuple[int, int, bytes]]":
         old, new = (_encode(_tidy(each), text) for each in (self._old, self._new))
         regions = _regions(text, self.path)
         if not regions:
@@ -40,14 +54,13 @@ class Edit(Change):
             raise Needless(OBSOLETE)
         if len(matches) != self._count:
             raise Refusal(_explain_count(text, matches, self._count))
-        pieces, done = [], 0
+        replacements = []
         for start, end, indentation in matches:
             replacement = _indent(new, indentation)
             if len(old) > 1:  # whole lines, with their first indentation and their last line end
                 replacement = (indentation if new[0] else b"") + replacement + b"\n" * any(new)
-            pieces += [text[done:start], replacement]
-            done = end
-        return b"".join([*pieces, text[done:]])
+            replacements.append((start, end, replacement))
+        return replacements
 
     def _lack(self, tree: "Any") -> NotDefined:
         """Goes along the path to the first name that is no ``def`` or ``class`` of the text."""
@@ -124,14 +137,17 @@ def _find_part(text: bytes, start: int, end: int, wanted: "list[bytes]") -> "Ite
     region, sought = text[start:end], wanted[0]
     if not sought or sought not in region:
         return
-    roles, place = tokens.roles(region), 0
+    roles, place, line_end, indentation = tokens.roles(region), 0, -1, b""
     barred = (tokens.IN_TOKEN, *[tokens.IN_COMMENT] * (not tokens.is_prose(sought)))
     while (place := region.find(sought, place)) >= 0:
         if roles[place] in barred or roles[place + len(sought)] == tokens.IN_TOKEN:
             place += 1
             continue
-        line = region[region.rfind(b"\n", 0, place) + 1 : region.find(b"\n", place)]
-        yield start + place, start + place + len(sought), line.removesuffix(line.lstrip())
+        if place > line_end:
+            line_end = region.find(b"\n", place)
+            line = region[region.rfind(b"\n", 0, place) + 1 : line_end]
+            indentation = line.removesuffix(line.lstrip())
+        yield start + place, start + place + len(sought), indentation
         place += len(sought)
 
 
@@ -172,14 +188,13 @@ def _count_made(
     """
     # Where a part of a line gives way to several lines, the first and last are parts too.
     forms = [[_indent(new, each)] for each in {match[2] for match in matches} if len(old) == 1]
-    results = {
-        (start, end) for form in (new, *forms) for start, end, _ in _find(text, regions, form)
-    }
-    owners = {
-        min(around)
-        for start, end, _ in matches
-        if (around := [each for each in results if each[0] <= start and end <= each[1]])
-    }
+    found = (match[:2] for form in (new, *forms) for match in _find(text, regions, form))
+    results, owners = sorted(found, reverse=True), set()
+    for start, end, _ in matches:
+        while results and results[-1][1] < end:
+            results.pop()
+        if results and results[-1][0] <= start:
+            owners.add(results[-1])
     return len(owners)
 
 
@@ -212,7 +227,7 @@ def _nearest(lines: "list[str]", places: "list[int]", wanted: "list[str]") -> "l
     matcher = SequenceMatcher(b=sought if len(wanted) == 1 else sought.split(), autojunk=False)
 
     def likeness(place: int) -> float:
-        there = " ".join(lines[place : place + len(wanted)]).strip()
+        there = " ".join(lines[place : place + len(wanted)]).strip()[: 2 * len(sought) + 200]
         matcher.set_seq1(there if len(wanted) == 1 else there.split())
         return sum(block.size**2 for block in matcher.get_matching_blocks())
 
@@ -230,4 +245,6 @@ def _lines(text: bytes) -> "list[str]":
 
 def _quote(text: bytes, places: "list[int]") -> str:
     lines = _lines(text)
-    return ":" + "".join(f"\n{place + 1:5}: {lines[place]}" for place in places)
+    return ":" + "".join(
+        f"\n{place + 1:5}: {lines[place][:_MOST_QUOTED]}" for place in places[:_MOST_LINES]
+    )

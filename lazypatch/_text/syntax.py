@@ -46,10 +46,10 @@ def compile_quietly(source: "Any", flags: int = 0) -> "Any":
 
 def _warning_filters() -> "list[object]":
     """The list that is in force. From 3.14 on, each context can have its own."""
-    names = getattr(sys.modules.get("warnings"), "__dict__", {})
-    if "_get_filters" in names and "filters" in names:
-        return names["_get_filters"]()  # type: ignore[no-any-return]
-    return names.get("filters", _warnings.filters)  # type: ignore[no-any-return]
+    warnings: Any = sys.modules.get("warnings")
+    filters: list[object] = getattr(warnings, "filters", _warnings.filters)
+    is_whole = hasattr(warnings, "filters") and hasattr(warnings, "_get_filters")
+    return warnings._get_filters() if is_whole else filters
 
 
 def children(node: "Any") -> "Iterator[Any]":

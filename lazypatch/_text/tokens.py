@@ -12,6 +12,7 @@ those modules as well. It also refuses a part of a text, as the definition of a 
 
 FREE, IN_TOKEN, IN_STRING, IN_DOCSTRING, IN_COMMENT = b".tsdc"
 
+_DEEPEST = 200  # indentation; looking further back would take quadratic time in a long line
 _DIGITS = b"0123456789"
 _WORD = bytes(each for each in range(256) if each > 127 or chr(each).isalnum() or each == ord("_"))
 _OPERATORS = b"**= //= <<= >>= ... ** // << >> <= >= == != -> := += -= *= /= %= &= |= ^= @=".split()
@@ -89,7 +90,8 @@ def _scan_string(text: bytes, start: int, found: bytearray, is_nested: bool) -> 
     before = text[max(start - 3, 0) : start]
     prefix = before[len(before.rstrip(_WORD)) :].lower()
     has_fields = prefix.strip(b"r") in (b"f", b"t")
-    is_first = not text[text.rfind(b"\n", 0, start) + 1 : start - len(prefix)].strip()
+    before = text[max(start - len(prefix) - _DEEPEST, 0) : start - len(prefix)]
+    is_first = not before.rpartition(b"\n")[2].strip()
     role = IN_DOCSTRING if is_first and not is_nested else IN_STRING  # a statement of its own
     place = start + len(quote)
     while place < len(text) and not text.startswith(quote, place):

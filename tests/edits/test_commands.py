@@ -29,7 +29,7 @@ def test_diff_is_a_patch_set_in_children_too(project, name):
 @pytest.mark.parametrize("folder", ["patches", "patches/"])
 def test_folder_stands_for_its_diffs_in_name_order(project, folder):
     third = {"pkg/a.py": "def f():\n    return 3\n"}
-    project.write({"patches/2.diff": diff_of(project, FIX, third), "patches/series": "1.patch"})
+    project.write({"patches/2.diff": diff_of(project, FIX, third)})
     project.write({"pyproject.toml": f'[tool.lazypatch]\npatches = ["{folder}"]'})
     project.write({"patches/._1.patch": b"\0"})
     prepare(project, name="patches/1.patch")
@@ -43,9 +43,6 @@ def test_module_named_patch_is_still_a_set(project):
 
 
 def test_site_enable_takes_a_diff(project, env):
-    import unidiff
-
-    (env.packages / "unidiff").symlink_to(unidiff.__path__[0])
     prepare(project)
     project.run(env.python, "-m", "lazypatch", "site", "enable", "fix.patch")
     assert project.run(env.python, *SHOW).stdout == "2\n"
@@ -208,7 +205,7 @@ def test_no_change_and_no_change_left(project):
         (["pkg.gone", "-o", "x.patch"], "no such module"),
         (["sys", "-o", "x.patch"], "does not simply run a source file"),
         (["pkg/a.py", "-o", "x.patch"], "malformed module name"),
-        (["lib.m", "-o", "x.patch"], "b/lib/m.py would not mean that module"),
+        (["lib.tests.m", "-o", "x.patch"], "b/lib/tests/m.py would not mean that module"),
         (["pkg.a"], "-o FILE"),
         (["pkg.a", "-o", "gone/x.patch"], "folder that exists"),
         (["pkg.a", "-o", "pkg/a.py"], "holds no unified diff"),
@@ -216,7 +213,7 @@ def test_no_change_and_no_change_left(project):
     ],
 )
 def test_mistakes(project, arguments, words):
-    project.write({**BEFORE, "lib/__init__.py": "", "lib/m.py": ""})
+    project.write({**BEFORE, "lib/__init__.py": "", "lib/tests/m.py": ""})
     env = {"VISUAL": "", "EDITOR": "false", "TMPDIR": str(project.root)}
     result = project.lazypatch("edit", *arguments, env=env, status=None)
     assert result.returncode and words in result.stderr and "Traceback" not in result.stderr

@@ -1,14 +1,16 @@
 """The forms of a diff, its paths, and what is refused when it is registered."""
 
 import json
+import os
 import re
 import subprocess
+from pathlib import Path
 
 import pytest
 
 import lazypatch
 from lazypatch import PatchError
-from tests.edits.support import BEFORE, FIX, Repo, diff_of, prepare, text_of, values
+from tests.edits.support import BEFORE, FIX, Repo, prepare, text_of, values
 
 pytestmark = pytest.mark.forked
 
@@ -114,7 +116,9 @@ def test_quoted_path(project):
         *((f"{top}pkg/m.py", {}, "pkg.m") for top in ("", "./", "src/", "lib/", "Lib/", "python/")),
         ("pkg/__init__.py", {}, "pkg"),
         ("pkg/setup.py", {}, "pkg.setup"),
-        ("pkg/tests/m.py", {}, "pkg.tests.m"),
+        ("pkg/test/client.py", {}, "pkg.test.client"),
+        ("pkg-1.0/src/pkg/m.py", {}, "pkg.m"),
+        ("usr/lib/python3/dist-packages/pkg/m.py", {}, "pkg.m"),
         ("x/y/pkg/m.py", {"strip": 3}, "pkg.m"),
         ("src/m.py", {"strip": 1}, "src.m"),
         ("core/m.py", {"package": "big.pkg"}, "big.pkg.core.m"),
@@ -129,6 +133,7 @@ def test_module_of_a_path(project, path, options, module):
 SKIPPED = [
     *("README.md", "pkg/notes.rst", "pkg/m.pyi", "setup.py", "noxfile.py", "pkg/conftest.py"),
     *(f"{top}/x.py" for top in ("tests", "test", "docs", "doc", "examples", "benchmarks")),
+    *("pkg/tests/m.py", "pkg/_tests/m.py", "testing/test_m.py", "pkg/testing/test_m.py"),
     *("scripts/x.py", "tools/x.py", "Lib/test/x.py", "pyproject.toml", "csrc/k.cu", ".ci/x.py"),
 ]
 
@@ -149,7 +154,7 @@ def test_skipped_files_are_listed(project):
 @pytest.mark.parametrize("exclude", ["*.cu", ["pkg/csrc"], ("pkg/csrc/",), {"src/pkg/*/k.*"}])
 def test_kernel_in_a_patched_package_needs_exclude(project, exclude):
     data = one_hunk("src/pkg/m.py", "src/pkg/csrc/k.cu")
-    with pytest.raises(PatchError, match=r"k\.cu is no Python module.*exclude="):
+    with pytest.raises(PatchError, match=r"k\.cu \(line 6\) is no Python module.*exclude="):
         targets(project, data)
     assert targets(project, data, exclude=exclude) == ["pkg.m:"]
 
@@ -177,6 +182,11 @@ def test_binary_file_and_mode_change(project):
         (one_hunk("m.py") + "--- a/n.py\n", "line 6, which belongs to no hunk"),
         (one_hunk("m.py") + "--- a/n.py\n+++ b/n.py\n", "that file has no hunk"),
         (one_hunk("m.py") + "Only in b: n.py\n", "use diff -ruN"),
+        (one_hunk("m.py") + "*** n.py\n--- n.py\n" + "*" * 15, "line 6 .* context format"),
+        (one_hunk("m.py") + "diff a/n.py b/n.py\n1c1\n< a\n---\n> b\n", "line 7 .* normal format"),
+        ("diff --cc m.py\n--- a/m.py\n+++ b/m.py\n@@@ -1 -1 +1 @@@\n", "diff of a merge"),
+        ("@@ -1 +1 @@\n-a\n+b\n" + one_hunk("m.py"), "line 1, which belongs to no hunk"),
+        (one_hunk("p/m.py") + "Only in b/p: kernels\n", "line 6 names p/kernels.*diff -ruN"),
         (one_hunk("README.md"), r"changes no Python module; it has only README\.md"),
         (one_hunk("../../m.py"), "leads out of its project"),
         ("--- /etc/m.py\n+++ /etc/m.py\n@@ -1 +1 @@\n-a\n+b\n", "strip="),
@@ -192,7 +202,8 @@ def test_bad_diff_gets_one_line(project, data, words):
 
 
 def test_diff_that_is_cut_inside_a_file_is_refused(project):
-    lines = diff_of(project, BEFORE, FIX).splitlines(keepends=True)
+    lines = prepare(project).read_bytes().splitlines(keepends=True)
+    values()
     for end in range(1, len(lines)):
         if not lines[end].startswith((b"diff ", b"@@")) or lines[end - 1].startswith(b"+++"):
             with pytest.raises(PatchError, match=r"cut off"):
@@ -217,15 +228,116 @@ def test_bad_options(project, options, words):
     assert lazypatch.patches() == ()
 
 
-def test_registering_imports_no_target_and_probes_no_path(project):
-    prepare(project, name="sets/fix.patch")
+def test_registering_imports_no_target_and_nothing_foreign(project):
+    prepare(project, name="fix.patch")
     registering = """
-        import sys, lazypatch, unidiff
-        seen = []
-        looks = ("open", "import", "os.listdir", "os.scandir")
-        sys.addaudithook(lambda event, args: event in looks and seen.append(f"{args[0]}"))
+        import sys, lazypatch
+        before = {*sys.modules, *sys.builtin_module_names}
         lazypatch.apply_diff("fix.patch")
-        print([each for each in seen if "pkg" in each], "lazypatch._engine" in sys.modules)
+        print([name for name in sys.modules.keys() - before if not name.startswith("lazypatch.")])
+        print("lazypatch._engine" in sys.modules)
     """
-    project.write({"sets/set.py": registering})
-    assert project.python("sets/set.py").stdout == "[] False\n"
+    assert project.code(registering) == "[]\nFalse\n"
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("a/libs/core/pkg/a.py", "b/libs/core/pkg/a.py"),
+        ("/usr/lib/python3/dist-packages/pkg/a.py.orig", "/usr/lib/python3/dist-packages/pkg/a.py"),
+        (
+            "a/.venv/lib/python3.11/site-packages/pkg/a.py",
+            "b/.venv/lib/python3.11/site-packages/pkg/a.py",
+        ),
+        ("pkg-1.0/pkg/a.py.orig", "pkg-1.0/pkg/a.py"),
+        ("project.orig/pkg/a.py", "project/pkg/a.py"),
+        ("pkg/a.py", "pkg/a.py.new"),
+        ("a/pkg/a.py   2024-01-01 10:00:00 +0000", "b/pkg/a.py   Mon Jan  1 10:00:00 2024"),
+        ("pkg/a.py\t(revision 3)", "pkg/a.py\t(working copy)"),
+        ("i/pkg/a.py", "w/pkg/a.py"),
+        ("pkg/a.py.orig", "pkg/a.py.new"),
+        ("site-packages/pkg/a.py", "mine.py"),
+        ("pkg/a.py", "/home/me/a.py"),
+        ("mine.py", "pkg/a.py"),
+        ("a/tools/cli/src/pkg/a.py", "b/tools/cli/src/pkg/a.py"),
+        (r"venv\Lib\site-packages\pkg\a.py", r"venv\Lib\site-packages\pkg\a.py"),
+    ],
+)
+def test_what_is_installed_settles_the_module(project, old, new):
+    project.write({**BEFORE, "mine.py": ""})
+    assert targets(project, f"--- {old}\n+++ {new}\n@@ -1 +1 @@\n-a\n+b\n") == ["pkg.a:"]
+
+
+def test_other_files_of_a_monorepo_are_skipped(project):
+    project.write(BEFORE)
+    others = [
+        "tools/pkg/a.py",
+        "libs/core/setup.py",
+        "libs/core/docs/pkg/a.py",
+        "libs/core/testserver/x.py",
+    ]
+    assert targets(project, one_hunk("libs/core/src/pkg/a.py", *others)) == ["pkg.a:"]
+
+
+def test_inner_folder_is_not_taken_for_a_standard_module(project):
+    assert targets(project, one_hunk("later/json/tool.py", "later/colorsys.py")) == [
+        "later.json.tool:",
+        "later.colorsys:",
+    ]
+
+
+def test_path_that_may_mean_two_files_is_refused(project):
+    project.write({**BEFORE, "checkout/pkg/__init__.py": "", "checkout/pkg/a.py": ""})
+    with pytest.raises(PatchError, match=r"may mean .* say which with strip="):
+        targets(project, one_hunk("checkout/pkg/a.py"))
+
+
+def test_script_that_can_be_imported_is_not_skipped(project):
+    project.write({**BEFORE, "tools/convert.py": ""})
+    data = one_hunk("pkg/a.py", "tools/convert.py", "tools/other.py")
+    assert targets(project, data) == ["pkg.a:", "tools.convert:"]
+
+
+def test_data_file_of_another_installed_package_is_refused(project):
+    project.write({**BEFORE, "other/__init__.py": "", "other/limits.json": "a"})
+    assert targets(project, one_hunk("pkg/a.py", "other/Dockerfile")) == ["pkg.a:"]
+    with pytest.raises(PatchError, match=r"other/limits\.json .* is no Python module"):
+        targets(project, one_hunk("pkg/a.py", "other/limits.json"))
+
+
+@pytest.mark.parametrize(
+    "head",
+    [
+        "Index: pkg/c.py\n====\n--- pkg/c.py\t(nonexistent)\n+++ pkg/c.py\t(working copy)\n",
+        "diff --git c/pkg/c.py i/pkg/c.py\nnew file mode 100644\n--- /dev/null\n+++ i/pkg/c.py\n",
+        "diff -r 1a2b -r 3c4d pkg/c.py\n--- /dev/null\tThu Jan 01 00:00:00 1970\n+++ b/pkg/c.py\n",
+    ],
+    ids=["svn", "mnemonic", "hg"],
+)
+def test_new_module_from_other_tools(project, head):
+    project.write({**BEFORE, "fix.patch": head + "@@ -0,0 +1 @@\n+c = 1\n"})
+    lazypatch.apply_diff(project.root / "fix.patch")
+    assert text_of("pkg.c") == "c = 1\n"
+
+
+def test_diff_after_a_commit_hook_has_trimmed_it(project):
+    old = "def f(): \n\treturn 1  \n\ndef g():\n\tx = 1\n\treturn x\n\n\nz = 0\n"
+    path = prepare(project, {"m.py": old.replace("n x", "n -x")}, {"m.py": old})
+    lines = path.read_bytes().replace(b"\n \t", b"\n\t").replace(b",7", b",6").splitlines()[:-1]
+    path.write_bytes(b"\n".join(map(bytes.rstrip, lines)).rstrip() + b"\n")
+    lazypatch.apply_diff(path)
+    assert text_of("m") == old.replace("n x", "n -x")
+
+
+@pytest.mark.parametrize("module", ["re", "typing"])
+def test_diff_can_change_what_a_parser_would_import(project, module):
+    file = Path(__import__(module).__file__)
+    path = file.relative_to(Path(os.__file__).parent)
+    prepare(
+        project, {f"Lib/{path}": file.read_text() + "MARK = 1\n"}, {f"Lib/{path}": file.read_text()}
+    )
+    program = f"import sys; sys.path.append({str(Path(lazypatch.__path__[0]).parent)!r})\n"
+    program += (
+        f"import lazypatch; lazypatch.apply_diff('fix.patch'); import {module} as m; print(m.MARK)"
+    )
+    assert project.python("-S", "-c", program).stdout == "1\n"

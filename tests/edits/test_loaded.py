@@ -156,3 +156,63 @@ def test_diff_that_cannot_be_whole_changes_nothing(project, is_loaded):
     with pytest.raises(PatchError, match="register it sooner" if is_loaded else "does not fit"):
         lazypatch.apply_diff(path)
     assert (pkg.a.f(), lazypatch.patches()) == (1, ())
+
+
+def test_closure_whose_default_would_be_stale_is_refused(project):
+    project.write(
+        {"m.py": "def make():\n    def f(t=1000): return t / 1000\n    return f\nf = make()"}
+    )
+    m = __import__("m")
+    with pytest.raises(lazypatch.PatchError, match="f, as the old make has made it"):
+        lazypatch.edit("m:make", "t=1000): return t / 1000", "t=1): return t")
+    assert m.f() == 1
+
+
+def test_file_that_was_upgraded_since_the_import_is_refused(project):
+    project.write({"m.py": "def f(): return abs(-1)"})
+    __import__("m")
+    project.write({"m.py": "def f(): return -abs(-1)"})
+    with pytest.raises(lazypatch.PatchError, match="has changed since m was loaded"):
+        lazypatch.edit("m:f", "abs(-1)", "-abs(-1)")
+
+
+def test_undo_reaches_a_module_that_was_dropped(project):
+    project.write({"m.py": "def f(): return 1"})
+    with lazypatch.edit("m:f", "1", "2"):
+        f = __import__("m").f
+        del sys.modules["m"]
+    assert f() == 1
+
+
+def test_edit_beside_a_long_chain_of_elif(project):
+    project.write({"m.py": "def f(): return 1\nif f: pass\n" + "elif f: pass\n" * 300})
+    m = __import__("m")
+    lazypatch.edit("m:f", "1", "2")
+    assert m.f() == 2
+
+
+def test_threads_edit_and_undo_beside_one_that_builds_tuples(project):
+    project.write({"m.py": "".join(f"def {name}(): return 1\n" for name in "fghi")})
+    program = """
+        import sys, lazypatch, m
+        from concurrent.futures import ThreadPoolExecutor
+        sys.setswitchinterval(1e-5)
+        seen, is_done = set(), False
+        def build():
+            while not is_done: tuple(str(n) for n in range(50))
+        def edit(name): return lazypatch.edit(f"m:{name}", "1", "2")
+        def wrap(): return lazypatch.around("m:f", lambda f, _, a, k: 2 * f(), in_place=True)
+        with ThreadPoolExecutor(6) as pool:
+            builder = pool.submit(build)
+            try:
+                for _ in range(15):
+                    wrapper = pool.submit(wrap)
+                    patches = [*pool.map(edit, "fghi"), wrapper.result()]
+                    seen.add((m.f(), m.g(), m.h(), m.i()))
+                    list(pool.map(lazypatch.Patch.undo, patches))
+                    seen.add((m.f(), m.g(), m.h(), m.i()))
+            finally:
+                is_done = True
+        print(sorted(seen), builder.result())
+    """
+    assert project.code(program) == "[(1, 1, 1, 1), (4, 2, 2, 2)] None\n"

@@ -1,5 +1,6 @@
 """Tools see the edited text, through a cache that may be empty, damaged or unwritable."""
 
+import os
 import subprocess
 import sys
 
@@ -72,14 +73,9 @@ def test_pdb_stops_on_a_new_line(project):
 def test_cache_has_the_copy_and_its_bytecode_and_is_used(project):
     project.lazypatch(*SIZE)
     [copy] = cached(project, "*.py")
-    assert copy.parts[-2:] == ("p", "__init__.py") and len(cached(project)) == 2
+    assert copy.parts[-2:] == ("p", "__init__.edited.py") and len(cached(project)) == 2
     times = [file.stat().st_mtime_ns for file in cached(project)]
-    program = """
-        import sys, edits
-        sys.addaudithook(lambda event, args: event == "compile" and "/p/" in str(args[1]) and 1 / 0)
-        import p
-    """
-    project.code(program)
+    project.lazypatch(*SIZE)
     assert [file.stat().st_mtime_ns for file in cached(project)] == times
 
 
@@ -119,3 +115,54 @@ def test_eight_processes_fill_an_empty_cache(project):
         job.stdin.close()
     assert [(job.stdout.read(), job.wait()) for job in jobs] == [(b"2\n", 0)] * 8
     assert len(cached(project)) == 2
+
+
+LONGER = "x = 2\ny = x\nreturn y"
+
+
+def edited_m(project, text):
+    project.write({"q/__init__.py": "", "q/m.py": "def f():\n    return 1\n" + text})
+    project.write({"e.py": f"import lazypatch; lazypatch.edit('q.m:f', 'return 1', {LONGER!r})"})
+
+
+def test_code_names_a_file_that_starts_in_its_folder_and_opens(project):
+    edited_m(project, "")
+    program = """
+        import os, e, q.m
+        file = q.m.f.__code__.co_filename
+        print(file.startswith(q.__path__[0]), "y = x" in open(file).read())
+        print(os.path.isfile(os.path.abspath(file)))
+    """
+    assert project.code(program) == "True True\nTrue\n"
+
+
+@pytest.mark.parametrize("cache", ["cache", "e.py/cache"])
+def test_coverage_credits_no_line_that_has_not_run(project, short_tmp, cache):
+    edited_m(project, "def never():\n    return 0\n")
+    project.write({"job.py": "import q.m; q.m.f()"})
+    env = {"LAZYPATCH_CACHE": cache, "TMPDIR": str(short_tmp)}
+    project.lazypatch("-p", "e.py", "-m", "coverage", "run", "job.py", env=env)
+    report = project.python("-m", "coverage", "report", "-m").stdout
+    [row] = [line.split() for line in report.splitlines() if "q/m." in line]
+    assert row[1:] == ["6", "1", "83%", "6"]
+
+
+def test_temporary_cache_of_another_owner_is_not_used(project, short_tmp):
+    edited_m(project, "")
+    (shared := short_tmp / f"lazypatch-cache-{os.geteuid()}").mkdir()
+    shared.chmod(0o777)
+    env = {"LAZYPATCH_CACHE": "e.py/cache", "TMPDIR": str(short_tmp)}
+    assert project.code("import e, q.m; print(q.m.f())", env=env) == "2\n"
+    assert list(shared.iterdir()) == []
+
+
+def test_edit_while_warnings_are_errors_and_open_is_mocked(project):
+    edited_m(project, "DIGITS = '\\d'\n")
+    program = """
+        import e, unittest.mock, warnings
+        warnings.simplefilter("error")
+        with unittest.mock.patch("builtins.open", unittest.mock.mock_open(read_data="")):
+            import q.m
+        print(q.m.f())
+    """
+    assert project.code(program) == "2\n"

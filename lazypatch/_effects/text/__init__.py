@@ -11,7 +11,7 @@ a diff adds or deletes. An edit that comes after the import goes to ``loaded``, 
 import os
 import sys
 
-from lazypatch import _engine, _registry, _source
+from lazypatch import _cpython, _engine, _registry, _source
 from lazypatch._cpython import namespace
 from lazypatch._effects import Effect, Finding
 from lazypatch._effects.text import cache, showing
@@ -28,6 +28,7 @@ from lazypatch._text.hunks import Addition, Deletion, FileChange
 
 # Gives a module's file, and upstream's text.
 Reader: TypeAlias = "Callable[[], tuple[str, bytes | None]]"
+_NAMES_ONLY = bytes(e if e > 127 or chr(e).isalnum() or chr(e) == "_" else 32 for e in range(256))
 _LOADED = "lazypatch._effects.text.loaded:"
 
 
@@ -35,6 +36,10 @@ class Text(Effect):
     stage = 0
     draft: "Draft | None" = None  # the last one from which it has applied
     _hidden_by = ""  # the package that `check` would have to run to find its module
+
+    @property
+    def is_on(self) -> bool:
+        return any(self in state.draft.patches for state in list(running.values()))
 
     @property
     def target(self) -> Target:
@@ -52,8 +57,8 @@ class Text(Effect):
         """The patches that stand or fall with it."""
         return [self]
 
-    def check_companions(self, event: Event, but: str = "") -> None:
-        """Fail those that do not fit their modules, other than the module ``but``."""
+    def check_companions(self, event: Event, checked: "set[str]") -> None:
+        """Fail those that do not fit their modules, other than those ``checked``, and add to it."""
 
     @property
     def first_absent(self) -> "str | None":
@@ -96,6 +101,7 @@ class Text(Effect):
             running[key] = Running(execution.module, draft, draft.text)
             draft.show(execution.module)
             execution.code, execution.text = draft.code, draft.text
+            execution.need_code += (each.record for each in draft.patches if each.draft is draft)
 
     def locate(self, event: Event) -> "Iterable[Walk]":
         """The module has run, or does not exist. The text can define what no attribute shows."""
@@ -126,7 +132,7 @@ class Text(Effect):
 
     def undo(self, event: Event) -> None:
         self.draft = None
-        if any(self in state.draft.patches for state in list(running.values())):
+        if self.is_on:
             load(_LOADED + "take_off")(self, event)
 
     def examine(self) -> "Iterable[Finding]":
@@ -180,10 +186,14 @@ class Text(Effect):
 
 
 class Edit(Text):
+    _change: "Change | None" = None  # kept, because it remembers where it has matched
+
     def change_for(self, module: str) -> Change:
         from lazypatch._text import edit
 
-        return edit.Edit(module, self.path_in(module), *self.record.payload)
+        if (change := self._change) is None or change.module != module:
+            change = self._change = edit.Edit(module, self.path_in(module), *self.record.payload)
+        return change
 
     def review(self) -> "Iterable[Finding]":
         if self.record.state == "skipped" and self.record.problem == OBSOLETE:
@@ -232,23 +242,24 @@ class DiffPart(Text):
         while self.is_due and is_let_through(self.record, event):
             failures = len(event.failed)
             self.diff.fits.discard(self.target.modules[0])
-            self.check_companions(event)
+            self.check_companions(event, set())
             if len(event.failed) == failures:
                 return
 
-    def check_companions(self, event: Event, but: str = "") -> None:
+    def check_companions(self, event: Event, checked: "set[str]") -> None:
         """All the diff's files in this top-level package are to fit before the first one runs."""
         top = self.target.modules[0]
         if not self.diff.records or top in self.diff.fits:
             return
         names = [each.module for each in self.diff.changes if each.module.partition(".")[0] == top]
         failures, absent = len(event.failed), []
-        for name in (name for name in dict.fromkeys(names) if name != but):
+        for name in (name for name in names if name not in checked):
+            checked.add(name)
             patches = [each for each in patches_for(name) if is_let_through(each.record, event)]
             draft = Draft(name, None, patches, event)
             if draft.misfit is not None:
                 event.fail(draft.misfit.record, draft.problem)
-            elif draft.text is None and name not in sys.modules:
+            elif draft.text is None and name not in sys.modules and not _is_hidden(name):
                 absent.append(draft)
             if len(event.failed) > failures:
                 return
@@ -266,8 +277,8 @@ class DiffPart(Text):
             yield "obsolete", f"upstream already has {detail}"
 
     def left_out(self) -> "Iterable[dict[str, str]]":
-        for path, why in self.diff.skipped.items() if self.change is self.diff.changes[0] else ():
-            yield {"path": path, "diff": self.diff.file, "because": why}
+        for path, file, why in self.diff.left_out() if self.change is self.diff.changes[0] else ():
+            yield {"path": path, "diff": file, "because": why}
 
 
 class Draft:
@@ -327,7 +338,7 @@ class Draft:
         try:
             self.code = cache.compile_cached(self.name, self.file or added[-1], self.text)
         except (SyntaxError, ValueError) as error:
-            line = str(getattr(error, "text", None) or "").strip()
+            line = str(getattr(error, "text", None) or "").strip()[:120]
             problem = f"{getattr(error, 'msg', error)} at line {getattr(error, 'lineno', '?')}"
             self.problem = Refusal(
                 f"the result does not compile: {problem}" + f": {line}" * bool(line)
@@ -342,6 +353,7 @@ class Running:
     """What a module has run. It holds until the module executes again, with another spec."""
 
     def __init__(self, module: object, draft: Draft, ran: "bytes | None") -> None:
+        self.module = module  # its functions may be in use after it has left sys.modules
         self.spec = namespace(module).get("__spec__")
         self.draft = draft  # what its functions run now
         self.ran = ran  # the text that its body has run
@@ -373,9 +385,10 @@ def revise(
         patches = sorted({*patches_for(name), *more}, key=lambda patch: patch.record.serial)
         patches = [patch for patch in patches if is_let_through(patch.record, event)]
         draft = Draft(name, read, patches, event) if patches else None
+        checked = {name}
         for patch in patches if draft and draft.misfit is None else ():
             if not event.failed:
-                patch.check_companions(event, but=name)
+                patch.check_companions(event, checked)
         for patch in patches:
             if not patch.is_due:  # it has had a turn with an earlier draft
                 lifecycle.start_round(patch.record, asks_guards=False)
@@ -411,6 +424,12 @@ def changes_of(name: str, *kinds: "type[FileChange]") -> "list[DiffPart]":
     return [each for each in effects if isinstance(each, DiffPart) and type(each.change) in kinds]
 
 
+def _is_hidden(module: str) -> bool:
+    package = module.rpartition(".")[0]
+    is_to_come = package not in sys.modules or _cpython.is_being_imported(package)
+    return is_to_come and not changes_of(module, Addition, Deletion) and _may_turn_up(module)
+
+
 def _may_turn_up(module: str) -> bool:
     """Whether its package may find it, once that has run and has changed its own ``__path__``."""
     package, _, name = module.rpartition(".")
@@ -418,7 +437,8 @@ def _may_turn_up(module: str) -> bool:
         text = (_source.read_upstream(package)[1] if package else None) or b""
     except (OSError, Refusal):  # another tool's loader makes that package
         return True
-    return b"__path__" in text and name.encode() not in text
+    words = text.translate(_NAMES_ONLY).split()
+    return b"__path__" in words and name.encode() not in words
 
 
 def _text_of(record: Record) -> Text:

@@ -9,9 +9,10 @@ from lazypatch._effects.text import Draft, Running, Text, reader, running, runni
 from lazypatch._effects.text.swapping import Swap, differ_outside_bodies
 from lazypatch._engine.turn import Event, NotNow, is_let_through
 from lazypatch._engine.walk import Walk
-from lazypatch._errors import Missing, Refusal
+from lazypatch._errors import Missing, Needless, Refusal
 from lazypatch._hints import CodeType
 from lazypatch._raw import declared_module, function_inside, is_class
+from lazypatch._registry import lock
 from lazypatch._slots.ownership import under_patches
 from lazypatch._text import NotDefined, syntax
 
@@ -33,22 +34,29 @@ def put_in(patch: Text, walk: Walk, event: Event) -> Draft:
 def take_off(patch: Text, event: Event) -> None:
     """Swap back what can be, in each module that runs the patch."""
     for name, state in list(running.items()):
-        module, before = sys.modules.get(name), state.draft
-        if patch not in before.patches:
-            continue
-        if running_in(module) is not state:  # its import has failed, or it has been dropped
-            running.pop(name, None)
-            showing.hide(before.file)
-            continue
-        draft = _redraft(before, [each for each in before.patches if each.record.is_alive], event)
-        if draft.misfit is not None:  # it has built on one that is gone. Its failure leads here.
-            event.fail(draft.misfit.record, draft.problem)
-            continue
-        swap, obstacle = _plan(module, state, before.text, draft)
-        _commit(module, state, draft, swap)
-        if obstacle is not None:
-            problem = f"{before.name} keeps a part of an undone edit until it runs again"
-            event.warnings.append(f"{problem}, because {obstacle}")
+        is_done = False
+        while not is_done and patch in state.draft.patches:
+            is_done = _try_to_take_off(name, state, event)
+
+
+def _try_to_take_off(name: str, state: Running, event: Event) -> bool:
+    """False if another thread has changed the module meanwhile."""
+    module, before = state.module, state.draft
+    if running_in(module) is not state:  # it has run again
+        running.pop(name, None)
+        showing.hide(before.file)
+        return True
+    draft = _redraft(before, [each for each in before.patches if each.record.is_alive], event)
+    if draft.misfit is not None:  # it has built on one that is gone. Its failure leads here.
+        event.fail(draft.misfit.record, draft.problem)
+        return True
+    swap, obstacle = _plan(module, state, before.text, draft)
+    if not _commit(module, state, before, draft, swap):
+        return False
+    if obstacle is not None and sys.modules.get(name) is module:
+        problem = f"{before.name} keeps a part of an undone edit until it runs again"
+        event.warnings.append(f"{problem}, because {obstacle}")
+    return True
 
 
 def upstream_of(walk: Walk, event: Event, patches: "list[Text] | None" = None) -> Draft:
@@ -56,7 +64,8 @@ def upstream_of(walk: Walk, event: Event, patches: "list[Text] | None" = None) -
     name, state = walk.module_name, running_in(walk.module)
     if state is not None:
         return _redraft(state.draft, patches or [], event)
-    loader = namespace(namespace(walk.module).get("__spec__")).get("loader")
+    spec = namespace(walk.module).get("__spec__")
+    loader = _source.loader_for_text(spec, namespace(spec).get("loader"))
     return Draft(
         name, reader(name, loader, lambda: _source.read(loader, name)), patches or [], event
     )
@@ -78,23 +87,35 @@ def _try_to_put_in(patch: Text, walk: Walk, event: Event) -> "Draft | None":
     kept = [each for each in before.patches if each.record.is_alive] if before else []
     kept = [each for each in kept if not patch.record.takes_place_of(each.record)]
     draft = upstream_of(walk, event, sorted({*kept, *due, patch}, key=lambda e: e.record.serial))
+    if state is None and _has_changed_on_disk(module, draft):
+        raise Refusal(f"{draft.file} has changed since {name} was loaded; start the program again")
     if isinstance(draft.outcomes[patch], Refusal):
         return draft
     if draft.misfit is not None:
         event.fail(draft.misfit.record, draft.problem)
     else:
-        patch.check_companions(event, but=name)
+        patch.check_companions(event, {name})
     if len(event.failed) > failures:
         return None
     state = state or Running(module, draft, draft.upstream)
     swap, obstacle = _plan(module, state, before.text if before else state.ran, draft)
     if obstacle is not None:
         advice = "register it sooner, before the import"
+        advice += ", as `lazypatch -m pytest` does" * ("_pytest.config" in sys.modules)
         raise Refusal(f"{name} is already loaded, and {obstacle}; {advice}")
-    if before is not getattr(running_in(module), "draft", None):
-        return None
-    _commit(module, state, draft, swap)
-    return draft
+    return draft if _commit(module, state, before, draft, swap) else None
+
+
+def _has_changed_on_disk(module: object, draft: Draft) -> bool:
+    """Whether a change seems needless only because the file is not the one that has run."""
+    if (
+        draft.upstream is None
+        or draft.text != draft.upstream
+        or not any(isinstance(each, Needless) for each in draft.outcomes.values())
+    ):
+        return False
+    code = _upstream(draft)
+    return Swap(module, [code], code).runs_other_code
 
 
 def _elsewhere(patch: Text, walk: Walk) -> Refusal:
@@ -129,13 +150,21 @@ def _plan(
     return swap, _NOT_ONLY_BODIES if is_elsewhere else swap.obstacle
 
 
-def _commit(module: object, state: Running, draft: Draft, swap: "Swap | None") -> None:
-    running[str(namespace(module).get("__name__"))], state.draft = state, draft
+def _commit(
+    module: object, state: Running, before: "Draft | None", draft: Draft, swap: "Swap | None"
+) -> bool:
+    """False if the module no longer runs ``before``. Its state changes last, for an interrupt."""
+    with lock:
+        if before is not getattr(running_in(module), "draft", None):
+            return False
+        if swap is not None:
+            state.codes = [code for code in state.codes if code != swap.code] + [swap.code]
+            swap.carry_out()
+        running[str(namespace(module).get("__name__"))], state.draft = state, draft
     draft.show(module)
     if swap is not None:
-        state.codes = [code for code in state.codes if code != swap.code] + [swap.code]
-        swap.carry_out()
         tell_compilers(None)
+    return True
 
 
 def _code(draft: Draft) -> "CodeType":

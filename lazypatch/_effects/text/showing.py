@@ -5,6 +5,7 @@ of a class or a module is sought under the module's ``__file__``. All of them as
 we answer there. Neither that module nor ``inspect`` is imported for this.
 """
 
+import os
 import sys
 
 from lazypatch import _adapting, _cpython
@@ -19,9 +20,9 @@ def show(module: str, file: str, cached: str, text: bytes) -> None:
     """``cached`` is the file that the module's code names."""
     hide(file)
     edited_texts[file] = edited_texts[cached] = text
-    _modules_by_file[cached] = module
+    _modules_by_file[os.path.abspath(cached)] = module
     _adapting.when_imported("linecache", _adapt_linecache)
-    _installed_files[cached] = file
+    _installed_files[cached] = _installed_files[os.path.abspath(cached)] = file
     _adapting.when_imported("bdb", _adapt_debugger)
     # For inspect.getmodule(frame).
     _adapting.when_imported("inspect", lambda module: module.modulesbyfile.update(_modules_by_file))

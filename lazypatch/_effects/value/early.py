@@ -67,6 +67,8 @@ class EarlyPatches:
         file, text = self._source()
         execution.code, unbound = instrument(text, self._by_name, self.on_bound)
         _cpython.rename_file(execution.code, file)
+        patches = (patch for waiting in self._by_name.values() for patch in waiting)
+        execution.need_code += (patch.record for patch in patches if patch.record.is_early)
         # A name that a patch adds, and that the body never binds, is there before the body starts.
         waiting = [patch for name in unbound for patch in self._by_name[name]]
         self._apply([patch for patch in waiting if patch.record.missing == "add"])

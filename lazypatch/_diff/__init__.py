@@ -1,18 +1,21 @@
-"""Registering a diff: one patch for each module that it changes, all in one group."""
+"""Registering a diff: one patch for each module that it changes, all in one group.
+
+``folders`` says which diffs a folder stands for, and ``paths`` which modules a diff's files are.
+"""
 
 import os
 import sys
 
 from lazypatch import _patch, _registry
+from lazypatch._diff.folders import diffs_in
+from lazypatch._diff.paths import Layout
 from lazypatch._errors import PatchError, Refusal
-from lazypatch._files import diffs_in
 from lazypatch._group import Group, GroupBlock
 from lazypatch._hints import Any, FrameType, Iterator
 from lazypatch._registry import Record
-from lazypatch._target import parse_file
+from lazypatch._target import parse_file, parse_module
 from lazypatch._text import parsing
 from lazypatch._text.hunks import Addition, Deletion, FileChange
-from lazypatch._text.paths import Layout
 
 __all__ = ["Diff", "Layout", "read", "register"]
 
@@ -27,24 +30,36 @@ class Diff:
         self.file = file
         self.changes: list[FileChange] = []
         self.skipped: dict[str, str] = {}  # the paths that are left out, and why
+        self.idle: list[Diff] = []  # the others in its folder that change no module, to be listed
         self.records: list[Record] = []  # empty until all are registered; before that none applies
         self.guard_answers: list[str | None] = []  # two answers could leave it half applied
         self.fits: set[str] = set()  # the top-level packages in which it is known to fit
 
+    def left_out(self) -> "list[tuple[str, str, str]]":
+        """Each path, its diff, and why."""
+        return [(path, d.file, why) for d in (self, *self.idle) for path, why in d.skipped.items()]
 
-def register(path: str, layout: Layout, options: "dict[str, Any]", caller: "FrameType") -> Group:
-    """``path`` is a diff, or a folder of them."""
+
+def register(path: str, options: "dict[str, Any]", caller: "FrameType") -> Group:
+    """``path`` is a diff, or a folder of them. The options are those of ``apply_diff()``."""
+    options = dict(options)
+    package = options.pop("package", None)
+    parts = [] if package is None else parse_module(package).parts
+    layout = Layout(options.pop("strip", None), parts, options.pop("exclude", ()))
+    if options:
+        from lazypatch._options import check_verb_options
+
+        options = check_verb_options(_registry.DIFF, options)
     path = _patch.beside_caller(path, caller)
-    files = [path]
-    if os.path.isdir(path):
-        files = [os.path.join(path, name) for name in diffs_in(path)]
-        if not files:
-            raise PatchError(f"the folder {path} holds no .patch or .diff file")
-    diffs = [read(file, layout) for file in files]
-    for diff in diffs:
-        if not diff.changes:
-            left_out = ", ".join(f"{name} ({why})" for name, why in list(diff.skipped.items())[:3])
-            raise PatchError(f"{diff.file} changes no Python module; it has only {left_out}")
+    files = list(diffs_in(path)) if os.path.isdir(path) else [path]
+    if not files:
+        raise PatchError(f"the folder {path} holds no .patch or .diff file that is turned on")
+    found = [read(file, layout) for file in files]
+    diffs = [diff for diff in found if diff.changes]
+    if not diffs:
+        left_out = [f"{name[:200]} ({why})" for diff in found for name, why in diff.skipped.items()]
+        raise PatchError(f"{path} changes no Python module; it has only {', '.join(left_out[:3])}")
+    diffs[0].idle = [diff for diff in found if not diff.changes]
     with GroupBlock(path, None, {}) as group:
         for diff in diffs:
             _register_changes(diff, options, caller)
@@ -57,6 +72,8 @@ def read(file: str, layout: Layout) -> Diff:
             data = stream.read(MAX_BYTES + 1)
     except (OSError, ValueError) as error:
         problem = getattr(error, "strerror", None) or error
+        if isinstance(error, NotADirectoryError):
+            problem = "a part of its path is a file; a diff inside a zip has to be unpacked"
         raise PatchError(f"cannot read the diff {file}: {problem}") from None
     if len(data) > MAX_BYTES:
         raise PatchError(f"the diff {file} is larger than 16 MiB")
@@ -87,14 +104,14 @@ def _changes(diff: Diff, entry: parsing.Entry, modules: "dict[str, str]") -> "It
             )
         kind = _CHANGES.get(entry.kind, Addition)
         change = kind(diff.file, entry.path, module, entry.hunks, entry.lines)
-        change.made_from = made_from
+        change.made_from, change.blob = made_from, entry.blob
         yield change
 
 
 def _register_changes(diff: Diff, options: "dict[str, Any]", caller: "FrameType") -> None:
     if _registry.verbose and sys.stderr is not None:
-        for name, why in diff.skipped.items():
-            sys.stderr.write(f"lazypatch: skipped {name} (from {diff.file}): {why}\n")
+        for name, file, why in diff.left_out():
+            sys.stderr.write(f"lazypatch: skipped {name} (from {file}): {why}\n")
     records = []
     for change in diff.changes:
         own = {"origin": f"{diff.file}:{change.lines.start}", **options}
