@@ -368,6 +368,16 @@ def test_no_pass_over_the_modules(project, m, monkeypatch):
     assert passes
 
 
+def test_undo_of_a_wrapper_that_no_name_holds_makes_no_pass(m, monkeypatch):
+    patch = lazypatch.around("m:f", through)
+    search = sys.modules["lazypatch._slots.search"]
+    passes = []
+    real = search._modules_that_hold
+    monkeypatch.setattr(search, "_modules_that_hold", lambda *a: passes.append(1) or real(*a))
+    patch.undo()
+    assert (patch.state, passes) == ("undone", [])
+
+
 def test_nothing_is_kept_alive(m):
     function = m.outer(1, 2)
     m.temporary, alive = function, weakref.ref(function)

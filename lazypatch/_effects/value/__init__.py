@@ -411,7 +411,7 @@ class _Layering(Work):
         unsearched = {} if event.batch is None else event.batch.setdefault(type(self), {})
         self.change = Change(unsearched, event.warnings)
         self.leaving: list[Value] = []
-        self._outdated: list[object] = []  # the values that have been put out of use
+        self._outdated: list[object] = []  # the functions that have lost a patch in place
         self._left: list[tuple[Value, Stack, object, Moment]] = []  # see _report.leaks
 
     def finish_undo(self) -> None:
@@ -460,7 +460,8 @@ class _Layering(Work):
     def _follow_new_owners(self) -> None:
         """A patch on ``C.method`` moves along when ``C`` itself is replaced, or put back."""
         replaced, self.change.replaced_values = self.change.replaced_values, []
-        self._outdated += replaced
+        # At once: to keep them for later would defeat ``versions.has_no_holder``.
+        tell_compilers(replaced if replaced and not self.event.just_imported else ())
         with lock:
             found = {each for value in replaced for each in _through_objects.get(id(value), ())}
         applied = [each for each in found if each.record.state == "applied"]
