@@ -32,7 +32,7 @@ def diffs_in(folder: str) -> "Iterator[str]":
 
 
 def has_diffs(folder: str) -> bool:
-    return os.path.isfile(os.path.join(folder, SERIES)) or any(diffs_in(folder))
+    return os.path.isfile(os.path.join(folder, SERIES)) or bool(list(diffs_in(folder)))
 
 
 def _listed(series: str) -> "Iterator[str]":

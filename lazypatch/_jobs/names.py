@@ -32,7 +32,7 @@ def find(
         raise TypeError(f"a patch set is a path or a module name, not {type(given).__name__}")
     where = f" (named in {named_in})" if named_in else ""
     place = os.path.join(search or "", text)
-    if _is_diff(place, os.sep in text):
+    if _is_diff(place, os.sep in text, f"patch set {text!r}{where}"):
         return PatchSet(absolute(place), None, missing, named_in)
     if text is not given or text.endswith(".py") or "/" in text or os.sep in text:
         path = text if "\0" in text else absolute(place)
@@ -97,7 +97,7 @@ def _from_table(
     return patch_set
 
 
-def _is_diff(text: str, is_path: bool) -> bool:
+def _is_diff(text: str, is_path: bool, subject: str) -> bool:
     """Whether it is a diff, or a folder of them. ``fix.patch`` can also name a module."""
     if not os.path.isdir(text):
         return text.lower().endswith((".patch", ".diff")) and os.path.isfile(text)
@@ -105,8 +105,12 @@ def _is_diff(text: str, is_path: bool) -> bool:
     if is_module and not is_path:
         return False
     from lazypatch._diff.folders import has_diffs
+    from lazypatch._errors import PatchError
 
-    return has_diffs(text)
+    try:
+        return has_diffs(text)
+    except PatchError as error:
+        raise PatchError(f"{subject} cannot be used: {error}") from None
 
 
 def _is_package(name: str, search: "str | None") -> bool:

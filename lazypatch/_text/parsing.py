@@ -307,5 +307,16 @@ def _labelled(text: bytes) -> "tuple[str, bytes]":
 
 def _decode(path: bytes) -> str:
     if path.startswith(b'"'):  # git quotes a path as C does a string
-        path = path.strip(b'"').decode("unicode_escape", "replace").encode("latin-1", "replace")
+        path = b"\\".join(
+            map(_unescaped, path.removeprefix(b'"').removesuffix(b'"').split(b"\\\\"))
+        )
     return "" if path == b"/dev/null" else path.replace(b"\\", b"/").decode("utf-8", "replace")
+
+
+def _unescaped(text: bytes) -> bytes:
+    """With bytes for octal escapes. A module's path can have no other escape."""
+    parts = text.split(b"\\")
+    for place, part in enumerate(parts[1:], 1):
+        is_octal = len(part) > 2 and part[0] in b"0123" and not part[:3].strip(b"01234567")
+        parts[place] = bytes([int(part[:3], 8)]) + part[3:] if is_octal else b"\\" + part
+    return b"".join(parts)

@@ -103,3 +103,9 @@ def test_bad_table(project, tables, words):
     write_tables(project, tables)
     said = project.lazypatch(*SHOW, status=1).stderr
     assert words in said and "Traceback" not in said
+
+
+def test_folder_with_too_many_files_is_refused_with_the_place_that_names_it(project):
+    project.write({f"data/{number}": "" for number in range(10_001)})
+    said = project.lazypatch(*SHOW, env={"LAZYPATCH": "data"}, status=1).stderr
+    assert "(named in LAZYPATCH)" in said and "over 10,000 files" in said

@@ -44,6 +44,8 @@ near_sets = joined(*SETS, ",", ".", "/", ".py", " ", "~", "-", ":", "\\", "x" * 
 def names_only_our_files(item):
     """Loading a set runs it, so a generated name must not hit anything else by chance."""
     top = item.partition(".")[0]
+    if os.path.isdir(item):  # it stands for the diffs below it
+        return not os.path.relpath(item).startswith("..")
     if os.path.isfile(item):
         return os.path.relpath(item) in SET_FILES
     is_taken = top in sys.modules or (top.isidentifier() and importlib.util.find_spec(top))
