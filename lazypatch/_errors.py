@@ -29,6 +29,10 @@ class Refusal(Exception):
     Users never see one: ``_engine/turn.py`` turns it into a PatchError that names the patch.
     """
 
+    def in_full(self) -> str:
+        """For ``lazypatch check``, whose message need not fit a screen."""
+        return str(self)
+
 
 class Conflict(Refusal):
     """Users get a PatchConflict for this one."""

@@ -32,6 +32,8 @@ def write_atomically(path: str, data: bytes, newer_than: "float | None" = None) 
     try:
         with _io.open(draft, "xb") as stream:  # a test may have mocked the built-in one
             stream.write(data)
+        if newer_than is None and os.path.exists(path):
+            os.chmod(draft, os.stat(path).st_mode)
         if newer_than is not None and os.path.getmtime(draft) < newer_than + 1:
             os.utime(draft, (newer_than + 1, newer_than + 1))
         os.replace(draft, path)

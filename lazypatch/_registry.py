@@ -60,7 +60,7 @@ def _may_conflict(record: "Record") -> bool:
 
 
 # The kinds of finding that make a report not ok.
-PROBLEMS = ("failed", "missed", "displaced", "recursion", "drifted")
+PROBLEMS = ("failed", "missed", "displaced", "recursion", "shadowed", "drifted")
 
 _GUARDS = ("requires", "when", "reason", "origin")
 ONE_PATCH = (*_GUARDS, "key")

@@ -1,7 +1,8 @@
 """The ``lazypatch`` command. Each subcommand loads only what it needs.
 
 ``options`` reads the command line, and ``config`` makes a plan of it. The commands are ``run``,
-which is the launcher, ``execute``, ``check``, ``edit`` and ``site``.
+which is the launcher, ``execute``, ``check``, ``rebase``, ``edit`` and ``site``.
+``obstacles`` tells ``check`` why an import has failed, and ``diffs`` has what the next two share.
 """
 
 import sys

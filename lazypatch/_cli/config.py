@@ -4,9 +4,9 @@ import os
 import sys
 
 import lazypatch
-from lazypatch import _cpython, _start
+from lazypatch import _cpython, _registry, _start
 from lazypatch._cli.options import Command
-from lazypatch._jobs import Plan, inherited, is_disabled, verdict
+from lazypatch._jobs import Plan, inherited, is_disabled, sets, verdict
 from lazypatch._jobs.ledger import Ledger
 from lazypatch._jobs.names import absolute
 
@@ -34,6 +34,22 @@ def begin_job(command: Command, plan: Plan) -> Ledger:
         plan.export()
     keys = [each.key for each in plan.sets] or ["inherited"] * bool(inherited().sets)
     return verdict.begin_job(command.rule, report, keys)
+
+
+def load_leniently(plan: Plan) -> "list[str]":
+    """For the commands that run no program. Returns the errors of the sets that cannot load."""
+    from lazypatch._engine import turn
+
+    turn.keep_going = True
+    _registry.verbose = bool(plan.verbose)
+    put_on_path(current_folder())
+    errors = []
+    for patch_set in plan.sets:
+        try:
+            sets.load_all([patch_set])
+        except lazypatch.PatchError as error:
+            errors.append(str(error))
+    return errors
 
 
 def current_folder() -> "str | None":

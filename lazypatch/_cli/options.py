@@ -3,8 +3,9 @@
 HELP = """\
 usage: lazypatch [options] (script | -m module | -c code | -) [args]
        lazypatch exec [options] command [args]
-       lazypatch check [options] [--json] [--against FILE]
-       lazypatch edit MODULE... -o FILE
+       lazypatch check [options] [--no-import] [--json] [--against FILE]
+       lazypatch rebase [-p SET]
+       lazypatch edit [MODULE... | TARGET --from COPY] [-p SET] -o FILE
        lazypatch site (enable [SET...] | disable | status)
 
 Run Python code with patches in force, in child processes too. If a patch is
@@ -14,7 +15,8 @@ commands:
   (none)   run a Python program, as python would
   exec     run any program that starts Python: torchrun, pytest, gunicorn
   check    try every patch and report; exit 1 on a problem
-  edit     change copies of modules in $EDITOR, and write the diff to FILE
+  rebase   rewrite the diffs for the release that is installed
+  edit     open modules, or FILE's conflicts, in $EDITOR, and write the diff
   site     load patch sets at every start of this environment's Python
 
 options:
@@ -23,9 +25,11 @@ options:
   --no-strict        keep the program's status even if a patch is not in force
   --strict           also fail if there is no patch, or exec starts no Python
   --report FILE      write the job's report as JSON; with {pid}, each process's
+  --no-import        check: read the targets' source, and import none of them
   --json             check: print the report as JSON
   --against FILE     check: tell what upstream has changed since that JSON
-  -v                 print each patch as it applies
+  --from COPY        edit: start from this copy of TARGET, as in npu.fast:f
+  -v                 print each patch as it applies; check: cut nothing short
   --version          print the version
   -h, --help         print this text
 
@@ -38,12 +42,20 @@ _WITH_VALUE = {
     "--missing": "missing",
     "--report": "report",
     "--against": "against",
+    "--from": "copy",
     "-o": "output",
     "--output": "output",
 }
-_FLAGS = {"--strict": "strict", "--no-strict": "no_strict", "-v": "verbose", "--json": "json"}
+_FLAGS = {
+    "--strict": "strict",
+    "--no-strict": "no_strict",
+    "-v": "verbose",
+    "--json": "json",
+    "--no-import": "no_import",
+}
+_OWNERS = {"--json": "check", "--against": "check", "--no-import": "check", "--from": "edit"}
 _REQUESTS = {"-h": "help", "--help": "help", "--version": "version"}
-_SUBCOMMANDS = ("exec", "check", "edit", "site")
+_SUBCOMMANDS = ("exec", "check", "rebase", "edit", "site")
 
 
 class UsageError(Exception):
@@ -53,8 +65,8 @@ class UsageError(Exception):
 class Command:
     name = "run"
     missing: "str | None" = None
-    report = output = against = ""
-    strict = no_strict = verbose = json = False
+    report = output = against = copy = ""
+    strict = no_strict = verbose = json = no_import = False
 
     def __init__(self) -> None:
         self.patches: list[str] = []
@@ -121,8 +133,9 @@ def _check(command: Command) -> None:
     name, operands = command.name, command.operands
     if command.missing not in (None, "error", "skip", "dummy"):
         raise UsageError(f"--missing takes error, skip or dummy, not {command.missing!r}")
-    if (command.json or command.against) and name != "check":
-        raise UsageError(f"--{'json' if command.json else 'against'} belongs to 'lazypatch check'")
+    for option, owner in _OWNERS.items():
+        if getattr(command, {**_WITH_VALUE, **_FLAGS}[option]) and name != owner:
+            raise UsageError(f"{option} belongs to 'lazypatch {owner}'")
     if command.no_strict and (command.strict or name not in ("run", "exec")):
         raise UsageError("--no-strict is for the launcher and exec, and cannot go with --strict")
     if name == "run" and operands in ([], ["--"]):
@@ -133,13 +146,13 @@ def _check(command: Command) -> None:
         raise UsageError(f"{operands[0]} needs a value")
     if name == "exec" and not operands:
         raise UsageError("exec needs a command to run")
-    if name == "check" and operands:
-        raise UsageError(f"check takes no arguments; for a patch set write -p {operands[0]}")
-    if bool(command.output) != (name == "edit") or (name == "edit" and not operands):
-        raise UsageError("-o FILE and modules go together, as in 'lazypatch edit pkg.mod -o FILE'")
+    if name in ("check", "rebase") and operands:
+        raise UsageError(f"{name} takes no arguments; for a patch set write -p {operands[0]}")
+    if bool(command.output) != (name == "edit"):
+        raise UsageError("edit and -o FILE go together, as in 'lazypatch edit pkg.mod -o FILE'")
     is_running = command.strict or command.report or command.verbose or command.missing
-    if name == "edit" and (is_running or command.patches):
-        raise UsageError("edit takes no option but -o")
+    if name in ("edit", "rebase") and is_running:
+        raise UsageError(f"--strict, --report, --missing and -v do not apply to {name}")
     if name == "site":
         _check_site(command)
 

@@ -17,7 +17,7 @@ from lazypatch._target import parse_file, parse_module
 from lazypatch._text import parsing
 from lazypatch._text.hunks import Addition, Deletion, FileChange
 
-__all__ = ["Diff", "Layout", "read", "register"]
+__all__ = ["Diff", "Layout", "contents", "read", "register"]
 
 MAX_BYTES = 16 << 20
 _CHANGES = {"change": FileChange, "delete": Deletion}  # the other kinds of entry add a module
@@ -26,8 +26,8 @@ _CHANGES = {"change": FileChange, "delete": Deletion}  # the other kinds of entr
 class Diff:
     """One diff file. Its changes stand or fall together."""
 
-    def __init__(self, file: str) -> None:
-        self.file = file
+    def __init__(self, file: str, layout: Layout) -> None:
+        self.file, self.layout = file, layout
         self.changes: list[FileChange] = []
         self.skipped: dict[str, str] = {}  # the paths that are left out, and why
         self.idle: list[Diff] = []  # the others in its folder that change no module, to be listed
@@ -54,7 +54,7 @@ def register(path: str, options: "dict[str, Any]", caller: "FrameType") -> Group
     files = list(diffs_in(path)) if os.path.isdir(path) else [path]
     if not files:
         raise PatchError(f"the folder {path} holds no .patch or .diff file that is turned on")
-    found = [read(file, layout) for file in files]
+    found = [read(file, contents(file), layout) for file in files]
     diffs = [diff for diff in found if diff.changes]
     if not diffs:
         left_out = [f"{name[:200]} ({why})" for diff in found for name, why in diff.skipped.items()]
@@ -66,7 +66,7 @@ def register(path: str, options: "dict[str, Any]", caller: "FrameType") -> Group
     return group
 
 
-def read(file: str, layout: Layout) -> Diff:
+def contents(file: str) -> bytes:
     try:
         with open(file, "rb") as stream:
             data = stream.read(MAX_BYTES + 1)
@@ -77,7 +77,11 @@ def read(file: str, layout: Layout) -> Diff:
         raise PatchError(f"cannot read the diff {file}: {problem}") from None
     if len(data) > MAX_BYTES:
         raise PatchError(f"the diff {file} is larger than 16 MiB")
-    diff = Diff(file)
+    return data
+
+
+def read(file: str, data: bytes, layout: Layout) -> Diff:
+    diff = Diff(file, layout)
     try:
         commits = parsing.parse(data)
         modules, diff.skipped = layout.place([entry for commit in commits for entry in commit])

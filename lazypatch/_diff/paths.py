@@ -87,7 +87,11 @@ class Layout:
         """What a diff of git's would mean by this path. None if it would be left out."""
         in_tree = self._in_tree(path, {"a", "b"})
         parts = self._installed_tail(in_tree) or self._usual_tail(in_tree, set())
-        return None if self._is_never_imported(parts) else _module(parts)
+        return None if self._is_never_imported(parts) else _module([*self._package, *parts])
+
+    def path_of(self, module: str) -> str:
+        """The end of the module's path in a diff, without ``.py``."""
+        return "/".join(module.split(".")[len(self._package) :])
 
     def _in_tree(self, path: str, tops: "set[str]") -> Parts:
         """The path in its project. An absolute one starts with an empty part."""

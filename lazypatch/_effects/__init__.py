@@ -2,6 +2,7 @@
 
 ``value`` has ``replace``, ``wrap`` and ``around``, and ``text`` has edits and diffs. ``callback``
 and ``pattern`` are ``on_import``, and ``dummy`` and ``redirect`` supply modules.
+``sources`` lets ``check`` judge them without an import, and ``facts`` is what it records.
 ``compilers`` keeps torch and Triton from going past any of them. The engine asks a
 patch's effect what to do, as importlib asks ``spec.loader``, and never what kind it is.
 
@@ -22,19 +23,24 @@ from lazypatch._raw import holds
 from lazypatch._registry import Record
 from lazypatch._target import Ref
 
-Finding: TypeAlias = "tuple[str, str]"  # its kind and its detail
+Finding: TypeAlias = tuple[str, str]  # its kind and its detail
+
+# By module, the patches that may have put one of its definitions out of use. See ``discarded``.
+discarding: "dict[str, dict[Effect, None]]" = {}
 
 
 class Effect:
     """What one patch does, and what it has to remember for that."""
 
     stage = 1  # kinds with a lower one come first, both before a body and after it
+    advice = "mend the patch, or guard it with requires= or when="  # for one that has failed
     found_in: "str | None" = None  # the name of the last module on the target's path
     also_watches: "frozenset[str]" = frozenset()  # modules that the target does not spell out
     waits_for: "str | None" = None  # a module that it needs, and that is still executing
     imported_unpatched: "str | None" = None  # the target's module, if its import ended meanwhile
     lazy_name: "str | None" = None  # the lazy name whose first use it waits for
     clean_ups: "tuple[Callable[[Record], None], ...]" = ()  # called once it is undone
+    obstacle: "BaseException | None" = None  # what an import for its target or its ref has raised
     _answers: "tuple[int, list[str | None]]" = (-1, [])
 
     def __init__(self, record: Record) -> None:
@@ -177,20 +183,40 @@ class Effect:
         """The stacks whose originals it has put out of use, and which may have stale holders."""
         return ()
 
+    def discarded(self) -> "list[str] | None":
+        """The path of a definition whose code can no longer run because of it."""
+        return None
+
+    # For the commands alone. ``sources`` is the Sources of the file with that name.
+
     def try_out(self, broken: "dict[str, BaseException]") -> None:
-        """For ``lazypatch check``: see that the patch gets its turn."""
+        """See that the patch gets its turn, or that ``obstacle`` says why it has not."""
         from lazypatch._engine import findings
 
         if self.record.state == "pending":
             findings.import_target(self.record, broken)
 
-    def review(self) -> "Iterable[Finding]":
-        """The findings of ``lazypatch check`` alone. Raises Refusal to fail the patch."""
+    def try_on_source(self, sources: "Any") -> None:
+        """Give it a turn without an import. One that supplies modules comes before ``sources``."""
+        _registry.load("lazypatch._effects.sources:OnSource")(self, sources).take_over()
+
+    def texts(self) -> "Iterable[tuple[str, bytes | None, bool]]":
+        """Each module that it gives another text, with that, and whether it is a package."""
         return ()
 
-    def facts(self) -> "dict[str, str]":
-        """For a lock file: the ``fingerprint`` and ``signature`` of upstream's, if it has them."""
-        return {}
+    def as_text(self) -> object:
+        """For ``rebase`` and ``edit``: its Change, or the Diff of which it is a part."""
+
+    def may_add_to(self, owner: str, is_a_module: bool) -> bool:
+        """Whether code of the user's may give names to this module or class, which it is for."""
+        return False
+
+    def review(self, sources: "Any") -> "Iterable[Finding]":
+        """The findings that a run has no use for. Raises Refusal to fail the patch."""
+        return ()
+
+    def facts(self, sources: "Any") -> "Any":
+        """For a lock file: the Facts of upstream's, if there are any."""
 
     def hides_original(self) -> bool:
         """Whether a change of upstream's source would be lost under the patch."""

@@ -40,6 +40,9 @@ class Callback(Effect):
         owned, self._owned = self._owned, []
         (event.take_back if self.record.state == "failed" else event.undo)(owned)
 
+    def may_add_to(self, owner: str, is_a_module: bool) -> bool:
+        return True
+
     def callback(self, event: Event) -> "Any":
         callback = self.resolve(event)
         if type(callback) is FunctionType and callback.__code__.co_flags & _RUNS_LATER:

@@ -91,7 +91,7 @@ class Pattern(Callback):
         return "." not in module or super().can_do_without(module)
 
     def try_out(self, broken: "dict[str, BaseException]") -> None:
-        """The package before the first star has to exist. None of its modules has to work here."""
+        """The package before the first star has to exist."""
         from lazypatch._engine import findings
 
         absent = findings.first_absent(self.record.target)
@@ -103,12 +103,18 @@ class Pattern(Callback):
             take_turn(self.record, event, Missing(findings.no_module(absent)))
             event.complete()
 
+    def may_add_to(self, owner: str, is_a_module: bool) -> bool:
+        return self.is_for(owner)
+
     def _import_matches(self, name: str) -> None:
         from pkgutil import iter_modules
 
+        from lazypatch._engine.refs import import_for_patch
+
         try:
-            __import__(name)
-        except (Exception, SystemExit):
+            import_for_patch(name)
+        except (Exception, SystemExit) as error:
+            self.obstacle = self.obstacle or error
             return
         for found in list(iter_modules(namespace(sys.modules.get(name)).get("__path__") or [])):
             child = f"{name}.{found.name}"

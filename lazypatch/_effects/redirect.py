@@ -84,7 +84,32 @@ class Redirect(Supplier):
         if is_in_doubt or self.record.state == "pending":
             import_target(self.record, broken)
 
-    def review(self) -> "Iterable[Finding]":
+    def try_on_source(self, sources: "Any") -> None:
+        if not is_let_through(self.record):
+            return
+        from lazypatch._effects.sources import Installed
+        from lazypatch._engine.findings import is_supplied
+
+        try:
+            self.check(lambda other: other.state == "applied")
+            for _, text, _ in self.texts():
+                compile(text or b"", self.to, "exec", dont_inherit=True)
+            if not self.runs_file and not (Installed({}).module(self.to) or is_supplied(self.to)):
+                raise Refusal(f"there is no module {self.to!r} to redirect it to")
+        except (Refusal, OSError, SyntaxError, ValueError) as error:
+            fail_now(self.record, error)
+        else:
+            self.mark_served()
+
+    def texts(self) -> "Iterable[tuple[str, bytes | None, bool]]":
+        from lazypatch._source import read, upstream_spec
+
+        if self.runs_file:
+            spec = _file_spec(self, upstream_spec(self.name))
+            text = read(spec.loader, self.name)[1]
+            yield self.name, text, spec.submodule_search_locations is not None
+
+    def review(self, sources: "Any") -> "Iterable[Finding]":
         """Only for a file. Another module's name is most often given to one that is gone."""
         from lazypatch._source import upstream_spec
 
@@ -95,14 +120,14 @@ class Redirect(Supplier):
                 "if the file is a fork, upstream has renamed or removed its original",
             )
 
-    def facts(self) -> "dict[str, str]":
-        from lazypatch._effects.facts import from_source
+    def facts(self, sources: "Any") -> "Any":
+        from lazypatch._effects.facts import of_file
         from lazypatch._source import read_upstream
 
         try:
-            return from_source(read_upstream(self.name)[1], None, []) if self.runs_file else {}
+            return of_file(self.name, read_upstream(self.name)[1]) if self.runs_file else None
         except Refusal:
-            return {}
+            return None
 
     def hides_original(self) -> bool:
         return True

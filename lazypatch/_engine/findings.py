@@ -6,9 +6,9 @@ import sys
 from lazypatch import _cpython, _engine, _registry, _source
 from lazypatch._cpython import namespace
 from lazypatch._engine.refs import ImportingWalk
-from lazypatch._engine.turn import Event, is_let_through, take_turn, would_be_let_through
+from lazypatch._engine.turn import Event, take_turn, would_be_let_through
 from lazypatch._engine.walk import PassiveWalk, Walk
-from lazypatch._errors import Missing, Refusal, describe, suggest
+from lazypatch._errors import Missing, Refusal, suggest
 from lazypatch._raw import has_method
 from lazypatch._registry import Record
 from lazypatch._target import Target
@@ -69,12 +69,12 @@ def _is_program(module: str) -> bool:
 
 
 def import_target(record: Record, broken: "dict[str, BaseException]") -> None:
-    """Import the patch's target, which applies the patch. If that cannot be, skip or fail it.
+    """Import the patch's target, which applies the patch. If that cannot be, note the obstacle.
 
     ``broken`` has the error of each module whose import has failed, so that it runs only once.
     """
     modules, event = record.target.modules, Event()
-    error = broken.get(modules[-1])
+    error = next((broken[name] for name in modules if name in broken), None)
     if error is None:
         try:
             walk = ImportingWalk(record.target)
@@ -90,10 +90,9 @@ def import_target(record: Record, broken: "dict[str, BaseException]") -> None:
         if record.state == "pending" and not any(each.effect.may_supply() for each in others):
             take_turn(record, event, Missing(no_module(str(error.name))))
     elif record.is_alive and (record.state == "pending" or modules[-1] not in sys.modules):
-        if modules[-1] not in sys.modules:
-            broken[modules[-1]] = error
-        if is_let_through(record, event):
-            event.fail(record, Refusal(f"its module cannot be imported: {describe(error)}"))
+        for name in [name for name in modules if name not in sys.modules][:1]:
+            broken[name] = error
+        record.effect.obstacle = error
     event.complete()
 
 

@@ -9,7 +9,8 @@ fail    any but undone      failed              It cannot be put in force.
 undo    any                 undone              The user undoes it, or its group falls.
 reopen  any but undone      pending, or what    What moved it on no longer counts: the import
                             it was before       failed, or the call that broke it was taken back.
-                                                Or the launcher is about to run its program.
+                                                Or the launcher is about to run its program, or
+                                                `check` is about to judge it from the source.
 revive  undone              pending             It gave way to a patch with its key, whose group
                                                 has now failed.
 ======  ==================  ==================  ================================================
@@ -34,7 +35,7 @@ import sys
 
 from lazypatch import _engine, _registry
 from lazypatch._errors import PatchError
-from lazypatch._hints import Callable
+from lazypatch._hints import Any, Callable
 from lazypatch._registry import Record, State, lock
 
 
@@ -121,6 +122,16 @@ def reopen(record: Record, state: "State" = "pending") -> None:
             start_round(record)
     if had_failed:
         tell_listeners(record)
+
+
+def hand_over(record: Record, effect: "Any") -> None:
+    """Let another effect try the patch afresh. The guards have had their say, if they have."""
+    with lock:
+        answers = list(record.effect.guard_answers(record.round))
+        record.effect.stop_waiting()
+        record._effect, record.problem = effect, ""
+        reopen(record)
+        effect.guard_answers(record.round).extend(answers)
 
 
 def start_round(record: Record, asks_guards: bool = True) -> None:

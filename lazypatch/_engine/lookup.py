@@ -36,7 +36,7 @@ def patches_under(prefix: object, records: "list[Record]") -> "list[Record]":
     except ValueError:
         start = str(prefix).replace(":", ".").removesuffix(".")
         return [record for record in records if not start or _is_under(record.target.path, start)]
-    there, definition = patches_on(target), _definition(target)
+    there, definition = patches_on(target), definition_of(target)
     return [
         record
         for record in records
@@ -73,7 +73,7 @@ def _is_under(path: str, start: str) -> bool:
     return is_within(path, start) or path.startswith(start + "[")
 
 
-def _definition(target: Target) -> "str | None":
+def definition_of(target: Target) -> "str | None":
     """The path at which the target's function or class is written."""
     walk = PassiveWalk(target)
     if walk.status != "found":

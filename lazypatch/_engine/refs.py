@@ -9,6 +9,7 @@ the import is tried again.
 import sys
 
 from lazypatch import _cpython, _engine, _registry
+from lazypatch._engine import turn
 from lazypatch._engine.turn import Event
 from lazypatch._engine.walk import Walk
 from lazypatch._errors import NotYet, PatchError, Refusal, describe, running_module_blamed_by
@@ -20,21 +21,33 @@ from lazypatch._target import Ref, Target
 _CALLS_FOR_AN_IMPORT = 100
 
 
+class NotImported(Exception):
+    """The command at hand imports nothing for a patch."""
+
+
 class ImportingWalk(Walk):
     """Imports and wakes what lies on the path, and takes a half-run module as it is."""
 
     def _serve(self, name: str, wake: bool) -> object:
+        if not turn.may_import:
+            raise NotImported(f"the lazy {name} is not woken for this command")
         return super()._serve(name, wake=True)
 
     def _enter(self, name: str) -> bool:
         if name not in self._finished:
             module = sys.modules.get(name)
             if module is None or _cpython.is_running(name, module):
-                __import__(name)  # waits for another thread that is executing it
+                import_for_patch(name)  # waits for another thread that is executing it
             if _cpython.is_asleep(sys.modules.get(name)):
                 vars(sys.modules[name])  # any access makes LazyLoader execute it
         super()._enter(name)
         return True
+
+
+def import_for_patch(name: str) -> None:
+    if not turn.may_import and name not in sys.modules:
+        raise NotImported(f"{name} is not imported for this command")
+    __import__(name)
 
 
 def resolve(ref: Ref, record: Record, event: Event) -> object:
@@ -49,7 +62,8 @@ def resolve(ref: Ref, record: Record, event: Event) -> object:
             "raise the limit with sys.setrecursionlimit(), or import one of those modules first"
         )
     try:
-        walk = _walk(ref._target, record.folder)
+        extend_path(ref._target, record.folder)
+        walk = ImportingWalk(ref._target)
     except PatchError:
         raise
     except Exception as error:
@@ -62,6 +76,7 @@ def resolve(ref: Ref, record: Record, event: Event) -> object:
                 event.undo(other for other in newer if other.registrar not in sys.modules)
         if awaited is not None:
             raise NotYet(awaited) from None
+        record.effect.obstacle = error if turn.keep_going else None
         raise Refusal(f"{ref!r} cannot be imported: {describe(error)}") from error
     # Even a name that is there already may be bound again before its module ends.
     if _cpython.is_running(walk.module_name, walk.module) and not record.is_early:
@@ -71,13 +86,12 @@ def resolve(ref: Ref, record: Record, event: Event) -> object:
     return walk.slot.read() if ref._target.keys else getattr(walk.owner, walk.name)
 
 
-def _walk(target: Target, folder: "str | None") -> ImportingWalk:
+def extend_path(target: Target, folder: "str | None") -> None:
     top = target.parts[0]
     if folder and top not in sys.modules and _cpython.find_spec(top, None) is None:
         # The module may lie beside the patch set. That folder stays on the path, because the module
         # may import its neighbours later, and pickle may import it by name.
-        sys.path.append(folder)
-    return ImportingWalk(target)
+        sys.path += [folder] * (folder not in sys.path)
 
 
 def _unfinished_cause(error: BaseException, record: Record) -> "str | None":

@@ -14,6 +14,8 @@ A failure is not raised at once, since that would leave the event's other patche
 event collects it, brings the patch's group down, and raises it at the end.
 """
 
+import sys
+
 from lazypatch import _engine
 from lazypatch._engine import lifecycle
 from lazypatch._errors import (
@@ -33,6 +35,10 @@ from lazypatch._hints import Any, Callable, Collection, Iterable, T
 from lazypatch._registry import Record, State, being_applied, load, lock, thread
 
 keep_going = False  # `check` sets this, to list all failures: none is raised, and no group falls
+may_import = True  # whether a target or a ref is imported for a patch; see `check --no-import`
+WHEN_IS_FALSE, NO_ANSWER = "when= is false", "when= cannot be answered here"
+# What a guard raises if it looks for hardware, or for a module that `check` has not imported.
+_OF_THE_MACHINE = (ImportError, KeyError, AttributeError, OSError, RuntimeError)
 
 
 class Again(Exception):
@@ -136,6 +142,14 @@ def would_be_let_through(record: Record) -> bool:
         return False
 
 
+def objection_for_sure(record: Record) -> "str | None":
+    """None only if the guards are known to let the patch through."""
+    try:
+        return _objection(record, record.round)
+    except Exception as error:
+        return describe(error)
+
+
 def _objection(record: Record, in_round: int) -> "str | None":
     """Why the guards skip the patch, if they do. Threads that come at once may each ask them."""
     if not record.has_guard:
@@ -148,7 +162,13 @@ def _objection(record: Record, in_round: int) -> "str | None":
             if unmet := requirements.unmet(record.requires, record.target.modules):
                 answers.append(f"it requires {record.requires}, and {unmet}")
     if not answers:
-        answers.append(None if record.when is None or record.when() else "when= is false")
+        try:
+            answers.append(None if record.when is None or record.when() else WHEN_IS_FALSE)
+        except _OF_THE_MACHINE as error:
+            is_loaded = sys.modules.keys() >= set(record.target.modules[: record.target.split or 1])
+            if not keep_going or (is_loaded and not isinstance(error, ImportError)):
+                raise
+            answers.append(f"{NO_ANSWER}: {describe(error)}")
     return answers[0]
 
 
@@ -384,7 +404,7 @@ def _explain(cause: Exception) -> "tuple[type[PatchError], str, BaseException | 
     if isinstance(cause, Conflict):
         return PatchConflict, str(cause), None
     if isinstance(cause, Refusal):
-        return PatchError, str(cause), cause.__cause__
+        return PatchError, cause.in_full() if keep_going else str(cause), cause.__cause__
     if isinstance(cause, PatchError) and type(cause) not in (PatchError, PatchConflict):
         return type(cause), str(cause), cause  # the user's own subclass, which their callers catch
     # Another patch has failed in an import for this one. Name the first failure, and not the chain.

@@ -11,8 +11,7 @@ from lazypatch._patch import Patch
 from lazypatch._registry import PROBLEMS
 
 FORMAT = 1  # of the JSON report, which users store
-KINDS = (*PROBLEMS, "stale", "signature", "added", "obsolete", "pending")
-_ADVICE = "\nmend the patch, or guard it with requires= or when="
+KINDS = (*PROBLEMS, "undefined", "stale", "signature", "added", "obsolete", "unchecked", "pending")
 
 
 class Finding:
@@ -41,7 +40,7 @@ class Report:
 
     @property
     def ok(self) -> bool:
-        """False if a finding is failed, missed, displaced, recursion or drifted."""
+        """False if a finding is failed, missed, displaced, recursion, shadowed or drifted."""
         return not any(finding.kind in PROBLEMS for finding in self.findings)
 
     def to_dict(self) -> "dict[str, Any]":
@@ -74,7 +73,7 @@ def verify(seeks_holders: bool = True) -> Report:
     for record in records:
         found = dict(record.effect.examine()) if record.is_alive else {}
         if record.has_failed_unhandled:
-            found = {"failed": record.problem + _ADVICE}
+            found = {"failed": f"{record.problem}\n{record.effect.advice}"}
         findings += [Finding(kind, record.patch, detail) for kind, detail in found.items()]
         if record.state == "applied" and found.keys().isdisjoint(("missed", "displaced")):
             in_force.update((record, stack) for stack in record.effect.patched_stacks())

@@ -103,6 +103,8 @@ def _give_signature(function: "Any", model: "Any") -> None:
                 return
     if type(model) is FunctionType:
         defaults = (*(model.__defaults__ or ()), *(model.__kwdefaults__ or {}).values())
+        from lazypatch._text.syntax import is_literal
+
         if is_literal(defaults):  # inspect can read no others from a text
             text = f"({', '.join(_parameters(model))})"
             if text.isascii():
@@ -126,16 +128,6 @@ def _parameters(function: FunctionType) -> "Iterator[str]":
     yield from (name + (f"={given[name]!a}" if name in given else "") for name in keywords)
     if code.co_flags & _TAKES_KWARGS:
         yield "**" + next(names)
-
-
-def is_literal(value: "Any") -> bool:
-    """Whether its repr reads back as an equal value, and will go on doing so."""
-    kind = type(value)
-    if kind is tuple:
-        return all(map(is_literal, value))
-    if kind is int or kind is float:
-        return bool(abs(value) < 1e300)  # not inf or nan
-    return value is None or kind is str or kind is bytes or kind is bool
 
 
 def _of_kind(kind: int, call: "Any") -> "Any":

@@ -27,6 +27,25 @@ class _Everything:
 
 
 def names_in_reach(payload: object, modules: "set[str | None]") -> "Container[str]":
+    return _reach(payload, modules)[0]
+
+
+def may_reach(payload: object, modules: "set[str | None]", originals: "list[object]") -> bool:
+    """Whether its code holds one of these, or may ask ``lazypatch.original()`` for it."""
+    package = sys.modules["lazypatch"]
+    ours = {id(package), id(vars(package)["original"])}
+    tables = {name: namespace(each).copy() for name, each in sys.modules.copy().items()}
+    askers = {
+        name for name, table in tables.items() if not ours.isdisjoint(map(id, table.values()))
+    }
+    askers = {name for name in askers if str(name).partition(".")[0] != "lazypatch"}
+    names, seen = _reach(payload, {*modules, *askers, defining_module(payload)})
+    is_held = any(id(each) in seen for each in (*originals, vars(package)["original"]))
+    return is_held or "original" in names or "__wrapped__" in names
+
+
+def _reach(payload: object, modules: "set[str | None]") -> "tuple[Container[str], set[int]]":
+    """The names, and the ids of the objects."""
     tables = [namespace(sys.modules.get(name or "")) for name in modules]
     # A module that is still running may define a function later, or define it again.
     later = [code for table in tables for code in _definitions_to_come(table)]
@@ -35,7 +54,7 @@ def names_in_reach(payload: object, modules: "set[str | None]") -> "Container[st
     seen: set[int] = set()
     for value in queue:  # the list grows
         if len(queue) > _MOST_OBJECTS:
-            return _Everything()
+            return _Everything(), seen
         if id(value) in seen or is_module(value):
             continue
         seen.add(id(value))
@@ -53,7 +72,7 @@ def names_in_reach(payload: object, modules: "set[str | None]") -> "Container[st
             queue += (*closure(value).values(), value.__defaults__, value.__kwdefaults__)
         elif not is_class(value) or (defining_module(value) in modules and not is_immutable(value)):
             queue += load_tools()[3](value)
-    return _Everything() if names & {"eval", "exec"} else names
+    return _Everything() if names & {"eval", "exec"} else names, seen
 
 
 def _definitions_to_come(table: "dict[str, Any]") -> "Iterator[CodeType]":

@@ -35,10 +35,11 @@ def stack_for_patch(
 
     If that is another stack, ``named`` is now in its tree.
     """
-    slot, top = named.slot, named.top
+    with lock:  # another thread may be giving the name a parent, and so a patched base
+        slot, top, original = named.slot, named.top, named.top.base
     if aliases is False or None in (named.module_name, top.module_name):  # no module to own it
         return named, named.reach_alone(aliases)
-    original, definition = top.base, None
+    definition = None
     if is_shared_by_chance(original):
         definition = None if aliases == "name" else _first_to_have(top.slot, original)
         home = namespace(definition.owner()).get("__name__") if definition else top.module_name
@@ -158,4 +159,5 @@ def _creator(slot: Slot, module_name: str, value: object) -> "Slot | None":
 
 
 def _holds(slot: Slot, value: object) -> bool:
-    return under_own_patches(slot) is value
+    with lock:  # or a patch that another thread is storing would pass for the original
+        return under_own_patches(slot) is value

@@ -12,6 +12,11 @@ not exist. A *change* makes one text of another::
 ``hunks`` has the changes of a diff, which ``parsing`` reads and ``placing`` finds the places for.
 ``syntax`` finds definitions, ``fingerprint`` hashes them, and ``uses`` finds where a module's body
 reads them. ``instrument`` adds calls to a text.
+
+The rest is for the day of an upgrade. ``merging`` carries hunks that do not fit, with ``aligning``,
+and ``rebasing`` does so for a series. ``writing`` makes the new diff, and ``quoting`` shows code in
+a message. ``names`` follows a name through modules, ``headers`` tells how its definition is called,
+and ``copying`` puts one definition in the place of another.
 """
 
 from lazypatch._errors import Missing, Needless, Refusal
@@ -72,11 +77,19 @@ class Series(SourceTree):
         super().__init__(tree.read)
         # For each change, None if it has applied, and otherwise what it has raised.
         self.outcomes: dict[Change, Needless | Refusal | None] = {}
+        self.starts: dict[Change, bytes | None] = {}  # the text that each has met
         self.steps: dict[Change, bytes | None] = {}  # those that have applied, with their results
 
 
-def apply_series(tree: SourceTree, changes: "Sequence[Change]") -> Series:
-    """Apply each change to the result of the last. One that does not fit is passed over."""
+def apply_series(
+    tree: SourceTree,
+    changes: "Sequence[Change]",
+    mend: "Callable[[Change, bytes | None, SourceTree], bytes | None] | None" = None,
+) -> Series:
+    """Apply each change to the result of the last.
+
+    One that does not fit is passed over, or left to ``mend``, which is called as ``apply`` is.
+    """
     series, before = Series(tree), tree
     for place, change in enumerate(changes):
         if place and change.commit is not changes[place - 1].commit:
@@ -85,7 +98,8 @@ def apply_series(tree: SourceTree, changes: "Sequence[Change]") -> Series:
         if change in series.outcomes:
             continue
         try:
-            text = change.apply(series.read(change.module), before)
+            text = series.starts[change] = series.read(change.module)
+            text = change.apply(text, before)
         except (Needless, Refusal) as error:
             series.outcomes[change] = error.with_traceback(None)
             if isinstance(error, Refusal) and change.module in series.texts:
@@ -94,6 +108,8 @@ def apply_series(tree: SourceTree, changes: "Sequence[Change]") -> Series:
                 is_upstreams = merged and merged == _merged_together(tree.read(change.module), own)
                 outcome = Needless(OBSOLETE if is_upstreams else _REPEATED)
                 series.outcomes.update(dict.fromkeys(merged, outcome))
+                if mend and not merged:
+                    series.texts[change.module] = mend(change, series.starts[change], before)
             elif isinstance(error, Needless) and not _is_upstreams(change, series, tree):
                 series.outcomes[change] = Needless(_REPEATED)
         else:

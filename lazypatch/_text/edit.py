@@ -77,8 +77,7 @@ class Edit(Change):
             lack = NotDefined(f"{problem}; it only {deed}, so name the module that defines it")
             lack.is_fetched = True
             return lack
-        statements = (node for scope in scopes for node in syntax.simple_statements(scope))
-        bound = set().union(*map(syntax.bound_names, statements))
+        bound = set().union(*map(syntax.bindings_in, scopes))
         has_bases = any(getattr(scope, "bases", ()) for scope in scopes)
         inherited = "; if it is inherited, name the class that defines it" * has_bases
         return NotDefined(lambda: problem + (suggest(name, bound) or inherited))
@@ -120,11 +119,7 @@ def _regions(text: bytes, path: "list[str]") -> Regions:
     offsets = [0]
     for line in text.splitlines(keepends=True):
         offsets.append(offsets[-1] + len(line))
-    regions = set()
-    for node in nodes:
-        first = min(each.lineno for each in (node, *getattr(node, "decorator_list", ())))
-        regions.add((offsets[first - 1], offsets[node.end_lineno]))
-    return sorted(regions)
+    return sorted({(offsets[e.start], offsets[e.stop]) for e in map(syntax.lines_of, nodes)})
 
 
 def _find(text: bytes, regions: Regions, wanted: "list[bytes]") -> "list[Match]":
@@ -246,5 +241,5 @@ def _lines(text: bytes) -> "list[str]":
 def _quote(text: bytes, places: "list[int]") -> str:
     lines = _lines(text)
     return ":" + "".join(
-        f"\n{place + 1:5}: {lines[place][:_MOST_QUOTED]}" for place in places[:_MOST_LINES]
+        f"\n  {place + 1:3}: {lines[place][:_MOST_QUOTED]}" for place in places[:_MOST_LINES]
     )

@@ -5,10 +5,8 @@ on both sides.
 """
 
 from lazypatch._errors import Missing, Needless, Refusal
-from lazypatch._text import BOM, OBSOLETE, Change, SourceTree, plain
+from lazypatch._text import BOM, OBSOLETE, Change, SourceTree
 from lazypatch._text.placing import Fit, Hunk, Lines, Misfit
-
-_MOST_QUOTED = 120
 
 
 class FileChange(Change):
@@ -27,6 +25,18 @@ class FileChange(Change):
     @property
     def is_package(self) -> bool:
         return self.path.rpartition("/")[2] == "__init__.py"
+
+    def names(self) -> "dict[Hunk, str]":
+        """What each hunk is called in a message."""
+        return {
+            hunk: f"hunk {number} of {self.path} ({self.diff_file}:{hunk.line})"
+            for number, hunk in enumerate(self.hunks, 1)
+        }
+
+    def is_blind_in(self, text: bytes) -> bool:
+        """A hunk that only adds lines, and has no context, has nothing to go by but its number."""
+        has_such = any(not hunk.old.lines for hunk in self.hunks)
+        return has_such and bool(text) and not _has_hash(text, self.blob)
 
     def apply(self, text: "bytes | None", before: SourceTree) -> "bytes | None":
         if text is None:
@@ -74,24 +84,26 @@ class Deletion(FileChange):
         return whole if text is None else Change.take_back(self, text)
 
 
-def make_diff(old: "bytes | None", new: bytes, path: bytes) -> bytes:
-    """The diff that git would write. ``old`` is the file as it is saved, or None for a new one.
+class Misfits(Refusal):
+    """Some hunks do not fit. Finding out how takes time, so that waits until someone asks."""
 
-    The diff keeps that file's line ends, or ``git apply`` would refuse it.
-    """
-    import difflib
+    def __init__(self, text: bytes, change: FileChange) -> None:
+        self.text, self.change = text, change
 
-    if old is not None and new == plain(old):
-        return b""
-    lines = [b"diff --git a/%s b/%s\n" % (path, path)]
-    if old is None:
-        lines += [b"new file mode 100644\n", b"index 0000000..e69de29\n" * (not new)]
-    names, old = (b"/dev/null" if old is None else b"a/" + path, b"b/" + path), old or b""
-    new = BOM * old.startswith(BOM) + (new.replace(b"\n", b"\r\n") if b"\r\n" in old else new)
-    sides = old.splitlines(keepends=True), new.splitlines(keepends=True)
-    for line in difflib.diff_bytes(difflib.unified_diff, *sides, *names):
-        lines.append(line + b"\n\\ No newline at end of file\n" * (line[-1:] != b"\n"))
-    return b"".join(lines)
+    def __str__(self) -> str:
+        first, *rest = self._descriptions()
+        others = "1 more hunk does" if len(rest) == 1 else f"{len(rest)} more hunks do"
+        return first + f"\n{others} not fit; `lazypatch check` lists all" * bool(rest)
+
+    def in_full(self) -> str:
+        return "\n".join(self._descriptions())
+
+    def _descriptions(self) -> "list[str]":
+        from lazypatch._text.merging import Merge
+
+        merge = Merge(self.text, self.change.hunks, self.change.is_blind_in(self.text))
+        names = self.change.names()
+        return [f"{names[hunk]} does not fit: {merge.why_not(hunk)}" for hunk in merge.misfits]
 
 
 def _apply_hunks(text: bytes, change: FileChange) -> "bytes | None":
@@ -99,75 +111,37 @@ def _apply_hunks(text: bytes, change: FileChange) -> "bytes | None":
 
     The hunks may fit both ways: one that adds lines at the end still finds its context afterwards.
     """
-    lines = Lines(text)
-    try:
-        backwards = Fit(lines, change.hunks, is_backwards=True)
-    except Misfit:
-        backwards = None
-    try:
-        _check_insertions(text, change)
-        forwards = Fit(lines, change.hunks)
-    except Misfit as misfit:
-        if backwards is None:
-            raise Refusal(_explain(lines, change, misfit)) from None
+    lines, hunks = Lines(text), change.hunks
+    backwards = _fit(lines, hunks, is_backwards=True)
+    forwards = None if change.is_blind_in(text) else _fit(lines, hunks, is_backwards=False)
+    if forwards is None and backwards is None:
+        raise Misfits(text, change)
+    if forwards is None:
         return None
-    return None if backwards and backwards.is_better_than(forwards) else forwards.text()
+    is_made = backwards and backwards.is_better_than(forwards, hunks)
+    return None if is_made and not _has_hash(text, change.blob) else forwards.text()
+
+
+def _fit(lines: Lines, hunks: "list[Hunk]", is_backwards: bool) -> "Fit | None":
+    try:
+        return Fit(lines, hunks, is_backwards)
+    except Misfit:
+        return None
 
 
 def _take_back_hunks(text: bytes, change: FileChange) -> "bytes | None":
     """The text as it was before the change. None if it does not have the change."""
-    try:
-        return Fit(Lines(text), change.hunks, is_backwards=True).text()
-    except Misfit:
-        return None
-
-
-def _check_insertions(text: bytes, change: FileChange) -> None:
-    """A hunk that only adds lines, and has no context, has nothing to go by but its number."""
-    blind = [hunk for hunk in change.hunks if not hunk.old.lines]
-    if blind and text and not _has_hash(text, change.blob):
-        raise Misfit(
-            blind[0],
-            "it has no context, and no `index` line shows that this is the file that it was made "
-            "for; write the diff with context",
-        )
+    fit = _fit(Lines(text), change.hunks, is_backwards=True)
+    return fit.text() if fit else None
 
 
 def _has_hash(text: bytes, blob: bytes) -> bool:
     """Whether git gives this hash to a file of which this is the plain text."""
+    if not blob:
+        return False
     from hashlib import sha1, sha256
 
     files = [text, text.replace(b"\n", b"\r\n"), text[:-1], BOM + text]
     objects = [b"blob %d\0%s" % (len(file), file) for file in files]
     hashes = [kind(each, usedforsecurity=False) for kind in (sha1, sha256) for each in objects]
-    return bool(blob) and any(each.hexdigest().encode().startswith(blob) for each in hashes)
-
-
-def _explain(lines: Lines, change: FileChange, misfit: Misfit) -> str:
-    hunk = misfit.hunk
-    subject = (
-        f"hunk {change.hunks.index(hunk) + 1} of {change.path} ({change.diff_file}:{hunk.line})"
-    )
-    doubt = "; the diff may be cut off, as it ends inside this hunk" * hunk.may_be_cut_off
-    return f"{subject} does not fit: {misfit.why or _difference(lines, hunk)}{doubt}"
-
-
-def _difference(lines: Lines, hunk: Hunk) -> str:
-    wanted = hunk.old.bare
-    if starts := list(lines.search(wanted, range(len(lines.all)))):
-        return (
-            "with no context after its new lines, it belongs at the end of the file, and the file "
-            f"now goes on after line {starts[-1] + len(wanted)}"
-        )
-    votes = lines.votes(wanted)
-    votes[hunk.old.start] = votes.get(hunk.old.start, 0) + 0.5  # its own line wins a tie
-    start = max(votes, key=lambda start: (start >= 0) * votes[start])
-    place, line = next(
-        each for each in enumerate(wanted, start) if not lines.has_at(each[0], [each[1]])
-    )
-    found = _quote(lines.all[place]) if place < len(lines.all) else "ended"
-    return f"at line {place + 1} it expects {_quote(line)}, and the file has {found}"
-
-
-def _quote(line: bytes) -> str:
-    return repr(line[:_MOST_QUOTED].decode("utf-8", "replace")) + "..." * (len(line) > _MOST_QUOTED)
+    return any(each.hexdigest().encode().startswith(blob) for each in hashes)

@@ -85,7 +85,7 @@ class _Reader:
         is_after_hunk = False
         while self._place < len(self._lines):
             start, line = self._place, self._peek()
-            if _starts_mail(line):
+            if starts_mail(line):
                 commits.append([])
                 self._pass_message()
                 is_after_hunk = False
@@ -114,7 +114,7 @@ class _Reader:
             line = self._lines[place]
             if line == b"---":
                 self._place = place + 1
-            if line == b"---" or line.startswith(b"diff --git ") or _starts_mail(line):
+            if line == b"---" or line.startswith(b"diff --git ") or starts_mail(line):
                 return
 
     def _check_prose(self, follows_a_file: bool, is_after_hunk: bool) -> None:
@@ -246,7 +246,7 @@ def _side(number: int, lines: "list[bytes]") -> Side:
     return Side(max(number - bool(lines), 0), lines)  # one without lines has the number before it
 
 
-def _starts_mail(line: bytes) -> bool:
+def starts_mail(line: bytes) -> bool:
     words = line.split() if line.startswith(b"From ") else []
     return len(words) > 3 and len(words[1]) in (40, 64) and words[3] in _MONTHS
 

@@ -15,6 +15,10 @@ Blanks at the end of a line do not count, since editors and commit hooks strip t
 from lazypatch._hints import Iterator
 
 _MOST_VOTERS = 50  # a line that stands more often than this says little about a place
+_GOES_ON = (
+    "with no context after its new lines, it belongs at the end of the file, and the file now goes "
+    "on after line {}"
+)
 
 
 class Side:
@@ -71,16 +75,16 @@ class Hunk:
 class Lines:
     def __init__(self, text: bytes) -> None:
         self.all = text.split(b"\n")[:-1]
-        self._bare = list(map(bytes.rstrip, self.all))
+        self.bare = list(map(bytes.rstrip, self.all))
         self._places: dict[bytes, list[int]] = {}
         self._spans: dict[bytes, list[range]] | None = None
 
     def has_at(self, start: int, wanted: "list[bytes]") -> bool:
-        return 0 <= start <= len(self.all) and self._bare[start : start + len(wanted)] == wanted
+        return 0 <= start <= len(self.all) and self.bare[start : start + len(wanted)] == wanted
 
     def places_of(self, line: bytes) -> "list[int]":
         if not self._places:
-            for place, each in enumerate(self._bare):
+            for place, each in enumerate(self.bare):
                 self._places.setdefault(each, []).append(place)
         return self._places.get(line, [])
 
@@ -106,7 +110,7 @@ class Lines:
             self._spans, end = {}, len(self.all) + 1
             later: list[tuple[int, int]] = []  # the indentation and the place of each
             for place in range(len(self.all) - 1, -1, -1):
-                line = self._bare[place]
+                line = self.bare[place]
                 if (b"def " in line or b"class " in line) and (found := _defined_in(line)):
                     indentation = len(line) - len(line.lstrip())
                     while later and later[-1][0] > indentation:
@@ -135,44 +139,50 @@ class Fit:
     """Where each hunk lies, or with ``is_backwards`` its result. Raises Misfit."""
 
     def __init__(self, lines: Lines, hunks: "list[Hunk]", is_backwards: bool = False) -> None:
-        self._lines, self._hunks, self._is_backwards = lines, hunks, is_backwards
-        self._sides = [hunk.new if is_backwards else hunk.old for hunk in hunks]
+        self._lines, self._is_backwards = lines, is_backwards
         # The old file's definitions head the hunks. Those that the diff touches may have moved.
         changed = (line for hunk in hunks for line in hunk.changed_lines) if is_backwards else ()
         self._trusts_headings = not any(map(_defined_in, changed))
-        self.spans: list[range] = []
-        self.moved = 0  # by how many lines the shift changes, from hunk to hunk
-        sole = [self._sole_place(*each) for each in zip(hunks, self._sides, strict=True)]
-        if len(sole) > 1 and set(sole) == {None}:
-            sole = self._at_one_shift() or sole
+        self.spans: dict[Hunk, range] = {}
+        self._moves: dict[Hunk, int] = {}  # by how many lines the shift changes at each
+        sole: dict[Hunk, int | None] = {}
+        for hunk in hunks:
+            try:
+                sole[hunk] = self._sole_place(hunk, self._side(hunk))
+            except Misfit as misfit:
+                self._give_up(misfit)
+        if len(sole) > 1 and set(sole.values()) == {None}:
+            sole.update(zip(sole, self._at_one_shift(list(map(self._side, sole))), strict=False))
         # For each hunk, the start and shift of the next one that has only one place.
         anchors: list[tuple[int, int | None]] = [(len(lines.all), None)]
-        for start, side in zip(sole[:0:-1], self._sides[:0:-1], strict=True):
+        for hunk, start in list(sole.items())[:0:-1]:
+            side = self._side(hunk)
             anchors.append(anchors[-1] if start is None else (start, start - side.start))
         done = shift = 0
-        for hunk, side, start in zip(hunks, self._sides, sole, strict=True):
-            limit, next_shift = anchors.pop()
+        for hunk, start in sole.items():
+            side, (limit, next_shift) = self._side(hunk), anchors.pop()
             expected = {side.start + each for each in (shift, next_shift) if each is not None}
-            if start is None:
-                start = self._choose(hunk, side, expected, range(done, limit + 1))
-            if start < done:
-                raise Misfit(hunk, "its text stands only before the end of the hunk before it")
-            if start not in expected and (is_backwards or not hunk.appends):
-                self._check_rivals(hunk, side, start, side.start + shift)
-            if is_backwards and not self._is_gone(hunk, start):
-                raise Misfit(hunk)
-            self.spans.append(range(start, done := start + len(side.lines)))
-            self.moved += abs(start - side.start - shift)
-            shift = start - side.start
+            try:
+                if start is None:
+                    start = self._choose(hunk, side, expected, range(done, limit + 1))
+                if start < done:
+                    raise Misfit(hunk, "its text stands only before the end of the hunk before it")
+                if start not in expected and (is_backwards or not hunk.appends):
+                    self._check_rivals(hunk, side, start, side.start + shift)
+                if is_backwards and not self._is_gone(hunk, start):
+                    raise Misfit(hunk)
+            except Misfit as misfit:
+                self._give_up(misfit)
+                continue
+            self.spans[hunk] = range(start, done := start + len(side.lines))
+            self._moves[hunk], shift = abs(start - side.start - shift), start - side.start
 
-    def is_better_than(self, other: "Fit") -> bool:
+    def is_better_than(self, other: "Fit", hunks: "list[Hunk]") -> bool:
         """Where both lie on the same lines, one holds the other, and the longer is the proof."""
-        pairs = zip(self.spans, other.spans, strict=True)
+        pairs = [(self.spans[hunk], other.spans[hunk]) for hunk in hunks]
         overlaps = all(one.start <= two.stop and two.start <= one.stop for one, two in pairs)
-        more, nearer = (
-            sum(map(len, self.spans)) - sum(map(len, other.spans)),
-            other.moved - self.moved,
-        )
+        more = sum(len(one) - len(two) for one, two in pairs)
+        nearer = sum(other._moves[hunk] - self._moves[hunk] for hunk in hunks)
         return ((more or nearer) if overlaps else (nearer or more)) > 0
 
     def text(self) -> bytes:
@@ -180,7 +190,7 @@ class Fit:
         lines, done = self._lines.all, 0
         result: list[bytes] = []
         taken, given = "+-" if self._is_backwards else "-+"
-        for hunk, span in zip(self._hunks, self.spans, strict=True):
+        for hunk, span in self.spans.items():
             result += lines[done : span.start]
             ours, theirs = iter((hunk.old if self._is_backwards else hunk.new).lines), iter(span)
             for mark in hunk.marks:
@@ -190,13 +200,20 @@ class Fit:
             done = span.stop
         return b"\n".join([*result, *lines[done:], b""])
 
+    def _side(self, hunk: Hunk) -> Side:
+        return hunk.new if self._is_backwards else hunk.old
+
+    def _give_up(self, misfit: Misfit) -> None:
+        raise misfit
+
     def _sole_place(self, hunk: Hunk, side: Side) -> "int | None":
         """None if it has several."""
         lines, whole = self._lines, range(len(self._lines.all) + 1)
         if hunk.appends and not self._is_backwards:
             if lines.has_at(start := len(lines.all) - len(side.lines), side.bare):
                 return start
-            raise Misfit(hunk)
+            last = max(lines.search(side.bare, whole), default=None)
+            raise Misfit(hunk, "" if last is None else _GOES_ON.format(last + len(side.lines)))
         if not side.lines:
             return None
         spans = self._allowed(hunk) or [whole]
@@ -206,17 +223,17 @@ class Fit:
             raise Misfit(hunk, "" if elsewhere is None else _outside(hunk, elsewhere))
         return found[0] if len(found) == 1 else None
 
-    def _at_one_shift(self) -> "list[int | None]":
+    def _at_one_shift(self, sides: "list[Side]") -> "list[int]":
         """Each hunk has a twin, but there may be only one way to move them all together."""
-        lines, first = self._lines, self._sides[0]
+        lines, first = self._lines, sides[0]
         starts = lines.search(first.bare, range(len(lines.all)))
         shifts = _first_two(
             start - first.start
             for _, start in zip(range(_MOST_VOTERS), starts, strict=False)
-            if all(lines.has_at(start - first.start + e.start, e.bare) for e in self._sides)
+            if all(lines.has_at(start - first.start + e.start, e.bare) for e in sides)
         )
         is_sure = len(shifts) == 1 and next(starts, None) is None
-        return [side.start + shifts[0] for side in self._sides] if is_sure else []
+        return [side.start + shifts[0] for side in sides] if is_sure else []
 
     def _allowed(self, hunk: Hunk) -> "list[range]":
         """Empty if the heading says nothing, or if the text has no such definition."""
@@ -263,6 +280,17 @@ class Fit:
         is_at_start, is_at_end = start == 0, start + len(hunk.new.lines) == len(self._lines.all)
         removes_first = hunk.marks.lstrip("-")[:1] in (" ", "") and hunk.marks.startswith("-")
         return (is_at_start or not removes_first) and (is_at_end or not hunk.marks.endswith("-"))
+
+
+class PartialFit(Fit):
+    """Places the hunks that fit, and notes for each of the others why it does not."""
+
+    def __init__(self, lines: Lines, hunks: "list[Hunk]", is_backwards: bool = False) -> None:
+        self.misfits: dict[Hunk, str] = {}
+        super().__init__(lines, hunks, is_backwards)
+
+    def _give_up(self, misfit: Misfit) -> None:
+        self.misfits[misfit.hunk] = misfit.why
 
 
 def _first_two(places: "Iterator[int]") -> "list[int]":

@@ -17,7 +17,8 @@ _OWN_SCOPES = (*DEFINITIONS, _ast.Lambda, _ast.comprehension)
 _FILE = "<lazypatch>"
 _QUIET = ("ignore", None, Warning, _FILE, 0)
 
-_last_parsed: "list[tuple[object, Any]]" = [(None, None)]  # the source, and its tree
+_parsed: "dict[tuple[type, str | bytes], Any]" = {}  # the latest trees, oldest first
+room = 0  # for how many bytes of source they are kept; `lazypatch check` comes back to its files
 
 
 def parse(source: "str | bytes", file: str) -> "Any":
@@ -27,10 +28,12 @@ def parse(source: "str | bytes", file: str) -> "Any":
 
 def parse_shared(source: "str | bytes") -> "Any":
     """Neighbouring patches are often on one module, so the last tree is kept."""
-    known, tree = _last_parsed[0]
-    if type(known) is not type(source) or known != source:
-        tree = compile_quietly(source, _ast.PyCF_ONLY_AST)
-        _last_parsed[0] = source, tree
+    if (tree := _parsed.get((type(source), source))) is None:
+        tree, size = compile_quietly(source, _ast.PyCF_ONLY_AST), 0
+        for older in reversed(list(_parsed)):
+            if (size := size + len(older[1]) + 1) > room:
+                _parsed.pop(older, None)
+        _parsed[type(source), source] = tree
     return tree
 
 
@@ -42,6 +45,14 @@ def compile_quietly(source: "Any", flags: int = 0) -> "Any":
         return compile(source, _FILE, "exec", flags, dont_inherit=True, **options)
     finally:
         filters.remove(_QUIET)
+
+
+def compiles(text: bytes) -> bool:
+    try:
+        compile_quietly(text)
+    except (SyntaxError, ValueError):
+        return False
+    return True
 
 
 def _warning_filters() -> "list[object]":
@@ -122,12 +133,28 @@ def global_statements(tree: "Any") -> "Iterator[Any]":
 
 def bindings(tree: "Any", path: "list[str]") -> "list[Any]":
     """Every statement that binds a qualified name: overloads, setters, each branch of an ``if``."""
-    found = [tree]
+    found = [tree] if tree else []
     for name in path:
         if name != "<locals>":
-            statements = (node for scope in found for node in simple_statements(scope))
-            found = [node for node in statements if name in bound_names(node)]
+            found = [node for scope in found for node in bindings_in(scope).get(name, ())]
     return found
+
+
+def bindings_in(scope: "Any") -> "dict[str, list[Any]]":
+    """The statements that bind each name. The node keeps them, for the next of many targets."""
+    if "by_name" not in vars(scope):
+        by_name: dict[str, list[Any]] = {}
+        for node in simple_statements(scope):
+            for name in bound_names(node):
+                by_name.setdefault(name, []).append(node)
+        scope.by_name = by_name
+    return scope.by_name  # type: ignore[no-any-return]
+
+
+def lines_of(statement: "Any") -> range:
+    """Those that it takes up, with its decorators, counted from 0."""
+    first = min(each.lineno for each in (statement, *getattr(statement, "decorator_list", ())))
+    return range(first - 1, statement.end_lineno)
 
 
 def definition(tree: "Any", path: "list[str]") -> "list[Any]":
@@ -170,3 +197,13 @@ def descendants(node: "Any") -> "Iterator[Any]":
         node = pending.pop()
         yield node
         pending.extend(children(node))
+
+
+def is_literal(value: "Any") -> bool:
+    """Whether its repr reads back as an equal value, and will go on doing so."""
+    kind = type(value)
+    if kind is tuple:
+        return all(map(is_literal, value))
+    if kind is int or kind is float:
+        return bool(abs(value) < 1e300)  # not inf or nan
+    return value is None or kind is str or kind is bytes or kind is bool

@@ -48,7 +48,10 @@ def files(project):
 
 def test_excused_patches_pass(project):
     text = project.lazypatch("check", "-p", "good.py").stdout
-    assert text.splitlines()[-1] == "ok: 7 patches (2 applied, 3 skipped, 2 pending)"
+    assert (
+        text.splitlines()[-1]
+        == "ok: 7 patches (2 applied, 3 skipped, 2 pending); 1 judged from source"
+    )
     causes = ("there is no module 'absent'", "absent is not installed", "when= is false")
     assert [cause for cause in causes if cause not in text] == []
 

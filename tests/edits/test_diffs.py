@@ -68,11 +68,11 @@ def test_hunk_at_its_line_wins_over_its_twin(project):
     [
         (
             "\n" + NUMBERS.replace("= 27", "= 0"),
-            ["hunk 2 of b/pkg/sub/b.py", "fix.patch:22", "line 29", "'n27 = 27'", "'n27 = 0'"],
+            ["hunk 2 of b/pkg/sub/b.py", "fix.patch:22", "line 24", "-n27 = 27\n  +n27 = 0"],
         ),
         ("\n" + NUMBERS + NUMBERS, ["hunk 1", "belongs at line 4 or 34"]),
-        (NUMBERS.replace("n3 = 3\n", "n3 =  3\n"), ["hunk 1", "'n3 =  3'"]),
-        (NUMBERS[: NUMBERS.index("n27")], ["hunk 2", "has ended"]),
+        (NUMBERS.replace("n3 = 3\n", "n3 =  3\n"), ["hunk 1", "+n3 =  3"]),
+        (NUMBERS[: NUMBERS.index("n27")], ["hunk 2", "-n27 = 27"]),
         (None, ["there is no module 'pkg.sub.b'"]),
     ],
 )
@@ -163,7 +163,7 @@ def test_result_in_a_sibling_function_does_not_make_a_hunk_obsolete(project, lin
     path = prepare(project, {"m.py": text.format(fixed)}, {"m.py": text.format(body)})
     project.write({"m.py": text.format(body.replace("b = 2", "b = 0"))})
     lazypatch.apply_diff(path)
-    with pytest.raises(PatchError, match=r"hunk 1 .* expects '    b = 2'"):
+    with pytest.raises(PatchError, match=r"(?s)hunk 1 .*-    b = 2"):
         importlib.import_module("m")
 
 

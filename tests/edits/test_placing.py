@@ -162,6 +162,6 @@ def test_damaged_diff_is_read_or_refused(tmp_path, seed):
                 result = change.apply(BEFORE["pkg/sub/b.py"].encode(), None)
                 outcomes.add(type(result))
         except (Needless, Refusal) as error:
-            assert len(str(error)) < 500 and "\n" not in str(error)
+            assert len(str(error)) < 1000 and str(error).count("\n") < 24
             outcomes.add(type(error))
     assert outcomes >= {bytes, Refusal}

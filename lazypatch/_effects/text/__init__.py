@@ -6,6 +6,7 @@ fit. If one fails and its group handles that, a new draft is made without it.
 
 ``cache`` compiles a draft, and ``showing`` lets tools see it. ``new_modules`` has the modules that
 a diff adds or deletes. An edit that comes after the import goes to ``loaded``, and to ``swapping``.
+``shadows`` finds a change that a replacement discards, and ``review`` has what only ``check`` asks.
 """
 
 import os
@@ -13,7 +14,7 @@ import sys
 
 from lazypatch import _cpython, _engine, _registry, _source
 from lazypatch._cpython import namespace
-from lazypatch._effects import Effect, Finding
+from lazypatch._effects import Effect, Finding, discarding
 from lazypatch._effects.text import cache, showing
 from lazypatch._engine import lifecycle
 from lazypatch._engine.executions import Execution
@@ -29,7 +30,8 @@ from lazypatch._text.hunks import Addition, Deletion, FileChange
 # Gives a module's file, and upstream's text.
 Reader: TypeAlias = "Callable[[], tuple[str, bytes | None]]"
 _NAMES_ONLY = bytes(e if e > 127 or chr(e).isalnum() or chr(e) == "_" else 32 for e in range(256))
-_LOADED = "lazypatch._effects.text.loaded:"
+_HERE = "lazypatch._effects.text."  # the files beside this one, which are loaded when needed
+_LOADED = _HERE + "loaded:"
 
 
 class Text(Effect):
@@ -45,6 +47,11 @@ class Text(Effect):
     def target(self) -> Target:
         """An edit follows a redirect to the real module."""
         return _engine.followed(self.record.target)
+
+    @property
+    def module(self) -> str:
+        """The one whose text it changes."""
+        return next(filter(self.is_for, self.target.modules))
 
     def change_for(self, module: str) -> Change:
         raise NotImplementedError
@@ -144,10 +151,17 @@ class Text(Effect):
             ]
         if self.draft and self._has_run_unedited():
             return [("missed", UNEDITED.format(self.draft.name))]
+        if detail := self._why_shadowed():
+            return [("shadowed", detail)]
         return super().examine()
 
     def is_in_doubt(self) -> bool:
-        return self._has_run_unedited() or super().is_in_doubt()
+        return self._has_run_unedited() or bool(self._why_shadowed()) or super().is_in_doubt()
+
+    def _why_shadowed(self) -> "str | None":
+        if not (self.draft and self.record.state == "applied" and discarding.get(self.draft.name)):
+            return None
+        return load(_HERE + "shadows:why_shadowed")(self, self.draft)  # type: ignore[no-any-return]
 
     def _has_run_unedited(self) -> bool:
         with lock:
@@ -166,7 +180,7 @@ class Text(Effect):
         """The module is read, and never imported: it may be a script that does its work at once."""
         if self.record.state != "pending":
             return
-        name, top = next(filter(self.is_for, self.target.modules)), self.target.modules[0]
+        name, top = self.module, self.target.modules[0]
         event, absent = Event(), self.first_absent
         if absent and not changes_of(absent, Addition, Deletion) and _may_turn_up(absent):
             self._hidden_by = absent.rpartition(".")[0]
@@ -178,11 +192,24 @@ class Text(Effect):
         elif not self._hidden_by:
             revise(name, None, Event, [], is_final=True)
 
-    def facts(self) -> "dict[str, str]":
-        from lazypatch._effects.facts import from_source
+    def texts(self) -> "Iterable[tuple[str, bytes | None, bool]]":
+        for draft in filter(None, [self.draft]):
+            is_package = getattr(self.change_for(draft.name), "is_package", False)
+            yield draft.name, draft.text, is_package or draft.file.endswith("__init__.py")
 
-        draft = self.draft
-        return from_source(draft.upstream, draft.text, self.path_in(draft.name)) if draft else {}
+    def review(self, sources: "Any") -> "Iterable[Finding]":
+        if self.record.state == "skipped" and self.record.problem == OBSOLETE:
+            yield "obsolete", self.why_obsolete()
+        yield from load(_HERE + "review:review")(self, sources)
+
+    def as_text(self) -> object:
+        return self.change_for(self.module)
+
+    def why_obsolete(self) -> str:
+        return "upstream already has this edit; delete it"
+
+    def facts(self, sources: "Any") -> "Any":
+        return load(_HERE + "review:facts")(self, sources)
 
 
 class Edit(Text):
@@ -195,13 +222,11 @@ class Edit(Text):
             change = self._change = edit.Edit(module, self.path_in(module), *self.record.payload)
         return change
 
-    def review(self) -> "Iterable[Finding]":
-        if self.record.state == "skipped" and self.record.problem == OBSOLETE:
-            yield "obsolete", "upstream already has this edit; delete it"
-
 
 class DiffPart(Text):
     """What one commit of a diff does to one module."""
+
+    advice = "mend the diff with `lazypatch rebase`, or guard it with requires="
 
     def __init__(self, record: Record) -> None:
         super().__init__(record)
@@ -214,6 +239,9 @@ class DiffPart(Text):
 
     def change_for(self, module: str) -> Change:
         return self.change  # type: ignore[no-any-return]
+
+    def as_text(self) -> object:
+        return self.diff
 
     def guard_answers(self, in_round: int) -> "list[str | None]":
         return self.diff.guard_answers  # type: ignore[no-any-return]
@@ -269,12 +297,11 @@ class DiffPart(Text):
         if len(event.failed) == failures:
             self.diff.fits.add(top)
 
-    def review(self) -> "Iterable[Finding]":
-        if self.record.state == "skipped" and self.record.problem == OBSOLETE:
-            detail = "the changes to this file; take them out of the diff"
-            if all(record.problem == OBSOLETE for record in self.diff.records):
-                detail = f"all of this diff; delete {os.path.basename(self.diff.file)}"
-            yield "obsolete", f"upstream already has {detail}"
+    def why_obsolete(self) -> str:
+        detail = "the changes to this file; take them out of the diff"
+        if all(record.problem == OBSOLETE for record in self.diff.records):
+            detail = f"all of this diff; delete {os.path.basename(self.diff.file)}"
+        return f"upstream already has {detail}"
 
     def left_out(self) -> "Iterable[dict[str, str]]":
         for path, file, why in self.diff.left_out() if self.change is self.diff.changes[0] else ():
@@ -287,12 +314,14 @@ class Draft:
     code: "CodeType | None" = None
     misfit: "Text | None" = None  # the first patch that does not fit, for the reason ``problem``
     problem: Refusal
+    _history: "list[tuple[Text, bytes, bytes]] | None" = None  # kept only if someone asks
 
     def __init__(
         self, name: str, read: "Reader | None", patches: "list[Text]", event: Event
     ) -> None:
         """Without ``read``, the module is not being imported, and is read where it is installed."""
         self.name, self.patches, self.file = name, patches, ""
+        self.editors: dict[str, list[Text]] = {}  # see ``shadows``
         changes = {patch: patch.change_for(name) for patch in patches}
         for patch in (chain := list(patches)):  # the list grows
             if origin := getattr(changes[patch], "made_from", None):  # with the edits that it had
@@ -310,11 +339,20 @@ class Draft:
         except Refusal:  # each outcome says why
             self.upstream = self.text = None
         for patch, outcome in self.outcomes.items():
-            if type(outcome) is Refusal and self.misfit is None:
+            if isinstance(outcome, Refusal) and not (isinstance(outcome, Missing) or self.misfit):
                 self.misfit, self.problem = patch, outcome
         if self.misfit is None:
             steps = {each: changes[each] for each in patches if changes[each] in series.steps}
             self._compile(steps, series)
+
+    def history(self) -> "list[tuple[Text, bytes, bytes]]":
+        """Each patch that has changed the text, with the text before and after."""
+        if self._history is None:
+            changes = {patch.change_for(self.name): patch for patch in self.patches}
+            series = apply_series(SourceTree(lambda _: self.upstream), list(changes))
+            steps = [(changes[e], series.starts[e], text) for e, text in series.steps.items()]
+            self._history = [(patch, start or b"", text or b"") for patch, start, text in steps]
+        return self._history
 
     def show(self, module: object) -> None:
         if self.code is None or self.text is None or self.file.startswith("<"):
@@ -343,8 +381,10 @@ class Draft:
             self.problem = Refusal(
                 f"the result does not compile: {problem}" + f": {line}" * bool(line)
             )
+            from lazypatch._text.syntax import compiles
+
             suspects = list(steps)  # the one to blame is that since which the text is broken
-            while len(suspects) > 1 and not _compiles(series.steps[steps[suspects[-2]]] or b""):
+            while len(suspects) > 1 and not compiles(series.steps[steps[suspects[-2]]] or b""):
                 suspects.pop()
             self.misfit, self.outcomes[suspects[-1]] = suspects[-1], self.problem
 
@@ -444,13 +484,3 @@ def _may_turn_up(module: str) -> bool:
 def _text_of(record: Record) -> Text:
     assert isinstance(record.effect, Text)
     return record.effect
-
-
-def _compiles(text: bytes) -> bool:
-    from lazypatch._text import syntax
-
-    try:
-        syntax.compile_quietly(text)
-    except (SyntaxError, ValueError):
-        return False
-    return True

@@ -158,7 +158,7 @@ def _commit(
         if before is not getattr(running_in(module), "draft", None):
             return False
         if swap is not None:
-            state.codes = [code for code in state.codes if code != swap.code] + [swap.code]
+            state.codes = [*(code for code in state.codes if code != swap.code), swap.code]
             swap.carry_out()
         running[str(namespace(module).get("__name__"))], state.draft = state, draft
     draft.show(module)

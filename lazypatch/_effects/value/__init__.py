@@ -4,7 +4,7 @@ Each is a layer on the stack of its target's slot, and ``_slots`` sees to the re
 layers, the copies of the value, and undo. The three differ only in ``build``, which says
 how the new value comes from the one under it. ``early`` applies them while the module runs,
 if ``reading`` shows that this may matter. ``findings`` tells whether they are still in force, and
-``review`` has what only ``check`` asks.
+``review`` has what only ``check`` asks. Where that cannot import, ``on_source`` stands in.
 """
 
 import sys
@@ -12,7 +12,7 @@ import time
 
 from lazypatch import _cpython, _engine, _registry
 from lazypatch._cpython import FunctionType, is_module
-from lazypatch._effects import Effect, Finding, tell_compilers
+from lazypatch._effects import Effect, Finding, discarding, tell_compilers
 from lazypatch._effects.value.reading import count_references, reads_of
 from lazypatch._engine import entry, lifecycle
 from lazypatch._engine.executions import Execution
@@ -31,6 +31,7 @@ from lazypatch._raw import (
     is_class,
     is_placeholder,
     members,
+    unwrapped,
 )
 from lazypatch._registry import Record, load, lock
 from lazypatch._slots import Slot, ownership, slot_of
@@ -44,6 +45,7 @@ from lazypatch._slots.stack import (
     LayerFailure,
     Reach,
     Stack,
+    effective,
     is_shared_by_chance,
     outranked,
     stack_at,
@@ -268,11 +270,17 @@ class Value(Effect, Footprint):
     def patched_stacks(self) -> "tuple[Stack, ...]":
         return self.stacks[-2:]
 
-    def review(self) -> "Iterable[Finding]":
+    def try_on_source(self, sources: "Any") -> None:
+        load(_HERE + "on_source:ValueOnSource")(self, sources).take_over()
+
+    def may_add_to(self, owner: str, is_a_module: bool) -> bool:
+        return not is_a_module
+
+    def review(self, sources: "Any") -> "Iterable[Finding]":
         return list(load(_HERE + "review:review")(self))
 
-    def facts(self) -> "dict[str, str]":
-        return dict(load(_HERE + "review:facts")(self.record.target))
+    def facts(self, sources: "Any") -> "Any":
+        return load(_HERE + "review:facts")(self.record.target, sources)
 
     def hides_original(self) -> bool:
         return self.hides_below
@@ -481,6 +489,30 @@ entry.finishers.append(lambda event: event.work(_Layering).change.finish_all())
 
 class Replace(Value):
     hides_below = True
+    _home = ""  # the module under which it is listed in ``discarding``
+
+    def apply(self, walk: Walk, event: Event) -> None:
+        super().apply(walk, event)
+        for stack in self.stacks[-1:] if not self._home else ():
+            if address := stack.slot.address():
+                self._home = address[0]
+                discarding.setdefault(self._home, {})[self] = None
+
+    def discarded(self) -> "list[str] | None":
+        from lazypatch._slots.own_code import may_reach
+
+        record, stack = self.record, next(reversed(self.stacks), None)
+        if not (stack and stack.is_in_force and record.is_lasting and record.state == "applied"):
+            return None
+        own = [layer for layer in effective(stack.layers) if layer.footprint is self]
+        # Under these options, or with a holder, the original goes on running somewhere.
+        is_spared = record.early is False or record.aliases not in (None, True)
+        is_held = self._references > stack.top.size and not record.in_place
+        if not own or is_spared or is_held or stack.original is ABSENT:
+            return None
+        if may_reach(own[0].payload, own[0].spared_modules, unwrapped(stack.original)):
+            return None
+        return (stack.slot.address() or ("", ""))[1].split(".")
 
     def build(self, payload: object, below: object, slot: Slot) -> object:
         if type(payload) is not FunctionType:
@@ -499,6 +531,7 @@ class Replace(Value):
     def retire(self) -> None:
         super().retire()
         with lock:
+            discarding.get(self._home, {}).pop(self, None)
             path, table = self.record.target.path, _registry.replacements
             if rivals := tuple(other for other in table.pop(path, ()) if other is not self.record):
                 table[path] = rivals

@@ -7,9 +7,10 @@ import inspect
 import sys
 from collections.abc import Iterator
 from inspect import Parameter, Signature
-from typing import Any
+from typing import Any, NamedTuple
 
-from lazypatch._effects.facts import written
+from lazypatch._effects.facts import Facts, bare, of_target
+from lazypatch._effects.sources import Sources
 from lazypatch._effects.value import Around, Value
 from lazypatch._engine import lookup
 from lazypatch._errors import PatchError, Refusal
@@ -17,6 +18,7 @@ from lazypatch._raw import (
     ABSENT,
     function_behind,
     function_inside,
+    has_method,
     is_class,
     is_dummy,
     is_placeholder,
@@ -28,26 +30,35 @@ from lazypatch._target import Target
 _BY_POSITION = (Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD)
 _BY_NAME = (Parameter.POSITIONAL_OR_KEYWORD, Parameter.KEYWORD_ONLY)
 _REST: dict[object, str] = {Parameter.VAR_POSITIONAL: "*", Parameter.VAR_KEYWORD: "**"}
+ADDED = (
+    "the name did not exist, so the patch has added it; "
+    "if it was meant to replace something, upstream has renamed or removed that"
+)
+
+
+class Callee(NamedTuple):
+    takes: Signature
+    takes_self: bool
+    is_async: bool | None  # None for a class
 
 
 def review(patch: Value) -> Iterator[tuple[str, str]]:
     for stack in patch.stacks[-1:]:
         for layer in (each for each in stack.layers if each.footprint is patch):
             if isinstance(patch, Around):
-                _check_wrapper(layer.payload)
+                check_wrapper(signature_of(layer.payload, follow_wrapped=False))
             elif layer.hides_below and stack.base is ABSENT and not is_dummy(stack.slot.owner()):
-                yield (
-                    "added",
-                    "the name did not exist, so the patch has added it; "
-                    "if it was meant to replace something, upstream has renamed or removed that",
-                )
-            elif layer.hides_below and layer in effective(stack.layers):
-                if detail := _narrower_signature(stack, layer.payload):
+                yield "added", ADDED
+            elif (
+                layer.hides_below and layer in effective(stack.layers) and (old := _original(stack))
+            ):
+                new = replacement(layer.payload, old.takes_self)
+                if new and (detail := narrower_signature(old, new)):
                     yield "signature", detail
 
 
-def facts(target: Target) -> dict[str, str]:
-    found = {}
+def facts(target: Target, sources: Sources) -> Facts:
+    found, fingerprint, takes = of_target(sources, target), None, None
     try:
         walk = lookup.walk_to(target)
         value = function_inside(lookup.raw_original(walk.slot, walk.served))
@@ -55,16 +66,16 @@ def facts(target: Target) -> dict[str, str]:
             init = lookup.raw_original(ClassSlot(value, "__init__"))
             value = init.__get__(value) if inspect.isfunction(init) else value
         value = function_behind(value, walk.name) or value
-        if callable(value) and not is_placeholder(value) and (takes := _signature_of(value)):
-            found["signature"] = written(takes)
-        found["fingerprint"] = lookup.fingerprint_of(target)
+        takes = signature_of(value) if callable(value) and not is_placeholder(value) else None
+        fingerprint = lookup.fingerprint_of(target)
     except PatchError:  # it has no source, or a patch has added it
         pass
-    return found
+    if fingerprint and not found.source and (home := lookup.definition_of(target)):
+        found.source = of_target(sources, Target(home, (), None)).source  # as for a lazy name
+    return found.add_live(fingerprint, takes)
 
 
-def _check_wrapper(wrapper: object) -> None:
-    takes = _signature_of(wrapper, follow_wrapped=False)
+def check_wrapper(takes: Signature | None) -> None:
     if takes is not None and (refusal := _refusal(takes, 4, ())):
         raise Refusal(
             f"its wrapper cannot take (wrapped, instance, args, kwargs): {refusal}; "
@@ -72,35 +83,41 @@ def _check_wrapper(wrapper: object) -> None:
         )
 
 
-def _narrower_signature(stack: Stack, new: Any) -> str | None:
+def replacement(new: Any, old_takes_self: bool) -> Callee | None:
+    """A plain function goes inside the same kind of descriptor as the original."""
+    takes_self = old_takes_self and (inspect.isfunction(new) or has_method(new, "__get__"))
+    if isinstance(new, (staticmethod, classmethod)):
+        new, takes_self = new.__func__, isinstance(new, classmethod)
+    takes = (
+        signature_of(new, follow_wrapped=not _has_own_parameters(new)) if callable(new) else None
+    )
+    return None if takes is None else Callee(takes, takes_self, _is_async(new))
+
+
+def narrower_signature(old: Callee, new: Callee) -> str | None:
     """Where the replacement would refuse a call that the original takes."""
-    slot, old = stack.slot, stack.base
-    if is_placeholder(old) or issubclass(type(old), property):
-        return None
-    old, _, old_takes_self = slot.open_up(
-        slot.as_below(old, stack.original is ABSENT and old is not stack.served)
-    )
-    new_takes_self = old_takes_self  # a plain function goes inside the same kind of descriptor
-    if not inspect.isfunction(new):
-        new, _, new_takes_self = slot.open_up(new)
-    if not (callable(old) and callable(new)):
-        return None
-    if not (is_class(old) or is_class(new)) and _is_async(old) != _is_async(new):
-        which = "original" if _is_async(old) else "replacement"
+    if {old.is_async, new.is_async} == {True, False}:
+        which = "original" if old.is_async else "replacement"
         return f"only the {which} is a coroutine function, so one of the two is not awaited"
-    theirs, ours = (
-        _signature_of(old),
-        _signature_of(new, follow_wrapped=not _has_own_parameters(new)),
-    )
-    if theirs is None or ours is None or _takes_anything(theirs, old_takes_self):
-        return None
-    for count, names in _calls(theirs, old_takes_self):
-        if refusal := _refusal(ours, count + new_takes_self, names):
+    for count, names in (
+        () if _takes_anything(old.takes, old.takes_self) else _calls(old.takes, old.takes_self)
+    ):
+        if refusal := _refusal(new.takes, count + new.takes_self, names):
             return (
-                f"the original takes {written(theirs)}, and the replacement {written(ours)}, "
+                f"the original takes {bare(old.takes)}, and the replacement {bare(new.takes)}, "
                 f"which refuses some of those calls: {refusal}"
             )
     return None
+
+
+def _original(stack: Stack) -> Callee | None:
+    slot, old = stack.slot, stack.base
+    if is_placeholder(old) or issubclass(type(old), property):
+        return None
+    is_inherited = stack.original is ABSENT and old is not stack.served
+    old, _, takes_self = slot.open_up(slot.as_below(old, is_inherited))
+    takes = signature_of(old) if callable(old) else None
+    return None if takes is None else Callee(takes, takes_self, _is_async(old))
 
 
 def _calls(takes: Signature, skips_first: bool) -> Iterator[tuple[int, list[str]]]:
@@ -131,7 +148,7 @@ def _refusal(takes: Signature, count: int, names: "list[str] | tuple[()]") -> st
     return None
 
 
-def _signature_of(function: Any, follow_wrapped: bool = True) -> Signature | None:
+def signature_of(function: Any, follow_wrapped: bool = True) -> Signature | None:
     options: dict[str, Any] = {"follow_wrapped": follow_wrapped}
     if sys.version_info >= (3, 14):  # an annotation may name what does not exist
         from annotationlib import Format
@@ -145,7 +162,7 @@ def _signature_of(function: Any, follow_wrapped: bool = True) -> Signature | Non
 
 def _has_own_parameters(function: Any) -> bool:
     """``functools.wraps`` makes a function claim the parameters of another."""
-    own = _signature_of(function, follow_wrapped=False) if inspect.isfunction(function) else None
+    own = signature_of(function, follow_wrapped=False) if inspect.isfunction(function) else None
     return own is not None and not _takes_anything(own, skips_first=False)
 
 
@@ -155,7 +172,7 @@ def _takes_anything(takes: Signature, skips_first: bool) -> bool:
     return list(_REST) in (kinds, kinds[skips_first:])
 
 
-def _is_async(function: Any) -> bool:
+def _is_async(function: Any) -> bool | None:
     """A plain function that wraps a coroutine function, as a decorator does, gives a coroutine."""
     candidates = (function, inspect.unwrap(function), type(function).__call__)
-    return any(map(inspect.iscoroutinefunction, candidates))
+    return None if is_class(function) else any(map(inspect.iscoroutinefunction, candidates))
