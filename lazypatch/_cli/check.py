@@ -93,7 +93,11 @@ def _review(
             found.append(Finding(change[0], record.patch, change[1]))
         if lock and any(facts[record].values()) and not lock.entry_for(record):
             sys.stderr.write(f"lazypatch: the lock file has nothing on {record.target.text}\n")
-    is_whole = not any("unchecked" in each for each in kinds.values())
+    has_callbacks = any(
+        each.effect.may_add_to(each.target.path, True) or "*" in each.target.path
+        for each in records
+    )
+    is_whole = not (broken and has_callbacks)
     for entry, change in lock.without_patch(records, sources, is_whole) if lock else ():
         if change:
             gone.append({"kind": change[0], "patch": entry.patch, "detail": change[1]})

@@ -2,6 +2,7 @@
 
 import ast
 import sys
+from typing import Any
 
 from lazypatch._cli.diffs import Project
 from lazypatch._effects.sources import Installed
@@ -10,6 +11,7 @@ from lazypatch._errors import PatchError, Refusal
 from lazypatch._source import upstream_spec
 from lazypatch._target import parse_module, parse_path
 from lazypatch._text import Series, copying, syntax, undefined
+from lazypatch._text.fingerprint import fingerprints
 from lazypatch._text.names import Definition, Meaning, Module, Unknown, absolute_name, is_accessory
 from lazypatch._text.scopes import Scope
 
@@ -108,13 +110,15 @@ class Library:
         for name in sorted(
             {name for name, line in undefined.globals_read(code, words) if line in rows} - lacking
         ):
-            ours, theirs = (
-                _homes(names.global_name(each, name)) for each in (self._copy.module, module)
-            )
-            if ours and theirs and ours.isdisjoint(theirs) and name != path[-1]:
-                notes.append(
-                    f"{name} is {min(ours)} for the copy, but {min(theirs)} in {home.name}"
-                )
+            ours, theirs = (names.global_name(each, name) for each in (self._copy.module, module))
+            if _differ(ours, theirs) and name != path[-1]:
+                one, other = _homes(ours)[0], _homes(theirs)[0]
+                notes.append(f"{name} is {one} for the copy, but {other} in {home.name}")
+        if "super" in words and self._copy.owner and self._original.owner:
+            notes.append(f"super() now means the bases of {path[-2]}, and not the class itself")
+        old = _parameters(self._original.node)
+        for new in map(_parameters, syntax.definition(module.tree, path)[:1]):
+            notes += [f"the copy takes ({new}), and the original ({old})"] * (new != old)
         return [f"lazypatch: {note}\n" for note in notes]
 
     def _way_to(self, name: str) -> str:
@@ -134,5 +138,22 @@ def _is_package(name: str) -> bool:
     return getattr(upstream_spec(name), "submodule_search_locations", None) is not None
 
 
-def _homes(found: list[Meaning]) -> set[str]:
-    return {str(each) for each in found if isinstance(each, (Module, Definition))}
+def _homes(found: list[Meaning]) -> list[str]:
+    return [str(each) for each in found if isinstance(each, (Module, Definition))]
+
+
+def _differ(one: list[Meaning], other: list[Meaning]) -> bool:
+    """Each module may have the same statement of its own, as for a logger."""
+    marks = [
+        {*_homes(found), *(fingerprints([e.node])[0] for e in found if isinstance(e, Definition))}
+        for found in (one, other)
+    ]
+    return all(marks) and marks[0].isdisjoint(marks[1])
+
+
+def _parameters(function: Any) -> str:
+    return ", ".join(
+        each.arg
+        for each in ast.iter_child_nodes(getattr(function, "args", function))
+        if isinstance(each, ast.arg)
+    )

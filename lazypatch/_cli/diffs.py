@@ -129,7 +129,7 @@ class Project:
 
 
 def fits(steps: list[Step]) -> bool:
-    return all(type(step) in (Step, rebasing.NeedlessStep) for step in steps)
+    return all(type(e) in (Step, rebasing.NeedlessStep) and not e.conflicts for e in steps)
 
 
 def shown(path: str) -> str:

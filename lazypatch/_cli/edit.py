@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
 from lazypatch._cli import copies
@@ -19,9 +20,11 @@ from lazypatch._jobs import PatchSet
 from lazypatch._source import upstream_spec
 from lazypatch._text import plain
 from lazypatch._text.hunks import Addition, Deletion
-from lazypatch._text.merging import MARKERS
+from lazypatch._text.merging import MARKERS, Merge
 from lazypatch._text.rebasing import Step
-from lazypatch._text.writing import as_saved, script_between
+from lazypatch._text.writing import as_saved, hunks_between, script_between
+
+_OPENED = ".opened"  # beside each copy lies the text that the work began with
 
 
 class _Module:
@@ -31,16 +34,23 @@ class _Module:
         self.name, self.step, self.start = name, step, start
         self.text = self.opened = step.to_edit() if step else start or b""
 
+    def resume(self, copy: Path) -> None:
+        """Take up earlier work. The diff or the library may have changed since it was begun."""
+        work, begun_on = plain(copy.read_bytes()), copy.with_suffix(_OPENED).read_bytes()
+        if begun_on == self.opened or work == begun_on:
+            self.text = work if begun_on == self.opened else self.opened
+        else:
+            hunks = hunks_between(begun_on, work)
+            self.text = Merge(self.opened, hunks).text(dict.fromkeys(hunks, "your earlier work"))
+
     def take(self, copy: Path) -> None:
-        self.text = plain(copy.read_bytes())
+        self.shown, self.text = self.text, plain(copy.read_bytes())
         # A text may have such lines of its own, as under a heading in a docstring.
-        count = _lines_with(MARKERS[0], self.opened)[
-            len(_lines_with(MARKERS[0], self.start or b"")) :
-        ]
-        for marker in MARKERS if count else ():
-            if len(left := _lines_with(marker, self.text)) > len(
-                _lines_with(marker, self.opened)
-            ) - len(count):
+        own = [self.start or b"", (self.step and self.step.result) or b""]
+        for marker in MARKERS if _lines_with(MARKERS[0], self.shown) else ():
+            if len(left := _lines_with(marker, self.text)) > max(
+                len(_lines_with(marker, e)) for e in own
+            ):
                 raise Refusal(f"{self.name} still has a conflict's marker, at line {left[0]}")
         try:
             compile(self.text, copy, "exec", dont_inherit=True)
@@ -108,10 +118,8 @@ class _Session:
         if data:
             file.save(data)
             _say(f"wrote {file.name}")
-            if not self.is_listed and os.path.exists(
-                os.path.join(os.path.dirname(file.path), SERIES)
-            ):
-                _say(f"to turn it on, add it to the file {SERIES} beside it")
+            for note in () if self.is_listed else self._notes_on_new(modules):
+                _say(note)
         else:
             os.unlink(file.path)
             _say(f"no change is left, so {file.name} is removed")
@@ -123,6 +131,18 @@ class _Session:
         for name in broken:
             _say(f"{name} no longer fits after this change; run lazypatch rebase")
         return int(bool(broken))
+
+    def _notes_on_new(self, modules: list[_Module]) -> Iterator[str]:
+        """For a file that the project has not loaded so far."""
+        path, names = self.file.path, {module.name for module in modules}
+        if os.path.exists(os.path.join(os.path.dirname(path), SERIES)):
+            yield f"to turn it on, add it to the file {SERIES} beside it"
+        elif not path.lower().endswith((".patch", ".diff")):
+            yield "to be a patch set, its name has to end in .patch or .diff"
+        elif not self._folder_of_new(path):
+            for file, steps in self._earlier_steps.items():
+                if not names.isdisjoint(step.change.module for step in steps):
+                    yield f"it builds on {file.name}, so name it after that one"
 
     def _put(self, module: _Module) -> None:
         file, step, text = self.file, module.step, module.text
@@ -217,6 +237,8 @@ def main(command: Command) -> int:
         modules[0].text = library.with_copy(
             command.operands[0], command.copy, bool(stuck and names[0] in stuck)
         )
+    if kept and not any(_copy(kept, each).with_suffix(_OPENED).exists() for each in modules):
+        raise UsageError(f"{kept} holds no earlier work on {modules[0].name}")
     folder = Path(tempfile.mkdtemp(prefix="lazypatch-edit-"))
     try:
         _edit(modules, editor, folder, kept)
@@ -247,6 +269,8 @@ def _editor() -> list[str]:
         raise UsageError(f"cannot read the command in VISUAL or EDITOR: {error}") from None
     if not editor:
         raise UsageError("set VISUAL or EDITOR to your editor")
+    if shutil.which(editor[0]) is None:
+        raise UsageError(f"VISUAL or EDITOR names {editor[0]}, and there is no such program")
     return editor
 
 
@@ -270,14 +294,12 @@ def _copy(folder: Path, module: _Module) -> Path:
 
 def _edit(modules: list[_Module], editor: list[str], folder: Path, kept: Path | None) -> None:
     """``kept`` is the folder of an earlier try."""
-    if kept and not any(_copy(kept, each).exists() for each in modules):
-        raise PatchError(f"{kept} has no {_copy(Path(), modules[0])}")
     for module in modules:
-        has_earlier = kept and _copy(kept, module).exists()
-        _copy(folder, module).parent.mkdir(parents=True, exist_ok=True)
-        _copy(folder, module).write_bytes(
-            _copy(kept, module).read_bytes() if kept and has_earlier else module.text
-        )
+        if kept and _copy(kept, module).exists():
+            module.resume(_copy(kept, module))
+        (copy := _copy(folder, module)).parent.mkdir(parents=True, exist_ok=True)
+        copy.write_bytes(module.text)
+        copy.with_suffix(_OPENED).write_bytes(module.opened)
     # A terminal sends these to the editor too. That would inherit SIG_IGN, but not a handler.
     numbers = [getattr(signal, name) for name in ("SIGINT", "SIGQUIT") if hasattr(signal, name)]
     handlers = {number: signal.signal(number, lambda *_: None) for number in numbers}

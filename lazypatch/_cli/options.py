@@ -28,7 +28,8 @@ options:
   --no-import        check: read the targets' source, and import none of them
   --json             check: print the report as JSON
   --against FILE     check: tell what upstream has changed since that JSON
-  --from COPY        edit: start from this copy of TARGET, as in npu.fast:f
+  --from COPY        edit: start from this copy of TARGET, as in npu.fast:f,
+                     or from the folder in which an earlier try has kept work
   -v                 print each patch as it applies; check: cut nothing short
   --version          print the version
   -h, --help         print this text

@@ -97,7 +97,11 @@ class Pattern(Callback):
         absent = findings.first_absent(self.record.target)
         maker = (absent or "").rpartition("_")[0] if "." not in str(absent) else ""
         if absent is None:
-            self._import_matches(self.record.target.modules[-2])
+            errors: dict[str, BaseException] = {}
+            self._import_matches(self.record.target.modules[-2], errors)
+            broken.update(errors | broken)
+            if self.record.state == "pending":  # or else it has run for some match
+                self.obstacle = next(iter(errors.values()), None)
         elif not (findings.is_supplied(absent) or (maker and _cpython.find_spec(maker, None))):
             event = Event()
             take_turn(self.record, event, Missing(findings.no_module(absent)))
@@ -106,7 +110,7 @@ class Pattern(Callback):
     def may_add_to(self, owner: str, is_a_module: bool) -> bool:
         return self.is_for(owner)
 
-    def _import_matches(self, name: str) -> None:
+    def _import_matches(self, name: str, broken: "dict[str, BaseException]") -> None:
         from pkgutil import iter_modules
 
         from lazypatch._engine.refs import import_for_patch
@@ -114,13 +118,13 @@ class Pattern(Callback):
         try:
             import_for_patch(name)
         except (Exception, SystemExit) as error:
-            self.obstacle = self.obstacle or error
+            broken[name] = error
             return
         for found in list(iter_modules(namespace(sys.modules.get(name)).get("__path__") or [])):
             child = f"{name}.{found.name}"
             is_wanted = self.is_for(child) or (found.ispkg and self._may_match_below(child))
             if self.is_due and is_wanted and found.name != "__main__":
-                self._import_matches(child)
+                self._import_matches(child, broken)
 
     def _may_match_below(self, package: str) -> bool:
         pattern, parts = self.record.target.parts, package.split(".")

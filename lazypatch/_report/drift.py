@@ -16,7 +16,7 @@ from lazypatch._effects.sources import Sources
 from lazypatch._errors import Refusal
 from lazypatch._registry import Record
 from lazypatch._report import FORMAT
-from lazypatch._target import Target, parse_path
+from lazypatch._target import Target, is_within, parse_path
 from lazypatch._text import OBSOLETE
 from lazypatch._text.headers import Elided, signature_in
 from lazypatch._text.quoting import small_diff
@@ -96,7 +96,9 @@ class Lock:
         """Raises Refusal."""
         self._entries: dict[str, list[Entry]] = {}
         try:
-            report = json.loads(Path(file).read_bytes())
+            if not (data := Path(file).read_bytes()):
+                raise Refusal("it is not JSON, but empty; `> FILE` empties it before check begins")
+            report = json.loads(data)
         except OSError as error:
             raise Refusal(str(error.strerror)) from None
         except (ValueError, RecursionError) as error:
@@ -132,16 +134,16 @@ class Lock:
                 f"it is now skipped, since {record.problem}; find its successor, or delete it",
             )
         is_readable = then.module and sources.upstream.module(then.module.partition(".")[0])
-        is_alive = record.state == "applied" or "unchecked" in kinds
+        is_alive = record.state == "applied" or (record.state == "pending" and "unchecked" in kinds)
         if "added" in kinds:
             gone = "upstream no longer has this name, so the patch has only added it"
             return None if then.was_added else ("drifted", gone + "; find its successor")
-        if (
-            is_alive
-            and is_readable
-            and not (now.module or now.is_imported or record.state == "skipped")
-        ):
+        if is_alive and is_readable and not (now.module or record.target.keys):
             return "drifted", f"{then.module} no longer defines it; find its successor"
+        # A patch on a name that is now only imported or inherited there reaches less than it did.
+        was_own = then.module and is_within(record.target.path, then.module)
+        if was_own and now.module and not is_within(now.module, then.module):
+            return "drifted", f"upstream has moved it to {now.module}; patch it there"
         if record.state != "applied":
             return None
         return then.compare(now, record.effect.hides_original())

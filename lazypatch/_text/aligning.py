@@ -19,6 +19,7 @@ _FILLERS = (b"else:", b"try:", b"finally:", b"pass", b"return", b"continue", b"b
 _NO_WORD = bytes(e for e in range(128) if not chr(e).isalnum())
 _MOST_PLACES = 40  # of one line; the nearest are taken
 _MOST_SKIPPED = 12  # telling lines of the hunk, in one jump
+_INDENTED_OTHERWISE = 0.7
 _JUMP, _JUMP_PER_LINE = 0.25, 0.015
 _ENOUGH, _LEAD = 1.5, 0.7  # the least score of a sure chain, and its least lead over a rival
 
@@ -68,11 +69,16 @@ class Aligner:
         if hunk.owner and not headed:  # it may have been renamed, or have left a twin behind
             is_sure = is_sure and found[0].score >= 2 * _ENOUGH
         if not is_sure:
-            afar = [each for side in sides for each in self._best(side, whole, expected)[:1]]
+            afar = [
+                e
+                for span in (between, whole)
+                for side in sides
+                for e in self._best(side, span, expected)
+            ]
             afar = [each for each in afar if each.score >= 2 * (found[0].score if found else 0.5)]
             found = sorted(afar, key=lambda each: -each.score) or found
             close = [each for each in found if 2 * each.score >= found[0].score]
-            found = sorted(close, key=lambda each: each.distance(expected))
+            found = sorted(close, key=lambda e: (e.span.start not in between, e.distance(expected)))
         if not found:
             return Alignment({}, 0), Alignment({}, 0), False
         near = range(found[0].span.start - size, found[0].span.stop + size)
@@ -91,9 +97,10 @@ class Aligner:
         steps: list[tuple[int, int, dict[int, tuple[float, tuple[int, int] | None]]]] = []
         for index, (row, line) in enumerate(rows.items()):
             everywhere = self._stripped.places_of(line.strip()) if is_telling(line) else []
-            weight = _weight(line, len(everywhere))
             ends: dict[int, tuple[float, tuple[int, int] | None]] = {}
             for place in _nearest(everywhere, span, expected + index):
+                weight = _weight(line, len(everywhere))
+                weight *= 1 if self._lines.has_at(place, [line.rstrip()]) else _INDENTED_OTHERWISE
                 ends[place] = weight, None
                 for step in range(max(len(steps) - _MOST_SKIPPED, 0), len(steps)):
                     for earlier, (score, _) in steps[step][2].items():

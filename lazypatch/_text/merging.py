@@ -80,7 +80,10 @@ class Merge:
                     hunk, lines, words, expected, aligner.locate(hunk, between, expected)
                 )
                 pieces, self.misfits[hunk] = stray.pieces(), stray
-            if hunk in fits or stray.is_sure:
+                shift = shift if stray.span is None else stray.span.start - hunk.old.start
+            if hunk in fits or (
+                stray.span and stray.span.stop - 1 in range(done, limit + len(hunk.marks))
+            ):
                 done = max([done, *(piece.span.stop for piece in pieces)])
             self.pieces += pieces
         self._put_in_order()
@@ -106,8 +109,10 @@ class Merge:
         hints = {isinstance(e, Taken) or getattr(e, "why", "") == _SEEMS_TAKEN for e in pieces}
         hint = f"{_SEEMS_TAKEN}; " if hints == {True} else ""
         if span is None:
-            lack = "the file has none of its lines"
-            return f"{lack}{doubt}; it expects:{small_diff(hunk.old.lines, [])}"
+            hint, span = (
+                "the file has none of its lines; ",
+                range(stray.expected, stray.expected + len(hunk.old.lines)),
+            )
         shown = small_diff(hunk.old.lines, self.lines.all[span.start : span.stop])
         return f"{hint}at line {span.start + 1} it expects -, and the file has +{doubt}:{shown}"
 
@@ -134,7 +139,9 @@ class Merge:
         for piece in self.pieces:
             there = lines[piece.span.start : piece.span.stop]
             if isinstance(piece, Conflict) and names:
-                there = between_markers(there, piece.old, piece.new, names[piece.hunk])
+                there = between_markers(
+                    there, piece.old, piece.new, f"{names[piece.hunk]}: {piece.why}"
+                )
             result += lines[done : piece.span.start]
             result += piece.new if isinstance(piece, Merged) else there
             done = piece.span.stop
@@ -178,7 +185,7 @@ class _Stray:
         place: "tuple[Alignment, Alignment, bool]",
     ) -> None:
         old, new, is_sure = place
-        self._hunk, self._lines, self._expected, self.is_sure = hunk, lines, expected, is_sure
+        self._hunk, self._lines, self.expected, self.is_sure = hunk, lines, expected, is_sure
         self._rows = {mark: rows_of(hunk, mark) for mark in "-+"}
         self._places = {"-": old.places, "+": new.places}
         # If the text lacks one of the hunk's new words, its new lines are there only by chance.
@@ -206,7 +213,7 @@ class _Stray:
         hunk, marks, span = self._hunk, self._hunk.marks, self.span
         if span is None:
             nowhere = Conflict(
-                hunk, range(self._expected, self._expected), hunk.old.lines, hunk.new.lines
+                hunk, range(self.expected, self.expected), hunk.old.lines, hunk.new.lines
             )
             return [nowhere.because("the file has none of its lines")]
         settled = {block: self._settle(block) for block in _blocks(hunk) if self.is_sure}
@@ -233,7 +240,7 @@ class _Stray:
             return Merged(hunk, range(start, start + len(old)), old, new)
         if start is None and made is None:
             made = self._start_without_neighbours(block)
-        if start is None and made is not None:
+        if start is None and made is not None and self._has_lost(old):
             return Taken(hunk, range(made, made + len(new)), old, new)
         return None
 
@@ -245,16 +252,26 @@ class _Stray:
         """
         marks, places, lines = self._hunk.marks, self._places[mark], self._lines
         own = self._side(mark, block)
-        core = range(max(block.start - 1, 0), min(block.stop + 1, len(marks)))
+        first, last = max(block.start - 1, 0), min(block.stop, len(marks) - 1)
+        if not own:  # so that it is not put before or after new lines of upstream's at a guess
+            while (
+                first
+                and marks[first - 1 : first + 1] == "  "
+                and not self._rows[mark][first].strip()
+            ):
+                first -= 1
+            while marks[last : last + 2] == "  " and not self._rows[mark][last].strip():
+                last += 1
+        core = range(first, last + 1)
         inside = [row for row in core if row in places]
         above = [row for row in places if row < core.start][-1:]
         below = [row for row in places if row >= core.stop][:1]
         starts = set()
         for anchor in inside[:1] or above + below:
             rows = range(min(anchor, core.start), max(anchor + 1, core.stop))
-            first = places[anchor] - len(self._side(mark, range(rows.start, anchor)))
-            if lines.has_at(first, list(map(bytes.rstrip, self._side(mark, rows)))):
-                starts.add(first + len(self._side(mark, range(rows.start, block.start))))
+            top = places[anchor] - len(self._side(mark, range(rows.start, anchor)))
+            if lines.has_at(top, list(map(bytes.rstrip, self._side(mark, rows)))):
+                starts.add(top + len(self._side(mark, range(rows.start, block.start))))
         # A block without a neighbour was at the edge of its file.
         if block.start == 0 and not any(map(is_telling, own)):
             starts &= {0}
@@ -263,24 +280,19 @@ class _Stray:
         return starts.pop() if len(starts) == 1 else None
 
     def _start_without_neighbours(self, block: range) -> "int | None":
-        """Where the new lines stand, if they are news to the hunk, and the old ones are gone."""
-        old, new, places, span = (
-            self._side("-", block),
-            self._side("+", block),
-            self._places["+"],
-            self.span,
-        )
-        known = set(map(bytes.strip, self._hunk.old.lines))
+        """Where the new lines stand, if they are news to the hunk."""
+        places, known = self._places["+"], set(map(bytes.strip, self._hunk.old.lines))
         rows = [row for row in block if row in places and self._rows["+"][row].strip() not in known]
-        if not rows or span is None:
+        if not rows:
             return None
         start = places[rows[0]] - len(self._side("+", range(block.start, rows[0])))
-        gone = {line.strip() for line in old if is_telling(line)}
-        gone -= set(map(bytes.strip, self._hunk.new.lines))
-        is_gone = gone.isdisjoint(map(bytes.strip, self._lines.all[span.start : span.stop]))
-        return (
-            start if is_gone and self._lines.has_at(start, list(map(bytes.rstrip, new))) else None
-        )
+        is_whole = self._lines.has_at(start, list(map(bytes.rstrip, self._side("+", block))))
+        return start if is_whole else None
+
+    def _has_lost(self, old: "list[bytes]") -> bool:
+        span, kept = self.span or range(0), set(map(bytes.strip, self._hunk.new.lines))
+        gone = {line.strip() for line in old if is_telling(line)} - kept
+        return gone.isdisjoint(map(bytes.strip, self._lines.all[span.start : span.stop]))
 
     def _neighbours(self, block: range, span: range) -> "Iterator[tuple[int, int]]":
         for row, place in ((block.start - 1, span.start - 1), (block.stop, span.stop)):
@@ -336,7 +348,7 @@ class _Stray:
             or _seems_made(self._hunk.old.lines, self._hunk.new.lines, near)
         ):
             return rows, conflict.because(_SEEMS_TAKEN)
-        return rows, conflict if self.is_sure else conflict.because("its place is in doubt")
+        return rows, conflict if self.is_sure else conflict.because("this may be the wrong place")
 
 
 def between_markers(

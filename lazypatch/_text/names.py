@@ -24,6 +24,7 @@ from lazypatch._errors import Missing, suggest
 from lazypatch._text import syntax
 from lazypatch._text.scopes import Binding, Scope
 
+_MOST_HINTS = 30
 _END = sys.maxsize  # a line after all others
 _IN_EVERY_MODULE = (
     "__name__",
@@ -129,6 +130,7 @@ class Names:
         # that is still open. What was worked out from such an answer holds only for the moment.
         self._open: dict[object, list[Meaning] | None] = {}
         self._has_met_circle = False
+        self._lacks: dict[Meaning, int] = {}
 
     def fetch(self, name: str) -> Module | None:
         raise NotImplementedError
@@ -404,23 +406,30 @@ class Names:
         return [Unknown(f"other code may add the item {key!r} to {table}")]
 
     def _lack(self, owner: Meaning, name: str, is_module: bool) -> str:
+        # Each search for a similar name goes through all that the owner has.
+        self._lacks[owner] = self._lacks.get(owner, 0) + 1
+        hint = suggest(name, self._names_in(owner)) if self._lacks[owner] <= _MOST_HINTS else ""
         if isinstance(owner, Module) and is_module:
-            return (
-                f"there is no module '{owner.name}.{name}'{suggest(name, self.submodules(owner))}"
-            )
+            return f"there is no module '{owner}.{name}'{hint}"
+        kind = "class" if isinstance(owner, Definition) else "module"
+        subject = (
+            getattr(owner.value, "__name__", "it")
+            if isinstance(owner, Builtin)
+            else f"{kind} {owner}"
+        )
+        return f"{subject} has no attribute {name!r}{hint}"
+
+    def _names_in(self, owner: Meaning) -> Iterator[str]:
         if isinstance(owner, Module):
-            names = [*Scope.of(owner.tree).bindings, *self.submodules(owner)]
-            for star in Scope.of(owner.tree).stars:
-                source = self.source_of(owner, star.statement)
-                names += Scope.of(source.tree).bindings if isinstance(source, Module) else ()
-            return f"module {owner.name} has no attribute {name!r}{suggest(name, names)}"
-        if isinstance(owner, Definition):
-            classes = [each for each in self.lineage(owner) if isinstance(each, Definition)]
-            names = [each for cls in classes for each in Scope.of(cls.node).bindings]
-            return f"class {owner} has no attribute {name!r}{suggest(name, names)}"
-        value = getattr(owner, "value", None)
-        subject = getattr(value, "__name__", "it")
-        return f"{subject} has no attribute {name!r}{suggest(name, dir(value))}"
+            stars = [self.source_of(owner, each.statement) for each in Scope.of(owner.tree).stars]
+            for module in (each for each in (owner, *stars) if isinstance(each, Module)):
+                yield from Scope.of(module.tree).bindings
+            yield from self.submodules(owner)
+        for each in self.lineage(owner) if isinstance(owner, Definition) else [owner]:
+            if isinstance(each, (Definition, Builtin)):
+                yield from (
+                    dir(each.value) if isinstance(each, Builtin) else Scope.of(each.node).bindings
+                )
 
     def submodules(self, package: Module) -> list[str]:
         return []

@@ -93,6 +93,17 @@ def rebase(tree: SourceTree, changes: Sequence[Change]) -> tuple[Series, dict[Ch
             steps[change] = NeedlessStep(change, start, start)
         else:  # its module cannot be read
             raise Refusal(f"{change.diff_file} changes {change.module}, and {outcome}")
+    stuck = {each.change.module for each in steps.values() if each.conflicts}
+    last = {
+        each.module: steps[each]
+        for each in changes
+        if each in steps and not steps[each].is_needless
+    }
+    for module, step in last.items():
+        if module not in stuck and not syntax.compiles(series.read(module) or b""):
+            step.conflicts = [
+                f"{step.change.path} ({step.change.diff_file}): the result does not compile"
+            ]
     return series, steps
 
 

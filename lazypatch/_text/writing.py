@@ -9,7 +9,8 @@ import re
 
 from lazypatch._text import BOM, plain
 from lazypatch._text.hunks import Addition, FileChange
-from lazypatch._text.parsing import starts_mail
+from lazypatch._text.parsing import parse, starts_mail
+from lazypatch._text.placing import Hunk
 
 Script = list[tuple[str, bytes]]
 
@@ -101,6 +102,11 @@ def script_between(old: bytes, new: bytes) -> Script:
         script += ((" " if deed == "equal" else "-", line) for line in before[start:stop])
         script += (("+", line) for line in after[others[0] : others[1]] if deed != "equal")
     return script
+
+
+def hunks_between(old: bytes, new: bytes) -> list[Hunk]:
+    """The two texts have to differ."""
+    return parse(b"--- a\n+++ b\n" + _hunks(script_between(old, new), old, new))[0][0].hunks
 
 
 def side_of(script: Script, mark: str) -> bytes:

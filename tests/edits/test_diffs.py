@@ -310,3 +310,11 @@ def test_appended_lines_follow_the_end_of_the_file(project, upstream, result, st
     lazypatch.apply_diff(prepare(project, {"m.py": ENUM + SIZE}, {"m.py": ENUM}))
     project.write({"m.py": upstream})
     assert (text_of("m"), states()) == (result, [state])
+
+
+def test_hunk_that_repeats_the_lines_above_it_applies_to_the_file_that_it_was_made_for(project):
+    repo = Repo(project.root / "clone", {"m.py": "x = []\nx += [1]\ny = x\n"})
+    repo.commit({"m.py": "x = []\nx += [1]\nx += [1]\ny = x\n"})
+    project.write({"m.py": "x = []\nx += [1]\ny = x\n", "x.patch": repo.git("show", "-U0")})
+    lazypatch.apply_diff(project.root / "x.patch")
+    assert importlib.import_module("m").y == [1, 1]

@@ -31,7 +31,7 @@ def _may_be_changed(draft: Draft, name: str) -> bool:
         old, new = Lines(draft.upstream or b""), Lines(draft.text or b"")
         _last_compared[0] = draft, old, new
     one, other = (
-        [e.all[s.start : s.stop - 1] for s in e.spans_under(name.encode())] for e in (old, new)
+        [e.all[s.start - 1 : s.stop - 1] for s in e.spans_under(name.encode())] for e in (old, new)
     )
     return one != other
 

@@ -2,6 +2,7 @@
 
 import codecs
 import json
+from pathlib import Path
 
 import pytest
 
@@ -33,6 +34,14 @@ PATCHES = """
     lazypatch.replace("math:sqrt", abs)
     lazypatch.on_import("up", id)
 """
+DAMAGED = (
+    '{"format": 1, "findings": [], "patches": [{"target": "up:f", "state": "applied", '
+    '"fingerprint": "0", %s}]}'
+)
+REORDERED = (
+    "its parameters now come in the order mask, x; the default of x was absent, and is now None; "
+    "the default of mask was None, and is now absent"
+)
 
 
 @pytest.fixture
@@ -41,6 +50,11 @@ def lock(project):
     output = project.lazypatch("check", "-ppatches.py", "--json").stdout
     project.write({"lock.json": output})
     return json.loads(output)
+
+
+@pytest.fixture(params=[[], ["--no-import"]])
+def way(request):
+    return request.param
 
 
 def drift(project, *options, status):
@@ -84,6 +98,19 @@ def test_what_is_recorded(project, lock):
                 "up:TABLE['k']": "it has gained the parameter y",
             },
         ),
+        ("x: int, mask=None", "mask, x=None", {"up:wrapped": REORDERED}),
+        ("scale=1.5, dtype=int", "dtype=int, scale=1.5", {}),
+        (
+            "dtype=int",
+            "dtype=bool",
+            {"up:wrapped": "the default of dtype was int, and is now bool"},
+        ),
+        ("x: int,", "x, /,", {"up:wrapped": "x is now positional-only"}),
+        (
+            "def wrapped",
+            "async def wrapped",
+            {"up:wrapped": "it was a function, and is now a coroutine function"},
+        ),
         ("edited(x)", "edited()", {"up:edited": "it has lost the parameter x"}),
         (
             "size: int = 1",
@@ -100,9 +127,9 @@ def test_what_is_recorded(project, lock):
         ),
     ],
 )
-def test_drift(project, lock, old, new, expected):
+def test_drift(project, lock, way, old, new, expected):
     project.write({"up.py": UPSTREAM.replace(old, new)})
-    assert drift(project, status=int(bool(expected))) == expected
+    assert drift(project, *way, status=int(bool(expected))) == expected
 
 
 def test_fork_of_a_file(project):
@@ -155,6 +182,8 @@ def test_lock_file_as_windows_saves_it(project, lock, encoding):
         (None, "there is no such file"),
         ("", "it is not JSON"),
         ("[]", "no report of"),
+        (DAMAGED % '"signature": "(x, ", "original": {}', "no report of"),
+        (DAMAGED % '"signature": null, "original": {"source": [1]}', "no report of"),
         ('{"format": 2}', "the format 2"),
         ('{"format": 1, "findings": [], "patches": [{"target": "up:f"}]}', "no fingerprints"),
     ],
@@ -169,3 +198,99 @@ def test_bad_lock_file(project, content, words):
 
 def test_only_check_takes_it(project):
     assert "belongs to" in project.lazypatch("--against", "x", "-c", "", status=2).stderr
+
+
+OF_THE_LAST_RELEASE = """
+    import dataclasses, functools
+    EPS = 1e-5
+    def body(x, axis=-1, eps=EPS, size=2**4, kind=int): return x
+    def plain(function): return lambda *args, **kwargs: function(*args, **kwargs)
+    @plain
+    def hidden(x): return x
+    @functools.cache
+    def cached(x): return x
+    run = body
+    LIMITS = {"wait": 5}
+    @dataclasses.dataclass
+    class Config:
+        size: int = 1
+        @classmethod
+        def load(cls, path=("a", 1)): pass
+    def edited(x=-1): return 1
+"""
+ITS_PATCHES = """
+    import lazypatch
+    for name in ("body", "hidden", "cached", "run", "Config.load", "LIMITS['wait']"):
+        lazypatch.replace(f"up:{name}", lambda *args, **kwargs: 0, aliases=False)
+    lazypatch.wrap("up:Config", lambda cls: cls)
+    lazypatch.edit("up:edited", "return 1", "return 2")
+"""
+
+
+def test_lock_file_of_the_last_release(project, way):
+    stored = (Path(__file__).parent / "lock-0.1.0.json").read_bytes()
+    project.write({"up.py": OF_THE_LAST_RELEASE, "patches.py": ITS_PATCHES, "lock.json": stored})
+    assert drift(project, *way, status=0) == {}
+    project.write({"up.py": OF_THE_LAST_RELEASE.replace("body(x, axis=-1", "body(axis, x=-1")})
+    assert drift(project, *way, status=1).keys() == {"up:body", "up:run"}
+
+
+@pytest.mark.parametrize(
+    ("target", "text", "changed", "words"),
+    [
+        ("C.f", "class C:\n    def f(self):\n        return 1", "return 2", "\n  +    return 2"),
+        ("T['wait']", "T = dict(wait=1, other=0)", "wait=2", "+T = dict(wait=2"),
+        ("T['a']", "T = {key: 1 for key in 'ab'}", "key: 2", "source has changed"),
+        ("f", "WAIT = 1\ndef f(wait=WAIT): pass", "WAIT = 2", "wait was 1, and is now 2"),
+        (
+            "f",
+            "def make():\n    def f(): return 1\n    return f\nf = make()",
+            "return 2",
+            "changed",
+        ),
+    ],
+)
+def test_upstreams_change_is_shown(project, target, text, changed, words):
+    patches = f'import lazypatch\nlazypatch.replace("up:{target}", lambda *args, **kwargs: 0)'
+    project.write({"up.py": text, "patches.py": patches})
+    project.write({"lock.json": project.lazypatch("check", "-ppatches.py", "--json").stdout})
+    assert drift(project, "--no-import", status=0) == {}
+    project.write({"up.py": text.replace(changed.replace("2", "1"), changed) + " "})
+    said = project.lazypatch("check", "-ppatches.py", "--against=lock.json", status=1).stdout
+    assert words in said.replace("\n" + " " * 11, " ")
+
+
+def test_method_that_is_gone_from_a_class_whose_base_is_not_installed(project):
+    text = "import torch\nclass C(torch.Module):\n    def f(self): pass"
+    project.write({"up.py": text, "patches.py": "import lazypatch\nlazypatch.wrap('up:C.f', abs)"})
+    project.write({"lock.json": project.lazypatch("check", "-ppatches.py", "--json").stdout})
+    project.write({"up.py": text.replace("def f", "def g")})
+    assert drift(project, status=1) == {"up:C.f": "up no longer defines it"}
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [("def __getattr__(name): return len", "no longer defines"), ("from new import f", "moved it")],
+)
+def test_name_that_is_only_kept_for_old_callers(project, way, text, words):
+    project.write({"up.py": "def f(): pass", "new.py": "def f(): pass"})
+    project.write({"patches.py": "import lazypatch\nlazypatch.wrap('up:f', lambda old: old)"})
+    project.write({"lock.json": project.lazypatch("check", "-ppatches.py", "--json").stdout})
+    project.write({"up.py": text})
+    assert words in drift(project, *way, status=1)["up:f"]
+
+
+def test_patch_of_a_callback_that_has_gone_or_drifted(project, way):
+    patches = "import lazypatch as z\nz.on_import('p.*', lambda m: z.replace((m, 'f'), lambda: 0))"
+    project.write({"p/m.py": "def f(): return 1", "p/n.py": "def f(): pass", "patches.py": patches})
+    project.write({"lock.json": project.lazypatch("check", "-ppatches.py", "--json").stdout})
+    assert drift(project, *way, status=0) == {}
+    project.write({"p/m.py": "def f(): return 22"})
+    (project.root / "p/n.py").unlink()
+    assert drift(project, *way, status=1).keys() == {"p.m:f", "p.n:f"}
+
+
+def test_deleted_patch_is_only_named(project, lock):
+    project.write({"patches.py": PATCHES.replace('lazypatch.replace("up:LIMIT", 2)', "")})
+    said = project.lazypatch("check", "-ppatches.py", "--against=lock.json").stderr
+    assert said == "lazypatch: the lock file's patch on up:LIMIT is gone\n"
