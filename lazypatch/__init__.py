@@ -546,6 +546,8 @@ def _load_class(name: str) -> object:
     """The module's ``__getattr__``, for the public types that starting does not need."""
     homes = {"Group": "_group", "Finding": "_report", "Report": "_report", "Wrapper": "_signatures"}
     homes |= {"PatchConflict": "_errors", "PatchError": "_errors"}
+    if name == "dask":
+        return __import__("lazypatch.dask", fromlist=["Plugin"])
     if name not in homes:
         raise AttributeError(f"module 'lazypatch' has no attribute {name!r}")
     return _registry.load(f"lazypatch.{homes[name]}:{name}")

@@ -135,7 +135,12 @@ def absolute_name(name: str, level: int, importer: "dict[str, Any]") -> str:
 
 def is_same_file(one: object, other: str) -> bool:
     """``one`` is a module's ``__file__`` or a spec's origin, which need not be a path at all."""
-    return isinstance(one, str) and os.path.realpath(one) == os.path.realpath(other)
+    if not isinstance(one, str):
+        return False
+    paths = os.path.realpath(one), os.path.realpath(other)
+    if paths[0] == paths[1] or paths[0].lower() != paths[1].lower():
+        return paths[0] == paths[1]
+    return all(map(os.path.exists, paths)) and os.path.samefile(*paths)  # case may not count
 
 
 def has_safe_path() -> bool:

@@ -3,6 +3,9 @@
 import _io
 import os
 import sys
+import time
+
+from lazypatch._hints import Callable, Iterator
 
 
 def cache_folder() -> str:
@@ -11,6 +14,25 @@ def cache_folder() -> str:
         return os.path.abspath(os.path.expanduser(chosen))
     bases = (os.environ.get("XDG_CACHE_HOME", ""), os.path.expanduser(os.path.join("~", ".cache")))
     return next((os.path.join(base, "lazypatch") for base in bases if os.path.isabs(base)), "")
+
+
+def cache_folders() -> "Iterator[str]":
+    """The places to try in turn. The second is made only if someone asks for it."""
+    return filter(None, (find() for find in (cache_folder, _temporary_folder)))
+
+
+def _temporary_folder() -> str:
+    """For a user whose home cannot be written. Empty unless it is that user's alone."""
+    if os.name != "posix":
+        return ""
+    base = os.path.abspath(os.environ.get("TMPDIR") or "/tmp")
+    folder = os.path.join(base, f"lazypatch-cache-{os.geteuid()}")
+    try:
+        os.makedirs(folder, 0o700, exist_ok=True)
+        status = os.lstat(folder)
+    except OSError:
+        return ""
+    return folder if status.st_uid == os.geteuid() and not status.st_mode & 0o077 else ""
 
 
 def write_report(path: str, text: str) -> bool:
@@ -32,14 +54,25 @@ def write_atomically(path: str, data: bytes, newer_than: "float | None" = None) 
     try:
         with _io.open(draft, "xb") as stream:  # a test may have mocked the built-in one
             stream.write(data)
-        if newer_than is None and os.path.exists(path):
+        if os.name == "posix" and newer_than is None and os.path.exists(path):
             os.chmod(draft, os.stat(path).st_mode)
         if newer_than is not None and os.path.getmtime(draft) < newer_than + 1:
             os.utime(draft, (newer_than + 1, newer_than + 1))
-        os.replace(draft, path)
+        patiently(lambda: os.replace(draft, path))
     finally:
         if os.path.exists(draft):
             os.unlink(draft)
+
+
+def patiently(step: "Callable[[], object]") -> None:
+    """Windows neither replaces nor deletes a file that a reader has open, if only for a moment."""
+    for pause in (0.01, 0.05, 0.2, 0.5) if os.name == "nt" else ():
+        try:
+            step()
+            return
+        except PermissionError:
+            time.sleep(pause)
+    step()
 
 
 def _write_to_stream(path: str, text: str) -> bool:

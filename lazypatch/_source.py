@@ -75,10 +75,10 @@ def upstream_spec(name: str) -> "ModuleSpec | None":
         thread.searching = searching
 
 
-def may_stand_for(name: str, file: str) -> bool:
+def may_stand_for(name: str, file: str, is_named_so: bool = True) -> bool:
     """Whether a file can be the module of this name: an import would not give another."""
     spec = upstream_spec(name)
-    return spec is None or spec.origin is None or _cpython.is_same_file(spec.origin, file)
+    return _cpython.is_same_file(spec.origin, file) if spec and spec.origin else is_named_so
 
 
 def read_upstream(name: str) -> "tuple[str, bytes | None]":

@@ -18,6 +18,12 @@ from lazypatch._jobs import (
     withdraw,
 )
 
+_CLUSTERS = {
+    "ray._private.worker": "lazypatch._clusters.ray:adapt_driver",
+    "ray.util.client": "lazypatch._clusters.ray:adapt_client",
+    "distributed.client": "lazypatch._clusters.dask:adapt_client",
+}
+
 _resolved: "set[str]" = set()  # the items of LAZYPATCH that this process has loaded
 _installed: "dict[str, PatchSet]" = {}  # by key; what install() passes on
 _has_followed_plan = False  # a child can be started in several ways at once
@@ -97,6 +103,7 @@ def install(
         if _cpython.is_starting():
             stop(error)
         raise
+    share(_installed.values() if children else ())
     # Each start of this Python loads the sets of `site enable`, and no other Python is meant to.
     if children and _installed and sys._getframe(2).f_globals.get("__name__") != "_lazypatch_site":
         pass_on(plan)
@@ -109,6 +116,20 @@ def pass_on(plan: Plan) -> None:
     plan.sets = list(_installed.values())
     plan.export()
     _watch_for_workers()
+    share(plan.sets)
+
+
+def share(patch_sets: "Iterable[PatchSet]") -> None:
+    """Have these sets reach the workers of a cluster, should this process connect to one."""
+    sets.shared.update((each.key, each) for each in patch_sets)
+    for module, adapter in _CLUSTERS.items() if sets.shared else ():
+        _adapting.when_imported(module, lambda each, name=adapter: _registry.load(name)(each))  # type: ignore[misc]
+
+
+def forget(patch_sets: "Iterable[PatchSet]") -> None:
+    for each in patch_sets:
+        _installed.pop(each.key, None)
+        sets.shared.pop(each.key, None)
 
 
 def install_in_child() -> None:
@@ -121,7 +142,9 @@ def install_in_child() -> None:
         return
     _has_followed_plan = True
     try:
-        plan, own = inherited(), plan_from_environment(None)
+        if (plan := inherited()).parcel:
+            return _registry.load("lazypatch._clusters.ray:start_worker")(plan)  # type: ignore[no-any-return]
+        own = plan_from_environment(None)
         plan.sets += own.sets
         plan.resolved += own.resolved
         if own.sets:
@@ -148,6 +171,8 @@ def carry_out(plan: Plan) -> None:
     sets.load_all(plan.sets, plan.path)
     if VARIABLE in os.environ:
         _watch_for_workers()
+        keys = {each.key for each in inherited().sets}
+        share(each for each in plan.sets if each.key in keys)
     _resolved.update(plan.resolved)
     for patch_set in plan.sets:
         _installed.setdefault(patch_set.key, patch_set)
@@ -185,8 +210,9 @@ def may_patch_program(name: str) -> bool:
     """
     if _patch.has_program_patches:
         return True
-    stem = os.path.basename(name).removesuffix(".py").rpartition(".")[2]
-    return any(each.rpartition(".")[2] in (stem, "__main__") for each in list(_registry.watchers))
+    stem = os.path.basename(name).removesuffix(".py").rpartition(".")[2].lower()
+    stems = (each.rpartition(".")[2].lower() for each in list(_registry.watchers))
+    return not {stem, "__main__"}.isdisjoint(stems)
 
 
 def patch_program_in_runpy(name: str, file: "str | None", takes_main: bool = True) -> None:
@@ -198,9 +224,9 @@ def patch_program_in_runpy(name: str, file: "str | None", takes_main: bool = Tru
 
 
 def uninstall() -> None:
-    sets.forget_all()
+    sets.forget(list(sets.loaded.values()))
     _resolved.clear()
-    _installed.clear()
+    forget(list(_installed.values()))
     withdraw()
     verdict.hide_own_ledger()
 

@@ -3,6 +3,7 @@
 import compileall
 import gc
 import importlib
+import os
 import subprocess
 import sys
 import sysconfig
@@ -22,6 +23,12 @@ PACKAGE = Path(lazypatch.__file__).parent
 def pytest_sessionstart():
     """Under PYTHONDONTWRITEBYTECODE, each test's process would compile the package again."""
     compileall.compile_dir(PACKAGE, quiet=2)
+
+
+def pytest_collection_modifyitems(items):
+    for item in items if os.name == "nt" else ():
+        if item.get_closest_marker("forked") or item.get_closest_marker("posix"):
+            item.add_marker(pytest.mark.skip(reason="needs a fork, or another part of POSIX"))
 
 
 def pytest_collection_finish():
@@ -80,7 +87,7 @@ class Project:
             env=environment(env),
             input=stdin,
             capture_output=True,
-            text=True,
+            encoding="utf-8",
             timeout=timeout,
         )
         assert status in (None, result.returncode), result.stdout + result.stderr
@@ -131,8 +138,8 @@ class Venv:
     """A real virtual environment, which sees this checkout while `link` exists."""
 
     def __init__(self, folder):
-        venv.create(folder, symlinks=True)
-        self.python = folder / "bin" / "python"
+        venv.create(folder, symlinks=os.name == "posix")
+        self.python = folder / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
         paths = {"base": str(folder), "platbase": str(folder)}
         self.packages = Path(sysconfig.get_path("purelib", "posix_prefix", paths))
         self.link = self.packages / "lazypatch"

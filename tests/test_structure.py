@@ -118,6 +118,7 @@ def test_imports_for_annotations_are_counted():
 def test_what_is_built_on_lazypatch_uses_its_public_names():
     clients = [name for name in IMPORTS if name.startswith("lazypatch.") and name[10] != "_"]
     clients.remove("lazypatch.pytest_plugin")  # it starts a job, as the command does
+    clients.remove("lazypatch.dask")  # and this carries one on
     assert "lazypatch.mindspeed" in clients
     for name in clients:
         assert not [used for used in IMPORTS[name] if used.startswith("lazypatch._")], name

@@ -3,6 +3,7 @@
 ``options`` reads the command line, and ``config`` makes a plan of it. The commands are ``run``,
 which is the launcher, ``execute``, ``check``, ``rebase``, ``edit`` and ``site``.
 ``obstacles`` tells ``check`` why an import has failed, and ``diffs`` has what the next two share.
+``copies`` is for ``edit --from``, and ``system`` starts other programs.
 """
 
 import sys

@@ -47,7 +47,7 @@ def main(command: Command) -> int:
         if not command.json:
             from lazypatch._report import table
 
-            is_coloured = output.isatty() and not os.environ.get("NO_COLOR")
+            is_coloured = _takes_codes(output.fileno()) and not os.environ.get("NO_COLOR")
             text = (
                 table.render(document, is_coloured, is_check=True, is_whole=command.verbose) + "\n"
             )
@@ -55,6 +55,15 @@ def main(command: Command) -> int:
         output.write(text)
     verdict.leave_unsaid()
     return 0 if document["ok"] and is_written else 1
+
+
+def _takes_codes(descriptor: int) -> bool:
+    """What ``system`` imports may be the target of an edit, so only Windows loads it this soon."""
+    if os.name != "nt" or not os.isatty(descriptor):
+        return os.isatty(descriptor)
+    from lazypatch._cli.system import takes_colours
+
+    return takes_colours(descriptor)
 
 
 def _review(
@@ -167,7 +176,7 @@ def _try_all() -> "dict[str, BaseException]":
     """Returns the error of each module that cannot be imported."""
     tried: set[Record] = set()
     broken: dict[str, BaseException] = {}
-    shows_progress = sys.stderr.isatty()
+    shows_progress = _takes_codes(2)
     # An import or a callback may register more.
     while waiting := [record for record in list(_registry.records) if record not in tried]:
         # Patches that apply before a module's body come last, since an import that is made for

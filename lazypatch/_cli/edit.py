@@ -1,16 +1,14 @@
 """``lazypatch edit``: changing copies of modules in an editor, to get the diff."""
 
 import os
-import shlex
 import shutil
 import signal
-import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from lazypatch._cli import copies
+from lazypatch._cli import copies, system
 from lazypatch._cli.diffs import DiffFile, Project, fits
 from lazypatch._cli.options import Command, UsageError
 from lazypatch._diff import Layout
@@ -83,7 +81,7 @@ class _Session:
     def open(self, name: str) -> _Module:
         for file, steps in self._earlier_steps.items():
             if any(step.conflicts and step.change.module == name for step in steps):
-                mend = shlex.join(["lazypatch", "edit", "-o", file.name])
+                mend = system.spelled(["lazypatch", "edit", "-o", file.name])
                 raise Refusal(f"{file.name} comes first, and has a conflict there; run {mend}")
         steps = [step for step in self.steps if step.change.module == name]
         step = next((each for each in steps if each.conflicts), steps[-1] if steps else None)
@@ -124,9 +122,8 @@ class _Session:
             os.unlink(file.path)
             _say(f"no change is left, so {file.name} is removed")
         if any(step.conflicts for step in steps[file]):
-            _say(
-                f"it still has conflicts; run {shlex.join(['lazypatch', 'edit', '-o', file.name])}"
-            )
+            mend = system.spelled(["lazypatch", "edit", "-o", file.name])
+            _say(f"it still has conflicts; run {mend}")
         broken = [each.name for each in steps if fits(steps_before[each]) and not fits(steps[each])]
         for name in broken:
             _say(f"{name} no longer fits after this change; run lazypatch rebase")
@@ -246,7 +243,7 @@ def main(command: Command) -> int:
             library.name_lacking_globals(modules[0].text)
         changed = [each for each in modules if each.text != each.opened]
         status = session.save(changed, others) if changed else _leave(session)
-    except (OSError, Refusal, PatchError, KeyboardInterrupt) as error:
+    except (OSError, ValueError, Refusal, PatchError, KeyboardInterrupt) as error:
         problem = f"{str(error) or 'interrupted'}; {output} is unchanged"
         if all(
             _copy(folder, e).exists() and _copy(folder, e).read_bytes() == e.opened for e in modules
@@ -256,7 +253,7 @@ def main(command: Command) -> int:
         sets = [word for each in command.patches for word in ("-p", each)]
         again = ["lazypatch", "edit", *names, *sets, "-o", command.output, "--from", str(folder)]
         raise PatchError(
-            f"{problem}, and your work is in {folder}. To go on, run:\n  {shlex.join(again)}"
+            f"{problem}, and your work is in {folder}. To go on, run:\n  {system.spelled(again)}"
         ) from None
     shutil.rmtree(folder, ignore_errors=True)
     return status
@@ -264,7 +261,7 @@ def main(command: Command) -> int:
 
 def _editor() -> list[str]:
     try:
-        editor = shlex.split(os.environ.get("VISUAL") or os.environ.get("EDITOR") or "")
+        editor = system.words_of(os.environ.get("VISUAL") or os.environ.get("EDITOR") or "")
     except ValueError as error:
         raise UsageError(f"cannot read the command in VISUAL or EDITOR: {error}") from None
     if not editor:
@@ -301,12 +298,12 @@ def _edit(modules: list[_Module], editor: list[str], folder: Path, kept: Path | 
         copy.write_bytes(module.text)
         copy.with_suffix(_OPENED).write_bytes(module.opened)
     # A terminal sends these to the editor too. That would inherit SIG_IGN, but not a handler.
-    numbers = [getattr(signal, name) for name in ("SIGINT", "SIGQUIT") if hasattr(signal, name)]
+    numbers = [
+        getattr(signal, name) for name in ("SIGINT", "SIGQUIT", "SIGBREAK") if hasattr(signal, name)
+    ]
     handlers = {number: signal.signal(number, lambda *_: None) for number in numbers}
     try:
-        status = subprocess.run(
-            [*editor, *(_copy(folder, each) for each in modules)], check=False
-        ).returncode
+        status = system.start([*editor, *(str(_copy(folder, each)) for each in modules)]).wait()
     finally:
         for number, handler in handlers.items():
             signal.signal(number, handler)

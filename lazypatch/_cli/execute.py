@@ -7,12 +7,12 @@ import sys
 from collections.abc import Callable
 from importlib.util import find_spec
 
-from lazypatch._cli import config
+from lazypatch._cli import config, system
 from lazypatch._cli.options import Command
 from lazypatch._jobs import is_disabled, verdict
 
-_FORWARDED = ("SIGHUP", "SIGINT", "SIGQUIT", "SIGTERM", "SIGUSR1", "SIGUSR2", "SIGALRM", "SIGWINCH")
-_FROM_KEYBOARD = ("SIGINT", "SIGQUIT", "SIGWINCH")
+_FROM_KEYBOARD = ("SIGINT", "SIGQUIT", "SIGWINCH", "SIGBREAK")
+_FORWARDED = (*_FROM_KEYBOARD, "SIGHUP", "SIGTERM", "SIGUSR1", "SIGUSR2", "SIGALRM")
 
 
 def main(command: Command) -> int:
@@ -33,7 +33,7 @@ def main(command: Command) -> int:
         if -status != signal.SIGKILL:
             signal.signal(-status, signal.SIG_DFL)
         os.kill(os.getpid(), -status)
-    return status or int(not is_passed)
+    return system.exit_code(status) or int(not is_passed)
 
 
 def _warn_of_isolation(command: str) -> None:
@@ -74,9 +74,9 @@ def _supervise(arguments: list[str]) -> int:
     for name in _FORWARDED:
         if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) != signal.SIG_IGN:
             signal.signal(getattr(signal, name), forward)
-    children.append(subprocess.Popen(arguments, close_fds=False, preexec_fn=_life_line()))
+    children.append(system.start(arguments, close_fds=False, preexec_fn=_life_line()))
     for number in early:
-        children[0].send_signal(number)
+        children[0].send_signal(number if os.name == "posix" else signal.SIGTERM)
     return children[0].wait()
 
 

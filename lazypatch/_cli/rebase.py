@@ -1,8 +1,9 @@
 """``lazypatch rebase``: rewrite the diffs for the release that is installed, or none of them."""
 
 import os
-import shlex
+import sys
 
+from lazypatch._cli import system
 from lazypatch._cli.diffs import DiffFile, Project, fits
 from lazypatch._cli.options import Command, UsageError
 from lazypatch._errors import PatchError, Refusal
@@ -11,6 +12,7 @@ from lazypatch._text.rebasing import MergedStep, Step
 
 
 def main(command: Command) -> int:
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     project = Project(command)
     if project.errors:
         raise PatchError(project.errors[0])
@@ -46,7 +48,7 @@ def _list_conflicts(
             for word in ("-p", each)
             if command.patches != [file.name]
         ]
-        print(f"  lazypatch edit {shlex.join([*sets, '-o', file.name])}")
+        print(f"  lazypatch edit {system.spelled([*sets, '-o', file.name])}")
 
 
 def _draft(project: Project, file: DiffFile, steps: list[Step]) -> bytes:

@@ -111,6 +111,7 @@ def _stdin(main: object) -> "Callable[[], object]":
 
 def _script(path: str, main: "Any", plan: Plan) -> "Callable[[], object]":
     file = os.path.join(config.current_folder() or "", "" if path == "." else path).rstrip(os.sep)
+    file = os.path.abspath(path) if os.name == "nt" else file  # only there does Python tidy it
     if os.path.isdir(file) or _is_archive(file):
         sys.path.insert(0, file)
         return lambda: _through_runpy("__main__", alter_argv=False)

@@ -28,6 +28,7 @@ class Diff:
 
     def __init__(self, file: str, layout: Layout) -> None:
         self.file, self.layout = file, layout
+        self.named_as = file  # or as its folder
         self.changes: list[FileChange] = []
         self.skipped: dict[str, str] = {}  # the paths that are left out, and why
         self.idle: list[Diff] = []  # the others in its folder that change no module, to be listed
@@ -62,6 +63,7 @@ def register(path: str, options: "dict[str, Any]", caller: "FrameType") -> Group
     diffs[0].idle = [diff for diff in found if not diff.changes]
     with GroupBlock(path, None, {}) as group:
         for diff in diffs:
+            diff.named_as = path
             _register_changes(diff, options, caller)
     return group
 

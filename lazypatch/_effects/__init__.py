@@ -183,6 +183,10 @@ class Effect:
         """The stacks whose originals it has put out of use, and which may have stale holders."""
         return ()
 
+    def needs(self) -> "Iterable[str]":
+        """The paths and the modules that have to travel with it, besides that of a ref."""
+        return ()
+
     def discarded(self) -> "list[str] | None":
         """The path of a definition whose code can no longer run because of it."""
         return None

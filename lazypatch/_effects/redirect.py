@@ -129,6 +129,9 @@ class Redirect(Supplier):
         except Refusal:
             return None
 
+    def needs(self) -> "Iterable[str]":
+        return [self.to]
+
     def hides_original(self) -> bool:
         return True
 

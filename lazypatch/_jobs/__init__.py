@@ -49,7 +49,12 @@ class PatchSet:
 
 def is_installed(folder: str) -> bool:
     """Whether it is site-packages or in the standard library. Each Python has its own of those."""
-    return folder.endswith("-packages") or folder.startswith(os.path.dirname(os.__file__))
+    tops = (sys.prefix, sys.base_prefix, os.path.join(sys.base_prefix, "DLLs"))
+    is_of_windows = os.name == "nt" and os.path.normcase(folder) in map(os.path.normcase, tops)
+    is_standard = os.path.normcase(folder).startswith(
+        os.path.normcase(os.path.dirname(os.__file__))
+    )
+    return folder.endswith("-packages") or is_standard or is_of_windows
 
 
 def is_disabled() -> bool:
@@ -70,6 +75,7 @@ class Plan:
         self.sets: list[PatchSet] = []
         self.resolved: list[str] = []  # items of LAZYPATCH that are among the sets already
         self.path: list[str] = []  # the folders from which the sets could import in a parent
+        self.parcel: list[str] = []  # in a Ray worker: what it is to load, in place of all else
 
     @property
     def is_empty(self) -> bool:
@@ -101,7 +107,7 @@ def inherited() -> Plan:
             plan.sets.append(PatchSet(values[0], values[1] or None, values[2] or None))
         elif kind == "option":
             plan.sets[-1].options[values[0]] = values[1:]
-        elif kind in _LISTS:
+        elif kind in (*_LISTS, "parcel"):
             getattr(plan, kind).extend(values)
         elif kind in _OPTIONS and values:
             setattr(plan, kind, values[0])

@@ -114,7 +114,8 @@ def end_in_order() -> None:
                 end_with = load("lazypatch._jobs.status:end_with")
             except ImportError:  # the program has left the process unable to import
                 end_with = exit_at_once
-            end_with(status % 256 or 1 if isinstance(status, int) else 1)
+            status = status if isinstance(status, int) else 1
+            end_with((status % 256 if os.name == "posix" else status) or 1)
 
 
 def _judge_once(is_orderly: bool) -> bool:

@@ -17,6 +17,7 @@ is how a process says that an entry is missing.
 """
 
 import os
+import sys
 
 from lazypatch._hints import TypeAlias
 from lazypatch._jobs import decode, encode, read_variable, write_variable
@@ -26,7 +27,7 @@ Entry: TypeAlias = "list[str]"
 
 VARIABLE = "_LAZYPATCH_LEDGERS"
 _OPEN, _INCOMPLETE, _CLOSED = 0o600, 0o400, 0o000
-_APPEND = os.O_WRONLY | os.O_APPEND | getattr(os, "O_BINARY", 0)
+_APPEND = os.O_WRONLY | os.O_APPEND
 
 
 class Ledger:
@@ -116,7 +117,7 @@ class Ledger:
             os.chmod(self.main, _CLOSED if self.main.startswith("/proc/") else _OPEN)
         for path in (self.main, self.spare):
             try:
-                os.unlink(path)
+                _delete(path)
             except OSError:  # it was never made, or is in memory
                 pass
         return entries
@@ -158,6 +159,14 @@ def export(ledgers: "list[Ledger]") -> None:
         os.environ.pop(VARIABLE, None)
 
 
+def _delete(path: str) -> None:
+    if os.name == "nt":
+        from lazypatch._files import patiently
+
+        return patiently(lambda: os.unlink(path))
+    return os.unlink(path)
+
+
 def _open_in_memory(name: str) -> int:
     if hasattr(os, "memfd_create"):
         return os.memfd_create(name)
@@ -167,10 +176,23 @@ def _open_in_memory(name: str) -> int:
     return descriptor
 
 
+def _open_to_append(path: str, flags: int) -> int:
+    """On Windows, O_APPEND is a seek and then a write, and two processes overwrite each other."""
+    if sys.platform == "win32":
+        import _winapi
+        import msvcrt
+
+        only_append, share_all, existing, or_new = 4, 7, 3, 4
+        way = or_new if flags & os.O_CREAT else existing
+        handle = _winapi.CreateFile(path, only_append, share_all, 0, way, 0, 0)
+        return msvcrt.open_osfhandle(handle, os.O_WRONLY)
+    return os.open(path, flags, _OPEN)
+
+
 def _append(path: str, line: bytes, flags: int) -> bool:
     """One write to a file that is open for appending does not mix with those of other processes."""
     try:
-        descriptor = os.open(path, flags, _OPEN)
+        descriptor = _open_to_append(path, flags)
         try:
             return os.write(descriptor, line) == len(line)
         finally:

@@ -27,8 +27,9 @@ class _Program(Execution):
         super().__init__("__main__", module, loader)
         self._file, self._source = file, source
         ending = os.path.normpath(file).removesuffix(".py").replace(os.sep, ".")
-        names = (name for name in list(_registry.watchers) if ending.endswith(f".{name}"))
-        self.file_names = [name for name in names if may_stand_for(name, file)]
+        # On Windows and macOS, train.py may be the file of the module Train.
+        names = (e for e in list(_registry.watchers) if ending.lower().endswith(f".{e.lower()}"))
+        self.file_names = [e for e in names if may_stand_for(e, file, ending.endswith(f".{e}"))]
 
     def read(self) -> "tuple[str, bytes]":
         if self._source is None:

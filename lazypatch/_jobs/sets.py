@@ -14,6 +14,7 @@ _MOST_GENERATIONS = 3
 _PREFIX = "lazypatch_set_"
 
 loaded: "dict[str, SetLoad]" = {}  # by real path or module name
+shared: "dict[str, PatchSet]" = {}  # those that reach children, and so a cluster's workers too
 _announced: "list[str]" = []  # the words that this process has added to LOADING
 
 
@@ -21,12 +22,13 @@ class SetLoad:
     """One loading of a patch set. Registering adds to ``records``."""
 
     def __init__(self, patch_set: PatchSet) -> None:
-        self.label, self.folder = patch_set.label, patch_set.folder
+        self.patch_set, self.label, self.folder = patch_set, patch_set.label, patch_set.folder
         self.missing = patch_set.missing  # the default of that option for the set's patches
         self.serials = range(0)  # of the patches that came while it loaded, those of inner sets too
         self.records: list[Record] = []
         self.module_name = ""  # under which the set runs
         self.modules_before: set[str] = set()  # what was loaded before it ran
+        self.imported: set[str] = set()  # and what has been loaded while it did
 
     def has(self, record: Record) -> bool:
         return record.serial in self.serials or record.registrar == self.module_name
@@ -62,15 +64,15 @@ def load_all(patch_sets: "Iterable[PatchSet]", parents_path: "Sequence[str]" = (
             release()
 
 
-def forget_all() -> None:
-    """After this, loading a set runs it again."""
-    for load in list(loaded.values()):
+def forget(loads: "Iterable[SetLoad]") -> None:
+    """After this, loading those sets runs them again."""
+    for load in loads:
         _forget(load, load.modules_before)
 
 
 def temporary_name() -> str:
     """A new path in the folder for temporary files. ``tempfile`` would load a dozen modules."""
-    folders = (os.environ.get("TMPDIR", ""), os.environ.get("TEMP", ""))
+    folders = (os.environ.get(name, "") for name in ("TMPDIR", "TEMP", "TMP", "LOCALAPPDATA"))
     usable = (folder for folder in folders if os.path.isabs(folder) and os.access(folder, os.W_OK))
     return os.path.join(next(usable, "/tmp"), f"lazypatch-{os.urandom(12).hex()}")
 
@@ -111,6 +113,7 @@ def _load(patch_set: PatchSet, load: SetLoad, parents_path: "Sequence[str]") -> 
         if is_all_lazy:
             vars(sys)["set_lazy_imports"]("all")
         thread.loading, load.serials = outer, range(first_serial, _patch.last_serial + 1)
+        load.imported = set(sys.modules) - load.modules_before
         _leave_path(folders)
         _retract(word)
 

@@ -80,8 +80,7 @@ class Summary:
                 patches[_identity(fields)] = fields
         troubled = {_identity(finding[2:]) for finding in self.problems}
         findings = [
-            {**_finding(finding), "processes": list(map(int, pids))}
-            for finding, pids in self.problems.items()
+            {**_finding(finding), **_places(pids)} for finding, pids in self.problems.items()
         ]
         for note in dict.fromkeys(map(tuple, self._all("note"))):
             patch = _identity(note[2:])
@@ -127,6 +126,12 @@ def _has_been_shown(target: str, origin: str) -> bool:
     failures = [each.error for each in list(_registry.records) if each.error is not None]
     is_ours = error is not None and any(error.args == failure.args for failure in failures)
     return is_ours and f"{target} (from {origin})" in str(error)
+
+
+def _places(pids: "list[str]") -> "dict[str, object]":
+    """A worker of a cluster is called "PID on HOST"."""
+    numbers, hosts = ([each.partition(" on ")[part] for each in pids] for part in (0, 2))
+    return {"processes": list(map(int, numbers)), **({"hosts": hosts} if any(hosts) else {})}
 
 
 def _identity(fields: "Any") -> "tuple[str, ...]":

@@ -23,7 +23,7 @@ import os
 import sys
 
 from lazypatch import _adapting, _cpython, _patch, _registry
-from lazypatch._hints import Collection, Iterable
+from lazypatch._hints import Callable, Collection, Iterable
 from lazypatch._jobs import endings, is_disabled, ledger, sets
 from lazypatch._jobs.ledger import Entry, Ledger
 from lazypatch._registry import Record, load
@@ -45,6 +45,7 @@ class process:
     entered: "Collection[str]" = ()  # the keys of the problems that it has last entered
     found: "set[str] | None" = None  # what the ledgers are known to have
     inherited: "dict[Record, bool]" = {}  # noqa: RUF012 (see note_inheritance)
+    collectors: "list[Callable[[], None]]" = []  # noqa: RUF012 (each hears a cluster's workers)
     # The program's own patches in the parent, which a spawned worker may lack; see `workers`.
     expected: "Collection[tuple[str, str, str, str]]" = ()
 
@@ -165,6 +166,8 @@ def enter(seeks_holders: bool = False) -> "tuple[list[Entry], bool]":
 
     Returns its entries, and whether those that matter are sure to be read.
     """
+    for collect in list(process.collectors):
+        collect()
     doubtful, process.found = _patch.doubtful_patches(), None
     problems: dict[str, Entry] = {}
     entries: list[Entry] = []
@@ -235,7 +238,7 @@ def note_inheritance() -> None:
     What is amiss now is left to the parent's verdict. The parent may have forked inside
     ``mock.patch``, and put the patch back afterwards.
     """
-    process.own, process.entered = [], ()
+    process.own, process.collectors, process.entered = [], [], ()
     process.inherited = {
         record: record.is_alive and all(each.is_in_force for each in record.effect.patched_stacks())
         for record in list(_registry.records)

@@ -51,13 +51,13 @@ def adapt_spawn(spawn: "Any") -> None:
             text += "verdict.listen()\n"
             if VARIABLE in os.environ and all(each.key in sets.loaded for each in inherited().sets):
                 text += _START
-            data["lazypatch"] = _Start(f"{text}verdict.process.expected = {_own_patches()!a}")
+            data["lazypatch"] = _Start(f"{text}verdict.process.expected = {own_patches()!a}")
         return data
 
     swap(spawn, "get_preparation_data", get_preparation_data)
 
 
-def _own_patches() -> "list[tuple[str, str, str, str]]":
+def own_patches() -> "list[tuple[str, str, str, str]]":
     """Those that the program has registered for good. A worker gets them only if it does so too."""
     return [
         (record.target.text, record.target.path, module, record.origin)
@@ -125,7 +125,7 @@ def adapt_ending(popen: "Any") -> None:
 
 
 def adapt_pool(module: "Any") -> None:
-    """A worker that cannot load is replaced by a fork, which answers each task with an error.
+    """A worker that cannot load is replaced by a thread, which answers each task with an error.
 
     So the caller gets a ``PatchError`` from ``map()`` or ``get()``, and the pool closes as usual.
     """
@@ -133,7 +133,7 @@ def adapt_pool(module: "Any") -> None:
 
     def make_refuser(_: object, target: object, args: "tuple[Any, ...]") -> object:
         sys.stderr.write(f"lazypatch: {_NO_WORKER}\n")
-        return module.get_context("fork").Process(target=_refuse_tasks, args=args[:2])
+        return _Refuser(*args[:2])
 
     def maintain_pool(context: object, make: object, size: int, pool: "Any", *rest: object) -> None:
         ended = [worker for worker in pool if worker.exitcode is not None]
@@ -145,12 +145,30 @@ def adapt_pool(module: "Any") -> None:
     swap(module.Pool, "_maintain_pool", staticmethod(maintain_pool))
 
 
-def _refuse_tasks(tasks: "Any", results: "Any") -> None:
-    from lazypatch._errors import PatchError
+class _Refuser:
+    """As much of a process as a pool needs. Windows has no fork, and that of macOS is unsafe."""
 
-    tasks._writer.close()  # or the queue would stay open when the parent dies
-    try:
-        for job, index, *_ in iter(tasks.get, None):
-            results.put((job, index, (False, PatchError(_NO_WORKER))))
-    except (EOFError, OSError):
-        pass
+    name, pid, exitcode = "Process", None, None
+
+    def __init__(self, tasks: "Any", results: "Any") -> None:
+        from threading import Thread
+
+        self._thread = Thread(target=self._refuse, args=(tasks, results), daemon=True)
+        self.start, self.is_alive = self._thread.start, self._thread.is_alive
+
+    def terminate(self) -> None:
+        """It may be waiting for the queue's lock, which the pool now keeps. It holds nothing up."""
+        self.is_alive = lambda: False
+
+    def join(self) -> None:
+        if self.is_alive():
+            self._thread.join()
+
+    def _refuse(self, tasks: "Any", results: "Any") -> None:
+        from lazypatch._errors import PatchError
+
+        try:
+            for job, index, *_ in iter(tasks.get, None):
+                results.put((job, index, (False, PatchError(_NO_WORKER))))
+        except (EOFError, OSError):
+            pass

@@ -243,6 +243,9 @@ class DiffPart(Text):
     def as_text(self) -> object:
         return self.diff
 
+    def needs(self) -> "Iterable[str]":
+        return [self.diff.named_as] if self.change is self.diff.changes[0] else ()
+
     def guard_answers(self, in_round: int) -> "list[str | None]":
         return self.diff.guard_answers  # type: ignore[no-any-return]
 

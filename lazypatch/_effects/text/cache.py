@@ -22,15 +22,17 @@ import sys
 from _frozen_importlib_external import MAGIC_NUMBER
 
 from lazypatch._cpython import rename_file
-from lazypatch._files import cache_folder, write_atomically
+from lazypatch._files import cache_folders, write_atomically
 from lazypatch._hints import CodeType
+
+_LONGEST_ON_WINDOWS = 260
 
 
 def compile_cached(module: str, file: str, text: bytes) -> "CodeType":
     """``file`` is the module's own. With no copy kept, the code names one that is not there."""
     parts = module.split(".") + ["__init__"] * (os.path.basename(file) == "__init__.py")
     inside = os.path.join(_hash(text).hex(), *parts) + ".edited.py"
-    for folder in filter(None, (find() for find in (cache_folder, _temporary_folder))):
+    for folder in cache_folders():
         cached = os.path.join(folder, inside)
         if _read(cached) == text or _write(cached, text, folder):
             code = _compiled(cached, text, folder)
@@ -69,21 +71,8 @@ def _by_way_of(folder: str, cached: str) -> str:
     if not (os.path.isabs(folder) and os.path.isdir(folder) and folder.startswith(drive)):
         return cached
     depth = max(folder.count(os.sep), os.path.realpath(folder).count(os.sep))
-    return os.path.join(folder, *[os.pardir] * depth) + rest
-
-
-def _temporary_folder() -> str:
-    """For a user whose home cannot be written. Empty unless it is that user's alone."""
-    if os.name != "posix":
-        return ""
-    base = os.path.abspath(os.environ.get("TMPDIR") or "/tmp")
-    folder = os.path.join(base, f"lazypatch-cache-{os.geteuid()}")
-    try:
-        os.makedirs(folder, 0o700, exist_ok=True)
-        status = os.lstat(folder)
-    except OSError:
-        return ""
-    return folder if status.st_uid == os.geteuid() and not status.st_mode & 0o077 else ""
+    path = os.path.join(folder, *[os.pardir] * depth) + rest
+    return cached if drive and len(path) >= _LONGEST_ON_WINDOWS else path
 
 
 def _hash(data: bytes) -> bytes:

@@ -20,9 +20,11 @@ def show(module: str, file: str, cached: str, text: bytes) -> None:
     """``cached`` is the file that the module's code names."""
     hide(file)
     edited_texts[file] = edited_texts[cached] = text
-    _modules_by_file[os.path.abspath(cached)] = module
+    _modules_by_file[os.path.normcase(os.path.abspath(cached))] = module
     _adapting.when_imported("linecache", _adapt_linecache)
-    _installed_files[cached] = _installed_files[os.path.abspath(cached)] = file
+    whole = os.path.abspath(cached)
+    _installed_files.update(dict.fromkeys((cached, whole, os.path.normcase(whole)), file))
+    edited_texts[os.path.normcase(file)] = text  # as pdb spells it
     _adapting.when_imported("bdb", _adapt_debugger)
     # For inspect.getmodule(frame).
     _adapting.when_imported("inspect", lambda module: module.modulesbyfile.update(_modules_by_file))
@@ -30,8 +32,9 @@ def show(module: str, file: str, cached: str, text: bytes) -> None:
 
 def hide(file: str) -> None:
     """From now on the file shows what is on the disk."""
-    edited_texts.pop(file, None)
-    _cpython.namespace(sys.modules.get("linecache")).get("cache", {}).pop(file, None)
+    for name in {file, os.path.normcase(file)}:
+        edited_texts.pop(name, None)
+        _cpython.namespace(sys.modules.get("linecache")).get("cache", {}).pop(name, None)
 
 
 def _adapt_linecache(linecache: "Any") -> None:

@@ -1,0 +1,277 @@
+"""Dask, whose workers serve all clients. All that this needs of its private parts is here.
+
+A job that has registered ``lazypatch.dask.Plugin`` *visits* each worker, and leaves when its client
+does. Findings come home as the scheduler's events, and on request. Without the plugin, the workers
+are asked whether they have the sets, as those of a ``LocalCluster`` do.
+"""
+
+import asyncio
+import os
+import socket
+import time
+from collections.abc import Callable
+from typing import Any
+
+from lazypatch import _adapting, _clusters
+from lazypatch._clusters import parcel
+from lazypatch._clusters.visit import Visit, identities, identity
+from lazypatch._errors import PatchError
+from lazypatch._jobs import PatchSet, encode, sets, verdict
+from lazypatch._jobs.verdict import process
+
+_PATIENCE = 30  # in seconds, for the workers' answers
+_CURE = "call client.register_plugin(lazypatch.dask.Plugin()) before you submit work"
+
+# In a worker: the one visit, the name of its parcel, and how to reach each job that shares it.
+_visits: dict[str, tuple[Visit, dict[str, Callable[[str], None]]]] = {}
+_said: set[str] = set()  # in the driver
+
+
+class Delivery:
+    """The sets of one job, ready to go."""
+
+    def __init__(self, patch_sets: list[PatchSet]) -> None:
+        from lazypatch._clusters.packing import pack
+
+        self.data, self.terms = pack(patch_sets), [*_clusters.terms(), process.ledgers[-1].spare]
+        self.topic = f"lazypatch-{self.terms[0]}"
+        self._identities = list(map(identity, patch_sets))
+
+    def for_workers(self) -> object:
+        """Dask pickles this class by value, so that a worker without lazypatch can say so."""
+        from distributed import WorkerPlugin
+
+        data, terms, topic, wanted = self.data, self.terms, self.topic, self._identities
+
+        class OnWorker(WorkerPlugin):  # type: ignore[misc]
+            visit = None
+
+            def setup(self, worker: Any) -> None:
+                import socket
+
+                kind: Any = RuntimeError
+                try:
+                    from lazypatch import PatchError as kind
+                    from lazypatch._clusters.dask import arrive
+                except ImportError:
+                    problem = "lazypatch is not installed there, or is older than the driver's"
+                else:
+                    try:
+                        self.visit = arrive(worker, topic, data, terms, wanted)
+                        return
+                    except Exception as error:
+                        problem = str(error)
+                        problem += "; client.restart() empties the workers" * ("loaded" in problem)
+                message = f"a Dask worker on {socket.gethostname()} cannot be patched: {problem}"
+                worker.log_event(topic, (worker.address, f"!{message}"))
+                raise kind(message)
+
+            def transition(self, key: object, start: str, finish: str, **_: object) -> None:
+                if self.visit and start in ("executing", "long-running"):
+                    self.visit.after_task()
+
+            def teardown(self, worker: Any) -> None:
+                if self.visit:
+                    from lazypatch._clusters.dask import depart
+
+                    self.visit = None
+                    depart(topic)
+
+        return OnWorker()
+
+
+def arrive(
+    worker: Any, topic: str, data: bytes, terms: list[str], wanted: list[str]
+) -> Visit | None:
+    """None if the worker is the driver or its child, and so is a part of the job already."""
+    name = parcel.name_of(data)
+    if terms[-1] in (each.spare for each in process.ledgers) and set(wanted) <= set(identities()):
+        return None
+    if _visits and name not in _visits:
+        raise PatchError("it serves another job with other patch sets; wait for that one to end")
+    if name not in _visits:
+        senders = {topic: _sender(worker, topic)}
+        visit = Visit(parcel.unpack(data, name), terms, socket.gethostname())
+        _visits[name] = visit, senders
+        visit.begin(lambda text: [send(text) for send in list(senders.values())])
+    visit, senders = _visits[name]
+    senders[topic] = _sender(worker, topic)
+    return visit
+
+
+def _sender(worker: Any, topic: str) -> Callable[[str], None]:
+    name = f"{socket.gethostname()} {os.getpid()}"
+    return lambda text: worker.log_event(topic, (name, text))
+
+
+def depart(topic: str) -> list[str]:
+    """Returns the packages that stay patched."""
+    for name, (visit, senders) in list(_visits.items()):
+        if topic in senders:
+            visit.examine()
+            del senders[topic]
+        if not senders:
+            del _visits[name]
+            return visit.end()
+    return []
+
+
+def last_words() -> tuple[str, str]:
+    return f"{socket.gethostname()} {os.getpid()}", "".join(
+        e.examine() for e, _ in _visits.values()
+    )
+
+
+class _Job:
+    """What one client has to do with the workers."""
+
+    def __init__(self, client: Any) -> None:
+        self._client = client
+        self.plugins: dict[str, str] = {}  # the topic of each, by its name
+        self.has_submitted = self._is_told = False
+        self._asked_at = -float("inf")
+        process.collectors.append(self.collect)
+
+    async def attach(self, name: str, delivery: Delivery) -> None:
+        self.plugins[name] = delivery.topic
+        await self._client._register_scheduler_plugin(
+            _janitor(self._client.id, name), delivery.topic, False
+        )
+        self._client.subscribe_topic(delivery.topic, _say_failure)
+
+    def note_submission(self) -> None:
+        """Workers come and go, so they are asked again now and then."""
+        is_first, self.has_submitted = not self.has_submitted, True
+        if not (self.plugins or self._is_told) and time.monotonic() > self._asked_at + 10:
+            self._asked_at = time.monotonic()
+            if is_first and not self._client.asynchronous:
+                self._client.sync(self._ask_for_sets)
+            else:
+                self._client.loop.add_callback(self._ask_for_sets)
+
+    def collect(self) -> None:
+        if not self._client.asynchronous and self._client.status == "running":
+            self._client.sync(self.gather)
+
+    async def gather(self) -> None:
+        try:
+            await asyncio.wait_for(self._gather(), _PATIENCE)
+        except Exception as error:
+            _clusters.take_in(
+                [encode([["lost", f"Dask's workers cannot be asked: {error!r:.300}"]])]
+                * bool(self.plugins)
+            )
+
+    async def end(self) -> None:
+        process.collectors.remove(self.collect)
+        await self.gather()
+        for name, topic in self.plugins.items():
+            try:
+                await asyncio.wait_for(self._leave(name, topic), _PATIENCE)
+            except Exception:  # the user has unregistered it, or the cluster has gone
+                pass
+
+    async def _leave(self, name: str, topic: str) -> None:
+        answers = await self._client._run(depart, topic, on_error="ignore")
+        if kept := sorted({package for packages in answers.values() for package in packages}):
+            verdict.say(
+                f"the Dask workers keep a part of the patches on {', '.join(kept)} until client.restart()"
+            )
+        await self._client.scheduler.unregister_worker_plugin(name=name)
+
+    async def _gather(self) -> None:
+        if self.has_submitted and not self.plugins:
+            await self._ask_for_sets()
+        for topic in self.plugins.values():
+            answers = await self._client._run(last_words, on_error="ignore")
+            events = await self._client.scheduler.events(topic=topic)
+            latest = dict(
+                [*(message for _, message in events), *(e for e in answers.values() if e[1])]
+            )
+            _clusters.take_in(
+                text if text[:1] == "!" else text.partition("\n")[0] for text in latest.values()
+            )
+
+    async def _ask_for_sets(self) -> None:
+        def sets_there() -> tuple[str, list[str]]:  # pickled by value
+            import socket
+            import sys
+
+            if "lazypatch._jobs.sets" not in sys.modules:
+                return socket.gethostname(), []
+            from lazypatch._clusters.visit import identities
+
+            return socket.gethostname(), identities()
+
+        wanted = set(map(identity, sets.shared.values()))
+        try:
+            answers = await asyncio.wait_for(
+                self._client._run(sets_there, on_error="ignore"), _PATIENCE
+            )
+        except (OSError, asyncio.TimeoutError):  # they are asked again at the end
+            return
+        lacking = sorted({host for host, there in answers.values() if not wanted <= set(there)})
+        if lacking and not (self._is_told or self.plugins):
+            self._is_told = True
+            more = f" and {len(lacking) - 1} more" * (len(lacking) > 1)
+            _clusters.fail_job(
+                f"the Dask workers on {lacking[0]}{more} lack the patch sets; {_CURE}"
+            )
+
+
+def _say_failure(event: Any) -> None:
+    """A worker that joins later cannot raise in the driver."""
+    if (text := event[1][1]).startswith("!") and text not in _said:
+        _said.add(text)
+        verdict.say(text[1:])
+
+
+def _janitor(client: str, name: str) -> object:
+    """Takes the plugin off the workers if its client dies. It is pickled by value too."""
+    from distributed import SchedulerPlugin
+
+    class Janitor(SchedulerPlugin):  # type: ignore[misc]
+        def remove_client(self, scheduler: Any, client: str, own: str = client) -> None:
+            if client == own:
+                key = next(key for key, each in scheduler.plugins.items() if each is self)
+                scheduler.loop.add_callback(scheduler.remove_plugin, key)
+                if name in scheduler.worker_plugins:
+                    scheduler.loop.add_callback(scheduler.unregister_worker_plugin, None, name)
+
+    return Janitor()
+
+
+def adapt_client(module: Any) -> None:
+    cls = module.Client
+    submit_bare, register_bare, close_bare = (
+        cls._graph_to_futures,
+        cls._register_worker_plugin,
+        cls._close,
+    )
+
+    def job_of(client: Any) -> _Job:
+        if "_lazypatch_job" not in vars(client):
+            client._lazypatch_job = _Job(client)
+        return client._lazypatch_job  # type: ignore[no-any-return]
+
+    def submit(self: Any, *args: object, **options: object) -> object:
+        if sets.shared and not _visits and not self.id.startswith("Client-worker"):
+            job_of(self).note_submission()
+        return submit_bare(self, *args, **options)
+
+    async def register(
+        self: Any, plugin: Any, name: str, *args: object, **options: object
+    ) -> object:
+        if isinstance(delivery := getattr(plugin, "_delivery", None), Delivery):
+            await job_of(self).attach(name, delivery)
+            plugin = delivery.for_workers()
+        return await register_bare(self, plugin, name, *args, **options)
+
+    async def close(self: Any, *args: object, **options: object) -> object:
+        if (job := vars(self).pop("_lazypatch_job", None)) is not None:
+            await job.end()
+        return await close_bare(self, *args, **options)
+
+    _adapting.swap(cls, "_graph_to_futures", submit)
+    _adapting.swap(cls, "_register_worker_plugin", register)
+    _adapting.swap(cls, "_close", close)

@@ -1,0 +1,145 @@
+"""A Dask cluster that has been started beforehand. Its workers serve one job after another."""
+
+import textwrap
+
+import pytest
+
+from tests.clusters.support import WORK, Cluster, finish, said
+
+pytestmark = pytest.mark.clusters
+ADDRESS = "tcp://127.0.0.1:8786"
+SET = ("-p", "port/patches.py")
+HEAD = f"""
+    import distributed, lazypatch, os, time
+    client = distributed.Client({ADDRESS!r})
+    def do(function, **options): return client.submit(function, pure=False, **options).result()
+    def wait_for(file):
+        while not os.path.exists(file): time.sleep(0.05)
+"""
+PLUGIN = "client.register_plugin(lazypatch.dask.Plugin())\n"
+
+
+def add_worker(cluster, host, *options, **more):
+    command = ("dask", "worker", ADDRESS, "--host=127.0.0.1", "--nthreads=1", "--no-dashboard")
+    cluster.node(host, *command, f"--name={host}", *options, **more)
+    cluster.wait_for(host, "Registered to")
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    cluster = Cluster(tmp_path_factory.mktemp("dask"))
+    try:
+        cluster.node(
+            "head", "dask", "scheduler", "--host=127.0.0.1", "--no-dashboard", has_lazypatch=False
+        )
+        add_worker(cluster, "first")
+        yield cluster
+    finally:
+        cluster.stop()
+
+
+@pytest.fixture(autouse=True)
+def fresh_workers(cluster):
+    """A diff cannot change a constant in a module that an earlier job has loaded."""
+    yield
+    cluster.run("python", "-c", f"import distributed; distributed.Client({ADDRESS!r}).restart()")
+
+
+def drive(cluster, program, *launcher, name="driver.py"):
+    cluster.write({name: "".join(map(textwrap.dedent, (HEAD, WORK, program)))})
+    return cluster.start(*launcher, name)
+
+
+def run(cluster, program, *options, status=0):
+    return finish(drive(cluster, program, "lazypatch", *options), status)
+
+
+def test_tasks_and_their_children_are_patched_job_after_job(cluster):
+    for _ in range(2):
+        output, errors = run(cluster, PLUGIN + "print(do(work), do(in_child))", *SET, "--strict")
+        assert (output, errors) == ("(2, 5) 2\n", "")
+    assert run(cluster, PLUGIN + "print(do(work)[0])", "-p", "other.py") == ("3\n", "")
+    assert finish(drive(cluster, "print(do(work), do(in_child))", "python"))[0] == "(1, 1) 1\n"
+    assert not list(cluster.root.glob("cache-first/**/credentials.py"))
+
+
+def test_job_without_the_plugin_is_told_at_once(cluster):
+    program = "import sys; do(work); print('later', file=sys.stderr)"
+    lines = run(cluster, program, *SET, status=1)[1].splitlines()
+    assert "on first lack the patch sets" in lines[0] and PLUGIN.strip() in lines[0]
+    assert lines[1] == "later"
+
+
+@pytest.mark.parametrize("ending", ["", "client.close()", "client.restart()", "os._exit(0)"])
+def test_displaced_patch_fails_the_driver_and_names_the_host(cluster, ending):
+    [line, _] = said(run(cluster, f"{PLUGIN}do(displace); {ending}", *SET, status=1)[1])
+    assert "displaced m:f" in line and " on first: " in line
+
+
+def test_worker_that_is_killed_comes_back_patched(cluster):
+    program = """
+        def once(first):
+            if os.getpid() == first: os.kill(first, 9)
+            return work()
+        print(client.submit(once, do(os.getpid)).result())
+    """
+    assert run(cluster, PLUGIN + textwrap.dedent(program), *SET)[0] == "(2, 5)\n"
+
+
+def test_second_job_with_other_sets_is_refused_until_the_first_is_gone(cluster):
+    program = PLUGIN + "print(do(work)[0], flush=True); wait_for('end'); os.kill(os.getpid(), 9)"
+    first = drive(cluster, program, "lazypatch", "-p", "other.py", name="first.py")
+    assert first.stdout.readline() == "3\n"
+    assert "serves another job with other patch sets" in run(cluster, PLUGIN, *SET, status=1)[1]
+    assert run(cluster, PLUGIN + "print(do(work)[0])", "-p", "other.py") == ("3\n", "")
+    cluster.write({"end": ""})
+    first.communicate()
+    assert "client.restart() empties" in run(cluster, PLUGIN, *SET, status=1)[1]
+    assert run(cluster, f"client.restart()\n{PLUGIN}print(do(work))", *SET)[0] == "(2, 5)\n"
+
+
+def test_workers_that_join_later(cluster):
+    program = """
+        print("ready", flush=True)
+        wait_for("joined")
+        print(do(work, workers=["late"]))
+        client.retire_workers(names=["late", "bare"])
+    """
+    job = drive(cluster, PLUGIN + textwrap.dedent(program), "lazypatch", *SET)
+    assert job.stdout.readline() == "ready\n"
+    add_worker(cluster, "late", "--no-nanny")
+    add_worker(cluster, "bare", "--no-nanny", has_lazypatch=False)
+    cluster.write({"joined": ""})
+    output, errors = finish(job, status=1)
+    assert output == "(2, 5)\n"
+    assert "a Dask worker on bare cannot be patched: lazypatch is not installed" in said(errors)[0]
+
+
+@pytest.mark.parametrize("options", ["processes=True", "processes=False"])
+@pytest.mark.parametrize("plugin", ["", PLUGIN])
+def test_local_cluster_needs_no_plugin_and_is_not_patched_twice(cluster, options, plugin):
+    cluster.write({"plus.py": "import lazypatch\nlazypatch.around('m:f', lambda f, *_: f() + 1)"})
+    program = f"""
+        import distributed, lazypatch
+        if __name__ == "__main__":
+            with distributed.Client(n_workers=1, dashboard_address=":0", {options}) as client:
+                {plugin}
+                print(client.submit(lambda: __import__("m").f()).result())
+    """.replace(f"{PLUGIN}", PLUGIN.strip())
+    cluster.write({"local.py": program})
+    output, errors = cluster.run("lazypatch", "-p", "plus.py", "local.py")
+    assert (output, said(errors)) == ("2\n", [])
+
+
+def test_asynchronous_client(cluster):
+    program = f"""
+        import asyncio
+        async def main():
+            async with distributed.Client({ADDRESS!r}, asynchronous=True) as client:
+                await {PLUGIN.strip()}
+                print(await client.submit(work))
+                await client.submit(displace)
+        asyncio.run(main())
+    """
+    output, errors = run(cluster, program, *SET, status=1)
+    assert output == "(2, 5)\n" and "displaced" in said(errors)[0]

@@ -1,0 +1,197 @@
+"""A Ray cluster that has been started beforehand, with three nodes."""
+
+import json
+import tempfile
+import textwrap
+from pathlib import Path
+
+import pytest
+
+from tests.clusters.support import WORK, Cluster, finish, said
+
+pytestmark = pytest.mark.clusters
+ADDRESS = "127.0.0.1:6379"
+SET = ("-p", "port/patches.py")
+HEAD = f"""
+    import ray
+    def on(host, function, **options):
+        return ray.remote(function).options(resources={{host: 0.01}}, **options)
+    def connect(**options): ray.init({ADDRESS!r}, logging_level="ERROR", **options)
+"""
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    with tempfile.TemporaryDirectory() as folder:  # Ray's sockets need a short path
+        cluster = Cluster(Path(folder))
+        options = ["--block", "--disable-usage-stats", "--node-ip-address=127.0.0.1"]
+        options += ["--num-cpus=2", "--object-store-memory=100000000"]
+        head = ["--head", "--port=6379", f"--temp-dir={folder}/ray", "--dashboard-host=127.0.0.1"]
+        try:
+            for number, host in enumerate(("head", "second", "bare")):
+                own = head if host == "head" else [f"--address={ADDRESS}"]
+                own += [f"--resources={json.dumps({host: 1})}"]
+                own += [f"--dashboard-agent-listen-port={52365 + number}"]
+                own += [f"--min-worker-port={20000 + 1000 * number}"]
+                own += [f"--max-worker-port={20999 + 1000 * number}"]
+                cluster.node(host, "ray", "start", *options, *own, has_lazypatch=host != "bare")
+                cluster.wait_for(host, "Ray runtime started")
+            yield cluster
+        finally:
+            cluster.stop()
+
+
+def drive(cluster, program, *launcher, name="driver.py"):
+    cluster.write({name: "".join(map(textwrap.dedent, (HEAD, WORK, program)))})
+    return cluster.start(*launcher, name)
+
+
+def run(cluster, program, *options, status=0):
+    return finish(drive(cluster, program, "lazypatch", *options), status)
+
+
+def test_tasks_their_children_and_restarted_actors_are_patched(cluster):
+    program = """
+        import os
+        class Actor:
+            def work(self): return work()
+            def die(self): os._exit(9)
+        connect()
+        print(*ray.get([on("head", work).remote(), on("second", work).remote()]))
+        print(ray.get(on("second", in_child).remote()))
+        actor = on("second", Actor, max_restarts=1).remote()
+        ray.wait([actor.die.remote()])
+        print(ray.get(actor.work.options(max_task_retries=-1).remote()))
+    """
+    output, errors = run(cluster, program, *SET, "--strict", "--report=report.json")
+    assert output.startswith("(2, 5) (2, 5)\n2\n") and "\n(2, 5)\n" in output and not said(errors)
+    patches = json.loads((cluster.home / "report.json").read_text())["patches"]
+    assert [each["state"] for each in patches] == ["applied", "applied"]
+    assert all(each["origin"].startswith(str(cluster.home)) for each in patches)
+    travelled = {each.name for each in cluster.root.glob("cache-second/parcels/*/files/**/*.py")}
+    assert travelled == {"patches.py", "helper.py", "__init__.py", "kernels.py", "value.py"}
+
+
+def test_jobs_at_once_have_their_own_sets(cluster):
+    program = "connect(); print(ray.get(on('second', work).remote()))"
+    launchers = [("lazypatch", *SET), ("lazypatch", "-p", "other.py"), ("python",)]
+    jobs = [drive(cluster, program, *e, name=f"job{n}.py") for n, e in enumerate(launchers)]
+    assert [finish(job)[0] for job in jobs] == ["(2, 5)\n", "(3, 1)\n", "(1, 1)\n"]
+
+
+def test_own_runtime_env_and_setup_hook_keep_working(cluster):
+    program = """
+        import os
+        def hook():
+            import m
+            os.environ["SEEN"] = str(m.f())
+        def look():
+            import yaml
+            return os.environ["OWN"], os.environ["SEEN"], yaml.EDITED
+        own = {"env_vars": {"OWN": "yes"}, "worker_process_setup_hook": hook}
+        connect(runtime_env=own)
+        other = {"env_vars": {"OWN": "task"}}
+        print(ray.get(on("second", look, runtime_env=other).remote()))
+        print(own["env_vars"])
+    """
+    edit = "lazypatch.edit('yaml:', 'import io', 'import io; EDITED = 1')"
+    cluster.write({"early.py": f"import lazypatch\n{edit}"})
+    start = "import lazypatch\nlazypatch.install('other.py', 'early.py')\n"
+    cluster.write({"own.py": start + "".join(map(textwrap.dedent, (HEAD, program)))})
+    assert cluster.run("python", "own.py")[0] == "('task', '3', 1)\n{'OWN': 'yes'}\n"
+
+
+def test_job_submit_with_its_own_python_path(cluster):
+    program = "ray.init(); print('gives', ray.get(on('second', work).remote()))"
+    cluster.write({"job/driver.py": "".join(map(textwrap.dedent, (HEAD, WORK, program)))})
+    cluster.write(
+        {"job/set.py": "import lazypatch\nlazypatch.around('m:f', lambda f, *_: f() * 7)"}
+    )
+    cluster.write({"../fork/m.py": "def f(): return 6", "../fork/n.py": "LIMIT = 0"})
+    env = json.dumps({"env_vars": {"PYTHONPATH": str(cluster.root / "fork")}})
+    submit = ("ray", "job", "submit", "--address=http://127.0.0.1:8265", "--working-dir=job")
+    command = ("--", "lazypatch", "-p", "set.py", "driver.py")
+    assert "gives (42, 0)" in cluster.run(*submit, f"--runtime-env-json={env}", *command)[0]
+
+
+@pytest.mark.parametrize(
+    "program",
+    [
+        "ray.get(on('second', displace).remote()); ray.shutdown()",
+        """
+        class Actor:
+            async def go(self): displace()
+        actor = on("second", Actor).remote()
+        ray.get(actor.go.remote())
+        ray.kill(actor)
+        """,
+        """
+        class Actor:
+            def go(self, number): number == 2999 and displace()
+        actor = on("second", Actor).remote()
+        ray.get([actor.go.remote(number) for number in range(3000)])
+        """,
+    ],
+)
+def test_displaced_patch_fails_the_driver_and_names_the_host(cluster, program):
+    program = "connect()\n" + textwrap.dedent(program)
+    errors = run(cluster, program, *SET, "--report=report.json", status=1)[1]
+    assert "displaced m:f" in said(errors)[0] and " on second: " in said(errors)[0]
+    [finding, *_] = json.loads((cluster.home / "report.json").read_text())["findings"]
+    assert finding["hosts"] == ["second"]
+
+
+def test_failure_counts_though_it_is_caught_and_its_worker_killed(cluster):
+    cluster.write({"typo.py": "import lazypatch\nlazypatch.replace('m:g', len)"})
+    program = """
+        def caught():
+            import os
+            try: work()
+            except Exception: os.kill(os.getpid(), 9)
+        connect()
+        ray.wait([on("second", caught, max_retries=0).remote()])
+    """
+    [line, _] = said(run(cluster, program, "-p", "typo.py", status=1)[1])
+    assert "failed m:g" in line and " on second: " in line
+
+
+@pytest.mark.parametrize(
+    ("host", "words"),
+    [("bare", "lazypatch is not installed there"), ("second", "No module named 'only_here'")],
+)
+def test_worker_that_cannot_be_patched_gives_an_error_and_no_hang(cluster, host, words):
+    cluster.write({"needy/set.py": "import sys; sys.path.append('extra')\nimport only_here, other"})
+    cluster.write({"extra/only_here.py": "import lazypatch\nlazypatch.replace('m:f', len)"})
+    cluster.write({"needy/other.py": ""})
+    program = f"""
+        class Actor:
+            def work(self): return work()
+        connect()
+        actor = on({host!r}, Actor, max_restarts=-1, max_task_retries=-1).remote()
+        for result in (on({host!r}, work).remote(), actor.work.remote()):
+            try: print(ray.get(result))
+            except ray.exceptions.RayError as error: print("cannot be patched" in str(error))
+    """
+    output, errors = run(cluster, program, "-p", "needy/set.py", status=1)
+    assert output.splitlines().count("True") == 2
+    assert (
+        f"a Ray worker on {host} cannot be patched" in said(errors)[0] and words in said(errors)[0]
+    )
+
+
+def test_ray_client_is_told_at_once(cluster):
+    program = """
+        try: ray.util.connect("127.0.0.1:9", connection_retries=1)
+        except Exception: pass
+    """
+    assert "through Ray Client" in said(run(cluster, program, *SET, status=1)[1])[0]
+
+
+def test_cluster_that_the_driver_starts(cluster):
+    program = """
+        ray.init("local", num_cpus=1, include_dashboard=False, _node_ip_address="127.0.0.1")
+        print(ray.get(ray.remote(work).remote()))
+        ray.get(ray.remote(displace).remote())
+    """
+    output, errors = run(cluster, program, *SET, status=1)
+    assert output == "(2, 5)\n" and len(said(errors)) == 2 and " more" not in said(errors)[0]
