@@ -1,6 +1,7 @@
 """The project's checks. Each Python that a session names must be on PATH."""
 
 import os
+import shutil
 from pathlib import Path
 
 import nox
@@ -67,6 +68,42 @@ def kfp(session):
     """The integration example on kfp 1.8, which needs distutils and lib2to3."""
     session.install("-e", ".[test]", "kfp==1.8.22")
     session.run("pytest", "-n", "auto", "-m", "kfp", *session.posargs)
+
+
+@nox.session(python="3.11")
+def clusters(session):
+    """The tests on Ray and Dask. They need iproute2, and the right to make namespaces."""
+    session.install("-e", ".[test,ray,distributed]", "ray[default]")
+    session.run("pytest", "-n", "2", "--dist", "loadfile", "-m", "clusters", *session.posargs)
+
+
+@nox.session(venv_backend="venv")
+def windows(session):
+    """The tests that need no fork, on conda-forge's Python for Windows, under wine."""
+    folder = Path(session.create_tmp()).resolve()
+    session.env.update(WINEPREFIX=str(folder / "prefix"), WINEDEBUG="-all")
+    session.env["WINEDLLOVERRIDES"] = "mscoree,mshtml="  # or wine would offer to download them
+    python, wheels = folder / "venv/Scripts/python.exe", folder / "wheels"
+
+    def wine(*words):
+        """Python for Windows takes pipes for its standard streams, and no files."""
+        piped = 'set -o pipefail; wine "$@" </dev/null 2>&1 | cat'
+        session.run("bash", "-c", piped, "wine", *map(str, words), external=True)
+
+    if not python.exists():
+        conda = ("--platform", "win-64", "--override-channels", "--channel", "conda-forge")
+        create = ("micromamba", "create", "--quiet", "--yes", "--prefix", folder / "python")
+        session.run(*create, *conda, "python=3.11", external=True)
+        shutil.rmtree(folder / "python/lib", ignore_errors=True)  # it would hide Windows's Lib
+        wine(folder / "python/python.exe", "-m", "venv", folder / "venv")
+    tools = ("pytest>=9.1,<9.2", "pytest-xdist", "hypothesis", "coverage", "colorama")
+    session.run("pip", "wheel", "--no-deps", "--wheel-dir", wheels, ".", silent=True)
+    [own] = wheels.glob("lazypatch-*.whl")
+    for_windows = ("--platform", "win_amd64", "--python-version", "3.11", "--only-binary", ":all:")
+    session.run("pip", "download", "--dest", wheels, *for_windows, own, *tools, silent=True)
+    install = ("install", "--quiet", "--force-reinstall", "--no-index", "--find-links", wheels)
+    wine(python, "-m", "pip", *install, "lazypatch", *tools)
+    wine(python.with_name("pytest.exe"), "-n", "2", *session.posargs)
 
 
 @nox.session

@@ -4,6 +4,7 @@ import compileall
 import gc
 import importlib
 import os
+import shutil
 import subprocess
 import sys
 import sysconfig
@@ -140,10 +141,14 @@ class Venv:
     def __init__(self, folder):
         venv.create(folder, symlinks=os.name == "posix")
         self.python = folder / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+        scheme = "nt" if os.name == "nt" else "posix_prefix"
         paths = {"base": str(folder), "platbase": str(folder)}
-        self.packages = Path(sysconfig.get_path("purelib", "posix_prefix", paths))
+        self.packages = Path(sysconfig.get_path("purelib", scheme, paths))
         self.link = self.packages / "lazypatch"
-        self.link.symlink_to(PACKAGE)
+        if os.name == "nt":  # a link needs a privilege there
+            shutil.copytree(PACKAGE, self.link)
+        else:
+            self.link.symlink_to(PACKAGE)
         if sys.version_info < (3, 11):
             (self.packages / "tomli").symlink_to(importlib.import_module("tomli").__path__[0])
 

@@ -86,7 +86,8 @@ def imports_of(tree):
     return found & TREES.keys()
 
 
-IMPORTS = {name: imports_of(tree) for name, tree in TREES.items()}
+# Code that is pickled by value imports its own module where it arrives.
+IMPORTS = {name: imports_of(tree) - {name} for name, tree in TREES.items()}
 IMPORTS["lazypatch._registry"] -= {"lazypatch._effects", "lazypatch._group"}  # as the page says
 
 

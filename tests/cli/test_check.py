@@ -2,7 +2,6 @@
 
 import json
 import os
-import pty
 import subprocess
 import sys
 
@@ -97,9 +96,10 @@ def test_table_fits_80_columns(project):
     assert ("from bad.py:3" in text, "reason: why" in text, "\x1b" in text) == (True, True, False)
 
 
+@pytest.mark.posix
 @pytest.mark.parametrize("no_colour", ["", "1"])
 def test_colour_and_progress_on_a_terminal(project, no_colour):
-    ours, theirs = pty.openpty()
+    ours, theirs = os.openpty()
     command = [sys.executable, "-m", "lazypatch", "check", "-p", "good.py"]
     env = environment({"NO_COLOR": no_colour})
     subprocess.run(command, cwd=project.root, env=env, stdout=theirs, stderr=theirs, check=True)

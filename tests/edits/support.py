@@ -7,6 +7,8 @@ import shutil
 import subprocess
 import textwrap
 
+import pytest
+
 import lazypatch
 
 NUMBERS = "".join(f"n{n} = {n}\n" for n in range(30))
@@ -24,6 +26,8 @@ FIX = {
 
 class Repo:
     def __init__(self, folder, files):
+        if os.name == "nt" and shutil.which("git") is None:
+            pytest.skip("needs git")
         self.folder = folder
         folder.mkdir()
         self.git("init", "-q")

@@ -264,7 +264,9 @@ def test_failure_counts_unless_its_group_has_handled_it(job, handler, status):
     assert "failed n:gone" in said if status else said == ""
 
 
-@pytest.mark.skipif("t" in sys.abiflags, reason="its reference counts show no name to be unshared")
+@pytest.mark.skipif(
+    "t" in getattr(sys, "abiflags", ""), reason="its reference counts show no name to be unshared"
+)
 def test_right_run_loads_no_report_code(project, job):
     project.write({"n.py": "class C:\n  def f(self): pass\nLIMIT = 1"})
     program = """if True:

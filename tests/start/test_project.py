@@ -40,7 +40,9 @@ def test_nearest_table_counts_and_a_broken_one_is_an_error(project):
     assert "is not valid TOML" in project.lazypatch(*SHOW, cwd="a/b", status=1).stderr
 
 
-@pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a file away")
+@pytest.mark.skipif(
+    os.name != "posix" or os.geteuid() != 0, reason="only root can give a file away"
+)
 def test_another_users_file_counts_only_in_the_current_folder(project):
     os.chown(project.root / "pyproject.toml", 4242, -1)
     below = project.lazypatch(*SHOW, cwd="a/b")
