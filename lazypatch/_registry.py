@@ -60,7 +60,7 @@ def _may_conflict(record: "Record") -> bool:
 
 
 # The kinds of finding that make a report not ok.
-PROBLEMS = ("failed", "missed", "displaced", "recursion", "shadowed", "drifted")
+PROBLEMS = ("failed", "missed", "displaced", "recursion", "shadowed", "bypassed", "drifted")
 
 _GUARDS = ("requires", "when", "reason", "origin")
 ONE_PATCH = (*_GUARDS, "key")
@@ -317,6 +317,7 @@ _ImportLock.__exit__ = _bind("{0.released}".format, lock)
 thread = _ThreadState()
 
 verbose = False  # print each patch as it applies; set by _start
+watch: "Any" = None  # under --calls, what hears that code runs; see _jobs/calls.py
 # They are told when a patch settles, when it fails, and when its failure is over.
 state_listeners: "list[Callable[[Record], None]]" = []
 

@@ -168,6 +168,8 @@ def install_in_child() -> None:
 def carry_out(plan: Plan) -> None:
     _registry.verbose = _registry.verbose or bool(plan.verbose)
     _patch.put_hook_in()
+    if plan.calls:
+        _registry.load("lazypatch._jobs.calls:start")()
     sets.load_all(plan.sets, plan.path)
     if VARIABLE in os.environ:
         _watch_for_workers()

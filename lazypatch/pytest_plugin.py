@@ -120,21 +120,32 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         metavar="SET",
         help="a patch set to load before any conftest.py, in place of those in pyproject.toml",
     )
+    parser.getgroup("lazypatch").addoption(
+        "--lazypatch-calls",
+        action="store_true",
+        help="tell which patches the tests ran, and fail if an original ran past one",
+    )
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
     from lazypatch import _start
-    from lazypatch._jobs import inherited, is_disabled
+    from lazypatch._jobs import NO_MONITORING, Plan, inherited, is_disabled
 
     names, folder = early_config.known_args_namespace.lazypatch, os.getcwd()
+    watches_calls = early_config.known_args_namespace.lazypatch_calls
+    if watches_calls and sys.version_info < (3, 12):
+        raise pytest.UsageError(NO_MONITORING.format("--lazypatch-calls"))
     try:
-        if is_disabled() or (not names and inherited().replaces_project):
+        if is_disabled():
             return
-        plan = _start.plan_for(names, "--lazypatch", None, folder)
-        if not (names or plan.sets) and str(early_config.rootpath) != folder:
-            plan = _start.plan_for(names, "--lazypatch", None, str(early_config.rootpath))
-        if not plan.sets:
+        plan = Plan()
+        if names or not inherited().replaces_project:
+            plan = _start.plan_for(names, "--lazypatch", None, folder)
+            if not (names or plan.sets) and str(early_config.rootpath) != folder:
+                plan = _start.plan_for(names, "--lazypatch", None, str(early_config.rootpath))
+        plan.calls = "1" * watches_calls
+        if plan.is_empty:
             return
         sys.path.insert(0, folder)  # as `python -m pytest` would have it
         try:
@@ -144,7 +155,7 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
             sys.path.remove(folder)
     except lazypatch.PatchError as error:
         raise pytest.UsageError(f"lazypatch: {error}") from error
-    early_config.pluginmanager.register(_Verifier(is_asked=bool(names)), "lazypatch-verifier")
+    early_config.pluginmanager.register(_Verifier(bool(names), watches_calls), "lazypatch-verifier")
     _warn_of_lost_settings(early_config)
 
 
@@ -173,12 +184,12 @@ def _has_settings(file: Path) -> bool:
 class _Verifier:
     """Makes the run a job, and fails it if a patch is not in force in any of its processes."""
 
-    def __init__(self, is_asked: bool) -> None:
+    def __init__(self, is_asked: bool, watches_calls: bool) -> None:
         """Unless the option has asked for the whole report, a right run gets no word."""
         from lazypatch._jobs import verdict
 
         self._is_asked, self._words = is_asked, list[str]()
-        self._verdict = verdict
+        self._verdict, self._watches_calls, self._on_calls = verdict, watches_calls, list[str]()
         self._ledger: Any = None
         self._report: dict[str, Any] | None = None
 
@@ -186,6 +197,8 @@ class _Verifier:
     def pytest_sessionstart(self, session: pytest.Session) -> None:
         if not hasattr(session.config, "workerinput"):  # xdist's workers are part of this job
             self._ledger = self._verdict.begin_job(report=os.devnull)
+            if self._watches_calls:
+                self._ledger.enter([["calls"]])
 
     @pytest.hookimpl(trylast=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
@@ -196,6 +209,7 @@ class _Verifier:
         if self._ledger is not None:
             summary = Summary(self._verdict.end_job(self._ledger, entries))
             self._report, self._words = summary.to_dict(), summary.words
+            self._on_calls = summary.lines_on_calls()
             if not self._report["ok"] and session.exitstatus == pytest.ExitCode.OK:
                 session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
@@ -205,9 +219,9 @@ class _Verifier:
         lines = [*self._report.get("errors", ()), *(() if self._is_asked else self._words)]
         for finding in self._report["findings"]:
             kind, patch, detail = finding["kind"], finding["patch"], finding["detail"]
-            if self._is_asked or "processes" in finding:
+            if (self._is_asked and kind != "unused") or "processes" in finding:
                 lines.append(f"{kind} {patch['target']} (from {patch['origin']}): {detail}")
-        if lines or self._is_asked:
+        if lines or self._is_asked or self._on_calls:
             terminalreporter.section("lazypatch", red=not self._report["ok"])
             lines.append("ok" if self._report["ok"] else "not ok: not every patch is in force")
-            terminalreporter.line("\n".join(lines))
+            terminalreporter.line("\n".join(lines + self._on_calls))

@@ -16,7 +16,7 @@ def plan_for(command: Command, errors: "list[str] | None" = None) -> Plan:
     plan = Plan()
     if not is_disabled():
         plan = _start.plan_for(command.patches, "-p", command.missing, current_folder(), errors)
-    plan.verbose = "1" * command.verbose
+    plan.verbose, plan.calls = "1" * command.verbose, "1" * (command.calls and not is_disabled())
     if command.report:
         plan.report = absolute(command.report)
         if not os.path.isdir(os.path.dirname(plan.report)) or os.path.isdir(plan.report):
@@ -33,7 +33,10 @@ def begin_job(command: Command, plan: Plan) -> Ledger:
     if not plan.is_empty or report or command.rule == "strict":
         plan.export()
     keys = [each.key for each in plan.sets] or ["inherited"] * bool(inherited().sets)
-    return verdict.begin_job(command.rule, report, keys)
+    own = verdict.begin_job(command.rule, report, keys)
+    if plan.calls:
+        own.enter([["calls"]])
+    return own
 
 
 def load_leniently(plan: Plan) -> "list[str]":

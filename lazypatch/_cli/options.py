@@ -1,5 +1,9 @@
 """Reading the command line. argparse would double the cost of a start."""
 
+import sys
+
+from lazypatch._jobs import NO_MONITORING
+
 HELP = """\
 usage: lazypatch [options] (script | -m module | -c code | -) [args]
        lazypatch exec [options] command [args]
@@ -25,6 +29,7 @@ options:
   --no-strict        keep the program's status even if a patch is not in force
   --strict           also fail if there is no patch, or exec starts no Python
   --report FILE      write the job's report as JSON; with {pid}, each process's
+  --calls            tell which patches ran; fail if an original ran past one
   --no-import        check: read the targets' source, and import none of them
   --json             check: print the report as JSON
   --against FILE     check: tell what upstream has changed since that JSON
@@ -53,6 +58,7 @@ _FLAGS = {
     "-v": "verbose",
     "--json": "json",
     "--no-import": "no_import",
+    "--calls": "calls",
 }
 _OWNERS = {"--json": "check", "--against": "check", "--no-import": "check", "--from": "edit"}
 _REQUESTS = {"-h": "help", "--help": "help", "--version": "version"}
@@ -67,7 +73,7 @@ class Command:
     name = "run"
     missing: "str | None" = None
     report = output = against = copy = ""
-    strict = no_strict = verbose = json = no_import = False
+    strict = no_strict = verbose = json = no_import = calls = False
 
     def __init__(self) -> None:
         self.patches: list[str] = []
@@ -139,6 +145,10 @@ def _check(command: Command) -> None:
             raise UsageError(f"{option} belongs to 'lazypatch {owner}'")
     if command.no_strict and (command.strict or name not in ("run", "exec")):
         raise UsageError("--no-strict is for the launcher and exec, and cannot go with --strict")
+    if command.calls and name not in ("run", "exec"):
+        raise UsageError("--calls is for the launcher and exec")
+    if command.calls and sys.version_info < (3, 12):
+        raise UsageError(NO_MONITORING.format("--calls"))
     if name == "run" and operands in ([], ["--"]):
         raise UsageError(
             "nothing to run: give a script, -m module, -c code, or - for standard input"

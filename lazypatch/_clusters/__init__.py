@@ -7,6 +7,7 @@ ledger. ``ray`` and ``dask`` carry both by each engine's own means. This file ha
 
 import os
 
+from lazypatch import _registry
 from lazypatch._hints import Iterable
 from lazypatch._jobs import decode, verdict
 from lazypatch._jobs.ledger import Entry
@@ -14,7 +15,7 @@ from lazypatch._jobs.verdict import process
 
 
 def terms() -> "list[str]":
-    """What a worker has to know: a name for the job, its rule, and the report that it wants."""
+    """For a worker: a name for the job, its rule, the report that it wants, and ``--calls``."""
     verdict.hear_workers()
     rule = next((each.rule for each in process.ledgers if each.rule), "")
     reports = {each.report for each in process.ledgers} - {""}
@@ -22,6 +23,7 @@ def terms() -> "list[str]":
         os.urandom(12).hex(),
         rule,
         "whole" if reports - {os.devnull} else "brief" * bool(reports),
+        "1" * bool(_registry.watch),
     ]
 
 

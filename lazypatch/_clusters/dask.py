@@ -174,9 +174,8 @@ class _Job:
     async def _leave(self, name: str, topic: str) -> None:
         answers = await self._client._run(depart, topic, on_error="ignore")
         if kept := sorted({package for packages in answers.values() for package in packages}):
-            verdict.say(
-                f"the Dask workers keep a part of the patches on {', '.join(kept)} until client.restart()"
-            )
+            names = ", ".join(kept)
+            verdict.say(f"the Dask workers keep some patches on {names} until client.restart()")
         await self._client.scheduler.unregister_worker_plugin(name=name)
 
     async def _gather(self) -> None:

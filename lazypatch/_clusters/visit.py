@@ -13,7 +13,7 @@ import os
 import sys
 from time import monotonic
 
-from lazypatch import _adapting, _start
+from lazypatch import _adapting, _registry, _start
 from lazypatch._clusters.parcel import Parcel
 from lazypatch._cpython import namespace
 from lazypatch._hints import Any, Callable
@@ -59,6 +59,7 @@ class Visit:
             name: os.environ.get(name) for name in (VARIABLE, ledger.VARIABLE, "PYTHONPATH")
         }
         plan, present = Plan(), identities()
+        plan.calls = terms[3]
         plan.sets = self._sets = [each for each in parcel.sets if identity(each) not in present]
         report = {"whole": "a report", "brief": os.devnull}.get(terms[2], "")
         keys = (each.key for each in parcel.sets)
@@ -123,7 +124,7 @@ class Visit:
             self._relay.close()
         loads = [sets.loaded[each.key] for each in self._sets if each.key in sets.loaded]
         records = [e for e in list(_registry.records) if any(load.has(e) for load in loads)]
-        lasting = set()
+        lasting: set[str] = set()
         for record in reversed(records):
             with warnings.catch_warnings(record=True) as said:
                 warnings.simplefilter("always")

@@ -191,6 +191,15 @@ class Effect:
         """The path of a definition whose code can no longer run because of it."""
         return None
 
+    def watch_calls(self, watch: "Any") -> "list[str]":
+        """For ``--calls``, once it has applied: its parts. Tell ``watch`` when one of them runs."""
+        watch.ran(self.record, "")
+        return [""]
+
+    def parts_to_come(self) -> "list[str]":
+        """The same, as far as one can tell before its turn."""
+        return [""]
+
     # For the commands alone. ``sources`` is the Sources of the file with that name.
 
     def try_out(self, broken: "dict[str, BaseException]") -> None:

@@ -1,6 +1,7 @@
 """Which patch sets load, in which processes, and the job's verdict.
 
 ``project`` reads ``pyproject.toml``, ``names`` finds a patch set, and ``sets`` loads it.
+``calls`` tells which patches have run.
 ``program`` patches the launched program's own names, and ``workers`` sees to those of
 multiprocessing. ``verdict`` judges a process when it hears from ``endings``. It leaves the patches
 that may be amiss to ``doubts``, and those without a module to ``absence``. The ``ledger`` takes all
@@ -16,7 +17,8 @@ import sys
 VARIABLE = "_LAZYPATCH_PLAN"
 BOOT_FOLDER = os.path.join(os.path.dirname(os.path.dirname(os.path.abspath(__file__))), "_boot")
 WORKER_CANNOT_LOAD = 78  # a worker's exit status, by which its pool knows; EX_CONFIG in sysexits.h
-_OPTIONS = ("main", "replaces_project", "report", "takes_main", "verbose")
+NO_MONITORING = "{} needs Python 3.12 or later, since it is built on sys.monitoring"
+_OPTIONS = ("calls", "main", "replaces_project", "report", "takes_main", "verbose")
 _LISTS = ("path", "resolved")
 _ESCAPES = {"%": "%25", ",": "%2C", ";": "%3B", "\n": "%0A"}
 
@@ -69,7 +71,7 @@ class Plan:
     takes_main = ""  # "yes" if that is the launcher's, so that patches on __main__ are for it
     replaces_project = ""  # -p has named the sets, so pytest is not to add the project's
     report = ""  # the file of --report, if each process writes its own
-    verbose = ""
+    verbose = calls = ""
 
     def __init__(self) -> None:
         self.sets: list[PatchSet] = []
@@ -79,7 +81,7 @@ class Plan:
 
     @property
     def is_empty(self) -> bool:
-        return not (self.sets or self.report or self.verbose)
+        return not (self.sets or self.report or self.verbose or self.calls)
 
     def export(self) -> None:
         """Add this plan to the one that child processes follow."""

@@ -38,6 +38,9 @@ class Summary:
                 self.problems.setdefault(tuple(finding), []).append(pid)
         self._add_what_nobody_has_found()
         self.errors = list(dict.fromkeys(self.errors))
+        self.tally = (
+            _registry.load("lazypatch._jobs.calls:Tally")(self._all) if self._all("calls") else None
+        )
 
     @property
     def is_ok(self) -> bool:
@@ -55,6 +58,8 @@ class Summary:
         is_failed = not self.is_ok and rule in ("strict", "default")
         if is_failed and rule == "default" and list(self._lines()):
             say("not every patch is in force, so the job fails; --no-strict would let it pass")
+        for line in self.lines_on_calls():
+            say(line)
         if self._ledger.report:
             from lazypatch._files import write_report
             from lazypatch._report import to_json
@@ -68,6 +73,19 @@ class Summary:
             lines[_MOST_SHOWN:] = [f"and {len(lines) - _MOST_SHOWN} more; --report FILE lists all"]
         for line in lines:
             say(line)
+
+    def lines_on_calls(self) -> "list[str]":
+        if self.tally is None:
+            return []
+        lines = [
+            f"unused {e[2]} (from {e[5]}): {e[1].partition('; that may')[0]}"
+            for e in self.tally.unused
+        ]
+        if len(lines) > 2 * _MOST_SHOWN:
+            lines[2 * _MOST_SHOWN :] = [
+                f"and {len(lines) - 2 * _MOST_SHOWN} more; --report FILE lists all"
+            ]
+        return [*lines, str(self.tally)]
 
     def to_dict(self) -> "dict[str, Any]":
         """The JSON report of the whole job. Each patch is in the state that tells most."""
@@ -86,9 +104,11 @@ class Summary:
             patch = _identity(note[2:])
             if note[0] != "pending" or (patches[patch][2] == "pending" and patch not in troubled):
                 findings.append(_finding(note))
+        findings += map(_finding, self.tally.unused if self.tally else ())
         findings.sort(key=lambda finding: KINDS.index(finding["kind"]))
         document = {"format": FORMAT, "ok": self.is_ok, "findings": findings}
         document["patches"] = [_patch(fields) for fields in patches.values()]
+        document.update({"calls": self.tally.to_dict()} if self.tally else {})
         return {**document, "errors": self.errors} if self.errors else document
 
     def _all(self, kind: str) -> "list[Entry]":

@@ -45,7 +45,7 @@ class process:
     entered: "Collection[str]" = ()  # the keys of the problems that it has last entered
     found: "set[str] | None" = None  # what the ledgers are known to have
     inherited: "dict[Record, bool]" = {}  # noqa: RUF012 (see note_inheritance)
-    collectors: "list[Callable[[], None]]" = []  # noqa: RUF012 (each hears a cluster's workers)
+    collectors: "list[Callable[[], None]]" = []  # noqa: RUF012 (each brings news for the ledgers)
     # The program's own patches in the parent, which a spawned worker may lack; see `workers`.
     expected: "Collection[tuple[str, str, str, str]]" = ()
 
@@ -238,7 +238,8 @@ def note_inheritance() -> None:
     What is amiss now is left to the parent's verdict. The parent may have forked inside
     ``mock.patch``, and put the patch back afterwards.
     """
-    process.own, process.collectors, process.entered = [], [], ()
+    process.own, process.entered = [], ()
+    process.collectors = [_registry.watch.finish] if _registry.watch else []
     process.inherited = {
         record: record.is_alive and all(each.is_in_force for each in record.effect.patched_stacks())
         for record in list(_registry.records)

@@ -11,7 +11,17 @@ from lazypatch._patch import Patch
 from lazypatch._registry import PROBLEMS
 
 FORMAT = 1  # of the JSON report, which users store
-KINDS = (*PROBLEMS, "undefined", "stale", "signature", "added", "obsolete", "unchecked", "pending")
+KINDS = (
+    *PROBLEMS,
+    "undefined",
+    "stale",
+    "signature",
+    "added",
+    "obsolete",
+    "unchecked",
+    "unused",
+    "pending",
+)
 
 
 class Finding:

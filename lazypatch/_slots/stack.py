@@ -78,6 +78,13 @@ class Footprint:
         """The raw value to store in ``slot``, given the raw value under the patch."""
         raise NotImplementedError
 
+    def note_product(self, layer: "Layer", product: object) -> None:
+        """One of its layers has made this value."""
+
+    def has_holders(self, stack: "Stack") -> bool:
+        """Whether more than the names in this stack's tree had the original before the patch."""
+        return False
+
     def has_made(self, value: object) -> bool:
         """Whether this result of ``build`` is a new object, which nobody held before the patch."""
         return False
@@ -278,6 +285,7 @@ class Stack:
                 except Exception as error:
                     raise LayerFailure(layer.record, error) from None
                 products[active[:depth]] = self.slot.hold(product)
+                layer.footprint.note_product(layer, product)
                 layer.remember_code(product)
             value = product
         return value

@@ -65,6 +65,10 @@ class Change:
         """
         raise NotImplementedError
 
+    def blocks(self, text: bytes) -> "list[tuple[int, range, int]]":
+        """In a text that it fits, in order: a hunk's number, some lines, how many replace them."""
+        raise NotImplementedError
+
     def take_back(self, text: "bytes | None") -> "bytes | None":
         """What this change has made the text of. Raises Refusal if nothing shows that it has."""
         raise Refusal("it cannot be taken back")

@@ -36,6 +36,16 @@ class Edit(Change):
             done = end
         return b"".join([*pieces, text[done:]])
 
+    def blocks(self, text: bytes) -> "list[tuple[int, range, int]]":
+        """Each match counts as a hunk."""
+        self.apply(text, SourceTree(lambda _: None))
+        found = []
+        for number, (start, end, new) in enumerate(self._last[1], 1):
+            is_part = text[end - 1 : end] != b"\n"  # of a line, whose rest stays
+            lines = range(_line_at(text, start), _line_at(text, end) + is_part)
+            found.append((number, lines, new.count(b"\n") + is_part))
+        return found
+
     def _replacements(self, text: bytes) -> "list[tuple[int, int, bytes]]":
         old, new = (_encode(_tidy(each), text) for each in (self._old, self._new))
         regions = _regions(text, self.path)

@@ -33,6 +33,17 @@ class FileChange(Change):
             for number, hunk in enumerate(self.hunks, 1)
         }
 
+    def blocks(self, text: bytes) -> "list[tuple[int, range, int]]":
+        found, fit = [], _fit(Lines(text), self.hunks, is_backwards=False)
+        for number, (hunk, span) in enumerate(fit.spans.items() if fit else (), 1):
+            start = span.start
+            for run in hunk.marks.split(" "):
+                found += [(number, range(start, start + run.count("-")), run.count("+"))] * bool(
+                    run
+                )
+                start += run.count("-") + 1
+        return found
+
     def is_blind_in(self, text: bytes) -> bool:
         """A hunk that only adds lines, and has no context, has nothing to go by but its number."""
         has_such = any(not hunk.old.lines for hunk in self.hunks)

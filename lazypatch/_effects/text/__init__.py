@@ -7,6 +7,7 @@ fit. If one fails and its group handles that, a new draft is made without it.
 ``cache`` compiles a draft, and ``showing`` lets tools see it. ``new_modules`` has the modules that
 a diff adds or deletes. An edit that comes after the import goes to ``loaded``, and to ``swapping``.
 ``shadows`` finds a change that a replacement discards, and ``review`` has what only ``check`` asks.
+``calls`` watches the new lines for ``--calls``.
 """
 
 import os
@@ -192,6 +193,14 @@ class Text(Effect):
         elif not self._hidden_by:
             revise(name, None, Event, [], is_final=True)
 
+    def watch_calls(self, watch: "Any") -> "list[str]":
+        return list(
+            load(_HERE + "calls:watch_hunks")(self, self.draft, watch) if self.draft else ()
+        )
+
+    def parts_to_come(self) -> "list[str]":
+        return ["1"]
+
     def texts(self) -> "Iterable[tuple[str, bytes | None, bool]]":
         for draft in filter(None, [self.draft]):
             is_package = getattr(self.change_for(draft.name), "is_package", False)
@@ -242,6 +251,9 @@ class DiffPart(Text):
 
     def as_text(self) -> object:
         return self.diff
+
+    def parts_to_come(self) -> "list[str]":
+        return [str(n) for n, hunk in enumerate(self.change.hunks, 1) if "+" in hunk.marks]
 
     def needs(self) -> "Iterable[str]":
         return [self.diff.named_as] if self.change is self.diff.changes[0] else ()

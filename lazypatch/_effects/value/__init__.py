@@ -5,6 +5,7 @@ layers, the copies of the value, and undo. The three differ only in ``build``, w
 how the new value comes from the one under it. ``early`` applies them while the module runs,
 if ``reading`` shows that this may matter. ``findings`` tells whether they are still in force, and
 ``review`` has what only ``check`` asks. Where that cannot import, ``on_source`` stands in.
+``calls`` watches them for ``--calls``.
 """
 
 import sys
@@ -50,7 +51,7 @@ from lazypatch._slots.stack import (
     outranked,
     stack_at,
 )
-from lazypatch._target import Target, is_within, parse_path
+from lazypatch._target import Ref, Target, is_within, parse_path
 
 FIRST_PATCH_TIME = time.time()  # this module is loaded for the first patch that applies
 _HERE = "lazypatch._effects.value."  # the files beside this one, which are loaded when needed
@@ -177,7 +178,7 @@ class Value(Effect, Footprint):
             raise Again
         if not self.is_due:  # the ref's import has led to another turn, which has applied it
             raise NotNow
-        if not self.stacks and self.record.early is not False:
+        if not self.stacks and (self.record.early is not False or _registry.watch):
             self._references = count_references(walk, now)
         try:
             self._place(event.work(_Layering).change, payload, walk)
@@ -238,7 +239,6 @@ class Value(Effect, Footprint):
         return walk.status != "found" or stack_at(walk.slot) not in stacks
 
     def may_have_come_late(self) -> bool:
-        """Each name for the original has a stack. Any reference beyond those is a holder's."""
         stack = next(reversed(self.stacks), None)
         if stack is None or self.record.early is False or not self.record.is_lasting:
             return False
@@ -246,7 +246,7 @@ class Value(Effect, Footprint):
             return bool(self.earlier_readers())
         if "torch.jit._state" in sys.modules and load(_SCRIPTED)(stack.base, stack.slot.owner()):
             return True
-        return self._references > (sys.maxsize - 1 if self.record.in_place else stack.top.size)
+        return self.has_holders(stack)
 
     def earlier_readers(self) -> "list[tuple[object, str, bool]]":
         stack = next(reversed(self.stacks), None)  # another thread may undo it at any moment
@@ -269,6 +269,27 @@ class Value(Effect, Footprint):
 
     def patched_stacks(self) -> "tuple[Stack, ...]":
         return self.stacks[-2:]
+
+    def has_holders(self, stack: Stack) -> bool:
+        """Each name for the original has a stack. Any reference beyond those is a holder's."""
+        return self._references > (sys.maxsize - 1 if self.record.in_place else stack.top.size)
+
+    def note_product(self, layer: Layer, product: object) -> None:
+        if _registry.watch:
+            load(_HERE + "calls:note_product")(layer, product, _registry.watch)
+
+    def watch_calls(self, watch: "Any") -> "list[str]":
+        for stack in self.stacks[-1:]:  # it may have applied before the watch began
+            for layer in (e for e in effective(stack.layers)[-1:] if e.footprint is self):
+                self.note_product(layer, stack.installed())
+        return list(load(_HERE + "calls:watch_original")(self, watch))
+
+    def parts_to_come(self) -> "list[str]":
+        payload = self.record.payload
+        is_code = (
+            callable(payload) or isinstance(payload, Ref) or function_inside(payload) is not payload
+        )
+        return [""] * (is_code and type(payload) is not type(len))
 
     def try_on_source(self, sources: "Any") -> None:
         load(_HERE + "on_source:ValueOnSource")(self, sources).take_over()
@@ -507,7 +528,7 @@ class Replace(Value):
         own = [layer for layer in effective(stack.layers) if layer.footprint is self]
         # Under these options, or with a holder, the original goes on running somewhere.
         is_spared = record.early is False or record.aliases not in (None, True)
-        is_held = self._references > stack.top.size and not record.in_place
+        is_held = self.has_holders(stack)
         if not own or is_spared or is_held or stack.original is ABSENT:
             return None
         if may_reach(own[0].payload, own[0].spared_modules, unwrapped(stack.original)):

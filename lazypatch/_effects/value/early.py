@@ -8,7 +8,7 @@ reads its target, and takes nothing out of it. Such a patch is *free to be late*
 one would fail, as when its ref has to wait, it applies at the end.
 """
 
-from lazypatch import _cpython
+from lazypatch import _cpython, _registry
 from lazypatch._cpython import namespace
 from lazypatch._effects.value import Value
 from lazypatch._engine import lifecycle
@@ -67,6 +67,10 @@ class EarlyPatches:
         file, text = self._source()
         execution.code, unbound = instrument(text, self._by_name, self.on_bound)
         _cpython.rename_file(execution.code, file)
+        if _registry.watch and execution.text is not None:  # this is not the code that it watches
+            _registry.load("lazypatch._effects.text.calls:watch_code")(
+                execution.code, _registry.watch
+            )
         patches = (patch for waiting in self._by_name.values() for patch in waiting)
         execution.need_code += (patch.record for patch in patches if patch.record.is_early)
         # A name that a patch adds, and that the body never binds, is there before the body starts.
