@@ -12,7 +12,6 @@ from lazypatch._hints import Any, Callable, CodeType, FrameType
 
 _monitoring: "Any" = getattr(sys, "monitoring", None)
 _SPARE_TOOLS = (4, 3)  # the others are for debuggers, coverage, profilers and optimizers
-_NESTED = 0x10  # the flag of code that is defined inside a function
 
 _tool: "list[int]" = []
 # By the id of the code, since equal code objects may belong to different functions.
@@ -33,10 +32,12 @@ def start() -> None:
 
 
 def _own_code(function: FunctionType) -> "CodeType":
-    """All the functions that one decorator has made share their code, until each gets a copy."""
+    """The functions that one decorator or loop has made share their code, until each gets a copy.
+
+    A function also gets a copy if the event of its code has been turned off, which is for good.
+    """
     code = function.__code__
-    is_spent = _at_start.get(id(code)) == []  # its event is off for good
-    if is_spent or (code.co_flags & _NESTED and id(code) not in _at_start):
+    if not _at_start.get(id(code)):
         function.__code__ = code.replace()
         if id(code) in _at_line:
             on_line(function.__code__, _at_line[id(code)])

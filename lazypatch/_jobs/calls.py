@@ -39,14 +39,16 @@ class _Watch:
             f"the original {original} ran without the patch, first from {place}; that caller has "
             "it from before the patch, so patch what it calls, or pass in_place=True"
         )
-        self._say(
-            "problem",
-            str(os.getpid()),
-            f"{id(record)} bypassed",
-            "bypassed",
-            detail,
-            *fields_of(record),
-        )
+        key = str(os.getpid()), f"{id(record)} bypassed"
+        if all(entry[1:3] != key for entry in list(self._said)):
+            self._say("problem", *key, "bypassed", detail, *fields_of(record))
+
+    def add_to(self, report: "dict[str, Any]") -> None:
+        """For the report of this process alone."""
+        entries = [["calls"], *map(list, list(self._said))]
+        own = _registry.load("lazypatch._jobs.summary:Summary")(entries).to_dict()
+        report["findings"] += own["findings"]
+        report.update(ok=report["ok"] and own["ok"], calls=own["calls"])
 
     def settled(self, record: Record) -> None:
         parts = record.effect.watch_calls(self) if record.state == "applied" else []
@@ -57,9 +59,8 @@ class _Watch:
             parts = "".join(f"{each} " for each in record.effect.parts_to_come())
             self._said[("unreached", parts, *fields_of(record))] = None
         counters = namespace(sys.modules.get("torch._dynamo.utils")).get("counters", {})
-        if counters.get("stats", {}).get("unique_graphs") or counters.get("frames", {}).get(
-            "total"
-        ):
+        stats, frames = counters.get("stats", {}), counters.get("frames", {})
+        if stats.get("unique_graphs") or frames.get("total"):
             self._said["unseen", _TRACED] = None
         self._say()
 

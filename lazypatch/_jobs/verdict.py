@@ -326,4 +326,7 @@ def _write_own_report() -> bool:
     from lazypatch._files import write_report
     from lazypatch._report import to_json, verify
 
-    return write_report(process.report_file, to_json(verify().to_dict()))
+    report = verify().to_dict()
+    if _registry.watch:
+        _registry.watch.add_to(report)
+    return write_report(process.report_file, to_json(report))

@@ -30,6 +30,11 @@ def names_in_reach(payload: object, modules: "set[str | None]") -> "Container[st
     return _reach(payload, modules)[0]
 
 
+def objects_in_reach(payload: object, modules: "set[str | None]") -> "set[int]":
+    """Their ids. The code of the functions among them is there too."""
+    return _reach(payload, {*modules, defining_module(payload)})[1]
+
+
 def may_reach(payload: object, modules: "set[str | None]", originals: "list[object]") -> bool:
     """Whether its code holds one of these, or may ask ``lazypatch.original()`` for it."""
     package = sys.modules["lazypatch"]

@@ -12,13 +12,18 @@ _owners: "dict[str, tuple[Draft, dict[int, tuple[Text, str]]]]" = {}
 
 def watch_hunks(patch: Text, draft: Draft, watch: "Any") -> "list[str]":
     """Returns the numbers of the hunks that have a line which can run."""
+    owners = watch_draft(draft, watch).values()
+    return sorted({number for each, number in owners if each is patch}, key=int)
+
+
+def watch_draft(draft: Draft, watch: "Any") -> "dict[int, tuple[Text, str]]":
     if draft.code is None:
-        return []
+        return {}
     file = draft.code.co_filename
     if file not in _owners or _owners[file][0] is not draft:
         _owners[file] = draft, _lines_that_count(draft, draft.code)
         watch_code(draft.code, watch)
-    return sorted({number for each, number in _owners[file][1].values() if each is patch}, key=int)
+    return _owners[file][1]
 
 
 def watch_code(whole: "CodeType", watch: "Any") -> None:

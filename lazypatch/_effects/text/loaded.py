@@ -2,7 +2,7 @@
 
 import sys
 
-from lazypatch import _source
+from lazypatch import _registry, _source
 from lazypatch._cpython import FunctionType, is_module, namespace, rename_file
 from lazypatch._effects import tell_compilers
 from lazypatch._effects.text import Draft, Running, Text, reader, running, running_in, showing
@@ -53,6 +53,8 @@ def _try_to_take_off(name: str, state: Running, event: Event) -> bool:
     swap, obstacle = _plan(module, state, before.text, draft)
     if not _commit(module, state, before, draft, swap):
         return False
+    if _registry.watch:  # the patches that stay have got new code
+        _registry.load("lazypatch._effects.text.calls:watch_draft")(draft, _registry.watch)
     if obstacle is not None and sys.modules.get(name) is module:
         problem = f"{before.name} keeps a part of an undone edit until it runs again"
         event.warnings.append(f"{problem}, because {obstacle}")

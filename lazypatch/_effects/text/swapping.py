@@ -53,7 +53,7 @@ class Swap:
             if function.__doc__ == _docstring(function.__code__):
                 function.__doc__ = _docstring(code)
             flags = code.co_flags | function.__code__.co_flags & _ITERABLE_COROUTINE
-            function.__code__ = code.replace(co_flags=flags)
+            function.__code__ = code if flags == code.co_flags else code.replace(co_flags=flags)
         # From Python 3.13 on, that is how inspect finds the source of a class.
         lines = {
             (old.co_name, old.co_firstlineno): self._new[address].co_firstlineno

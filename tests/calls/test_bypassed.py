@@ -1,0 +1,176 @@
+"""Originals that ran behind a patch's back, and those that only seem to."""
+
+import pytest
+
+from tests.calls.support import Run, needs_monitoring
+
+pytestmark = needs_monitoring
+LIBRARY = """
+    import functools
+    def logged(function):
+        @functools.wraps(function)
+        def wrapper(*args): return function(*args)
+        return wrapper
+    def f(*args): return 1
+    @logged
+    def decorated(): return 1
+    @logged
+    def sibling(): return 1
+    async def later(): return 1
+    def steps(): yield 1
+    class C:
+        def method(self): return 1
+        @classmethod
+        def made(cls): return 1
+        @property
+        def size(self): return 1
+    class D(C): pass
+    HELD = dict(f=f, decorated=decorated, later=later, steps=steps, C=C)
+    HELD.update(method=C().method, made=C.made, size=C.size.fget)
+    def by_default(function=f): return function()
+"""
+
+
+@pytest.mark.parametrize("patch", ["z.around(target, through)", "z.replace(target, new)"])
+@pytest.mark.parametrize(
+    ("target", "call"),
+    [
+        ("m:f", "m.f(); m.HELD['f']()"),
+        ("m:f", "[m.f() for _ in range(500)]; m.HELD['f']()"),
+        ("m:decorated", "m.HELD['decorated']()"),
+        ("m:steps", "list(m.HELD['steps']())"),
+        ("m:C.method", "m.HELD['method']()"),
+        ("m:C.made", "m.HELD['made']()"),
+        ("m:C.size", "m.HELD['size'](m.C())"),
+    ],
+)
+def test_holder_that_calls_is_named(project, patch, target, call):
+    patches = f"import m\ntarget, new = {target!r}, lambda *args: 2\n{patch}"
+    run = Run(project, LIBRARY, patches, call)
+    assert list(run.bypassed) == [target] and "job.py:2;" in run.bypassed[target]
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "m.by_default()",
+        "import threading; t = threading.Thread(target=m.HELD['f']); t.start(); t.join()",
+        "import asyncio; asyncio.run(m.HELD['later']())",
+        "m.f.__wrapped__()",
+    ],
+)
+def test_other_ways_past_a_patch(project, call):
+    patches = "for name in ('f', 'later'): z.around(f'm:{name}', through, early=False)"
+    assert len(Run(project, LIBRARY, patches, call).bypassed) == 1
+
+
+def test_old_class_is_a_bypass_but_what_the_new_one_inherits_is_not(project):
+    patches = """
+        import m
+        class New(m.C):
+            def method(self): return super().method()
+        z.replace("m:C", New)
+    """
+    assert not Run(project, LIBRARY, patches, "m.C().method(); m.C.made()").bypassed
+    assert Run(project, LIBRARY, patches, "m.HELD['C']().method()").bypassed
+
+
+HELPERS = """
+    from concurrent.futures import ThreadPoolExecutor
+    import m, sched, sys
+    original = m.f
+    def helper(function): return function() + function()
+    def by_name(): return original() + original()
+    def in_thread(function, *args):
+        thread = threading.Thread(target=function, args=args)
+        thread.start()
+        thread.join()
+    def generator(function):
+        yield function()
+        yield function()
+    async def coroutine(function):
+        await asyncio.sleep(0)
+        return function() + function()
+    class Lazy:
+        def __init__(self, function): self.function = function
+        def __iter__(self): return iter([self.function(), self.function()])
+    def in_pool(function):
+        with ThreadPoolExecutor(2) as pool: return list(pool.map(function, range(9)))
+"""
+
+
+@pytest.mark.parametrize(
+    ("body", "use"),
+    [
+        ("helper(f)", "{}"),
+        ("z.original('m:f')() + z.original('m:f')()", "{}"),
+        ("in_thread(f)", "{}"),
+        ("in_thread(helper, f)", "{}"),
+        ("in_thread(by_name)", "{}"),
+        ("in_pool(f)", "{}"),
+        ("generator(f)", "list({})"),
+        ("(f() for _ in range(3))", "list({})"),
+        ("map(f, range(3))", "list({})"),
+        ("Lazy(f)", "list({})"),
+        ("coroutine(f)", "asyncio.run({})"),
+        ("asyncio.to_thread(helper, f)", "asyncio.run({})"),
+        ("sys.modules['sched'].scheduler().enter(0, 0, f).action", "g = {}; g(); g()"),
+        ("(f(), generator(f))[1]", "list({})"),
+        ("functools.partial(f, 1)", "g = {}; g(); g()"),
+    ],
+)
+def test_patch_may_call_its_original(project, body, use):
+    patches = f"{HELPERS}\n    z.around('m:f', lambda f, *_: {body})"
+    program = f"import asyncio\nfor _ in range(3): {use.format('m.f()')}"
+    run = Run(project, LIBRARY, patches, program)
+    assert run.last_line == "lazypatch: 1 of 1 patches ran" and not run.bypassed
+
+
+@pytest.mark.parametrize("body", ["helper(f)", "2", "in_thread(by_name)"])
+def test_bypass_is_seen_after_the_patch_has_run(project, body):
+    patches = f"{HELPERS}\n    z.around('m:f', lambda f, *_: {body})"
+    assert Run(project, LIBRARY, patches, "m.f(); m.f(); m.HELD['f']()").bypassed
+
+
+def test_bypass_is_seen_under_two_wrappers_and_of_a_generator(project):
+    patches = """
+        for target in ("m:f", "m:decorated", "m:steps"):
+            z.around(target, through, early=False)
+            z.wrap(target, lambda old: lambda: old(), early=False)
+    """
+    calls = "m.f(), m.decorated(), list(m.steps())\n"
+    assert not Run(project, LIBRARY, patches, calls * 2).bypassed
+    calls += "m.HELD['f'](), m.HELD['decorated'](), list(m.HELD['steps']())"
+    assert len(Run(project, LIBRARY, patches, calls).bypassed) == 3
+
+
+def test_coroutines_and_generators_that_start_after_the_patch_has_returned(project):
+    patches = "for name in ('later', 'steps'): z.around(f'm:{name}', through, early=False)"
+    program = """
+        import asyncio
+        async def main(): await asyncio.gather(*[m.later() for _ in range(200)])
+        asyncio.run(main())
+        for each in [m.steps() for _ in range(200)]: list(each)
+    """
+    assert not Run(project, LIBRARY, patches, program).bypassed
+
+
+@pytest.mark.parametrize(
+    ("patches", "program"),
+    [
+        ("z.around('m:decorated', through, early=False)", "m.sibling()"),
+        ("z.around('m:f', through)", "m.HELD['f'](); m.by_default()"),
+        ("z.around('m:f', through, in_place=True)", "m.HELD['f']()"),
+        ("z.around('m:D.method', through)", "m.C().method()"),
+        ("z.around(\"m:HELD['f']\", through)", "m.f()"),
+        ("z.around('m:f', through, early=False)", "import lazypatch; lazypatch.original('m:f')()"),
+        (
+            "patch = z.around('m:f', through, early=False)",
+            "import lazypatch_set_s as s; s.patch.undo(); m.f()",
+        ),
+        ("z.wrap('m:f', functools.cache, early=False)", "m.f()"),
+        ("z.around('m:f', through, early=False)", "import importlib; importlib.reload(m).f()"),
+    ],
+)
+def test_original_that_may_run(project, patches, program):
+    assert not Run(project, LIBRARY, patches, program).bypassed
