@@ -70,7 +70,7 @@ def kfp(session):
     session.run("pytest", "-n", "auto", "-m", "kfp", *session.posargs)
 
 
-@nox.session(python="3.11")
+@nox.session(python="3.12")
 def clusters(session):
     """The tests on Ray and Dask. They need iproute2, and the right to make namespaces."""
     session.install("-e", ".[test,ray,distributed]", "ray[default]")

@@ -1,4 +1,4 @@
-"""The real case: Megatron's ``pretrain`` on a CPU, under the recipe. Times are wall-clock."""
+"""The real case: Megatron's ``pretrain`` on a CPU, under the recipe, and ``--calls`` there."""
 
 import socket
 import sys
@@ -10,6 +10,8 @@ from figure import BASE, OURS, Figure
 from workloads.turns import take_turns
 
 PRETRAIN = ROOT / "docs" / "examples" / "megatron" / "pretrain.py"
+LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
+WATCH = {BASE: (), OURS: ("--calls",)}
 SETS = {BASE: "eager_megatron.py", OURS: "lazypatch.recipes.megatron_cpu"}
 
 
@@ -26,14 +28,42 @@ def to_first_step(bench: Bench) -> Iterator[Figure]:
         return bench.time_until(
             "| lm loss:",
             *("-m", "lazypatch", "exec", "-p", patch_set),
-            *(bench.python, "-m", "torch.distributed.run", "--nproc-per-node", 1),
-            *("--master-addr", "127.0.0.1", "--master-port", _free_port()),
-            *(PRETRAIN, "--train-iters", 1),
-            env={"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"},
+            *_training(bench, 1),
+            env=LOOPBACK,
         )
 
     samples = take_turns({name: partial(run, SETS[name]) for name in SETS}, bench.rounds(5))
     yield Figure("Megatron, from torchrun to the first step", "the eager way", None, samples)
+
+
+def watched_training(bench: Bench) -> Iterator[Figure]:
+    def run(*options: str) -> float:
+        command = ("-m", "lazypatch", "exec", *options, "-p", SETS[OURS], *_training(bench, 30))
+        return bench.cpu_time(*command, env=LOOPBACK)
+
+    samples = take_turns({name: partial(run, *WATCH[name]) for name in WATCH}, bench.rounds(11))
+    yield Figure("30 steps of Megatron with `--calls`", "the same without it", 1.02, samples)
+
+
+def watched_call(bench: Bench) -> Iterator[Figure]:
+    """This needs no Megatron, only its Python, which has ``sys.monitoring``."""
+    runs = {
+        name: partial(bench.workload, "-m", "lazypatch", *options, "watched.py")
+        for name, options in WATCH.items()
+    }
+    found = take_turns(runs, bench.rounds(21))
+    for case, words in (("free", ""), ("held", ", original still held")):
+        samples = {name: [each[case] for each in own] for name, own in found.items()}
+        work = f"call through `around` with `--calls`{words}"
+        yield Figure(work, "the same without it", 1.1, samples)
+
+
+def _training(bench: Bench, steps: int) -> tuple[object, ...]:
+    return (
+        *(bench.python, "-m", "torch.distributed.run", "--nproc-per-node", 1),
+        *("--master-addr", "127.0.0.1", "--master-port", _free_port()),
+        *(PRETRAIN, "--train-iters", steps),
+    )
 
 
 def _free_port() -> int:

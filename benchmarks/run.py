@@ -1,10 +1,10 @@
 """Measure what lazypatch costs beside its peers, and print a table of ratios.
 
-    python benchmarks/run.py [ROW...] [--heavy PYTHON] [--megatron PYTHON] [--quick]
+    python benchmarks/run.py [ROW...] [--heavy PYTHON] [--megatron PYTHON] [--clusters PYTHON]
 
 Everything runs in child processes, from a regular install in a new venv, with bytecode cached. A
 ratio is the median over rounds in which the contenders take turns. Times are CPU time, except
-in the Megatron rows.
+for Megatron's start and on clusters.
 """
 
 import argparse
@@ -14,6 +14,7 @@ import tempfile
 from pathlib import Path
 
 import chart
+import cluster_rows
 import growth_rows
 import heavy_rows
 import light_rows
@@ -49,6 +50,10 @@ ROWS = {
     "verify": (heavy_rows.verify, "heavy"),
     "megatron-help": (megatron_rows.to_help, "megatron"),
     "megatron-step": (megatron_rows.to_first_step, "megatron"),
+    "megatron-calls": (megatron_rows.watched_training, "megatron"),
+    "watched-call": (megatron_rows.watched_call, "megatron"),
+    "ray": (cluster_rows.ray, "clusters"),
+    "dask": (cluster_rows.dask, "clusters"),
 }
 
 
@@ -60,6 +65,7 @@ def parse_arguments() -> argparse.Namespace:
     add("rows", nargs="*", metavar="ROW", help=f"{', '.join(ROWS)}; default: all that can run")
     add("--heavy", metavar="PYTHON", help="an interpreter that has the `heavy` extra")
     add("--megatron", metavar="PYTHON", help="an interpreter that has megatron-core 0.21")
+    add("--clusters", metavar="PYTHON", help="an interpreter that has ray and distributed")
     add("--quick", action="store_true", help="one small round of each row, to see that it runs")
     add("--chart", type=Path, metavar="FILE", help="default for a full run: docs/benchmarks.svg")
     options = parser.parse_args()
@@ -68,7 +74,7 @@ def parse_arguments() -> argparse.Namespace:
             parser.error(f"there is no row {name!r}; the rows are {', '.join(ROWS)}")
         if not can_run(name, options):
             parser.error(f"row {name!r} needs --{ROWS[name][1]} PYTHON")
-    for python in filter(None, (options.heavy, options.megatron)):
+    for python in filter(None, (options.heavy, options.megatron, options.clusters)):
         if shutil.which(python) is None:
             parser.error(f"{python} is not a program")
     if not (options.rows or options.quick or options.chart):

@@ -59,7 +59,7 @@ class Visit:
             name: os.environ.get(name) for name in (VARIABLE, ledger.VARIABLE, "PYTHONPATH")
         }
         plan, present = Plan(), identities()
-        plan.calls = terms[3]
+        plan.calls = self._begins_watch = "" if _registry.watch else terms[3]
         plan.sets = self._sets = [each for each in parcel.sets if identity(each) not in present]
         report = {"whole": "a report", "brief": os.devnull}.get(terms[2], "")
         keys = (each.key for each in parcel.sets)
@@ -122,6 +122,8 @@ class Visit:
             process.ledgers.remove(self._relay)
             process.entered, process.found, process.expected = (), None, ()
             self._relay.close()
+            if self._begins_watch and _registry.watch:
+                _registry.watch.stop()
         loads = [sets.loaded[each.key] for each in self._sets if each.key in sets.loaded]
         records = [e for e in list(_registry.records) if any(load.has(e) for load in loads)]
         lasting: set[str] = set()

@@ -21,6 +21,8 @@ _at_line: "dict[int, Callable[[int], object]]" = {}
 
 
 def start() -> None:
+    if _tool:
+        return
     if (tool := next((e for e in _SPARE_TOOLS if _monitoring.get_tool(e) is None), None)) is None:
         raise PatchError(
             "--calls needs one of the ids 3 and 4 of sys.monitoring, and both are taken"

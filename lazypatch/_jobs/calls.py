@@ -64,7 +64,15 @@ class _Watch:
             self._said["unseen", _TRACED] = None
         self._say()
 
+    def stop(self) -> None:
+        """A Dask worker goes on to serve other jobs."""
+        _registry.watch, self._said, self._heard = None, {}, {}
+        _registry.state_listeners.remove(self.settled)
+        process.collectors.remove(self.finish)
+
     def _say(self, *entry: str) -> None:
+        if not _registry.watch:
+            return
         self._said.update({entry: None} if entry else {})
         for ledger in list(process.ledgers):
             done, self._heard[ledger] = self._heard.get(ledger, 0), len(self._said)
@@ -73,11 +81,14 @@ class _Watch:
                 ledger.enter(new, any(each[0] == "problem" for each in new))
 
 
+_WATCH = _Watch()
+
+
 def start() -> None:
     """A Python that is too old may be only a helper of the job, so it goes on unwatched."""
     if _registry.watch is None and sys.version_info >= (3, 12):
         monitor.start()
-        watch = _registry.watch = _Watch()
+        watch = _registry.watch = _WATCH
         _registry.state_listeners.append(watch.settled)
         process.collectors.append(watch.finish)
         for record in (each for each in list(_registry.records) if each.state == "applied"):

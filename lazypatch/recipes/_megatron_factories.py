@@ -4,9 +4,8 @@ The list has its own module so that the patch set can read it without importing 
 """
 
 FACTORIES = (
-    *("tensor", "as_tensor", "asarray", "scalar_tensor", "empty_strided", "eye"),
+    *("tensor", "as_tensor", "empty_strided", "eye", "arange", "linspace", "randperm"),
     *("empty", "zeros", "ones", "full", "rand", "randn", "randint"),
     *("empty_like", "zeros_like", "ones_like", "full_like"),
     *("rand_like", "randn_like", "randint_like"),
-    *("arange", "linspace", "logspace", "randperm", "normal", "tril_indices", "triu_indices"),
 )

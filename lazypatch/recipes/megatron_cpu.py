@@ -94,10 +94,7 @@ with group("megatron_cpu", early=False):
         *("manual_seed", "initial_seed", "get_rng_state", "set_rng_state"),
         reason="dropout now draws from the CPU's generator",
     )
-    for _name in (
-        *("set_device", "set_stream", "synchronize", "reset_peak_memory_stats"),
-        *("nvtx.range_push", "nvtx.range_pop"),
-    ):
+    for _name in ("set_device", "set_stream", "synchronize", "nvtx.range_push", "nvtx.range_pop"):
         around(f"torch.cuda.{_name}", _skip_call, reason="there is no GPU to tell")
     for _name in ("init_process_group", "new_group"):
         around(

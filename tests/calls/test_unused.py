@@ -152,7 +152,7 @@ def test_callbacks_dummies_and_redirects_count_when_they_act(project):
     project.write({"other.py": "", "fork.py": "", "old.py": ""})
     patches = """
         z.on_import("m", id); z.on_import("other", id)
-        z.dummy("absent"); z.dummy("lacking")
+        z.dummy("absent"); z.dummy("lacking", visible_to="m")
         z.redirect("old", "fork.py")
     """
     assert set(Run(project, "", patches, "import absent").unused) == {"other", "lacking", "old"}

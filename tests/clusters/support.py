@@ -4,6 +4,7 @@ The network has nothing but loopback, so nothing that an engine probes is reache
 process of the namespace ends all the others.
 """
 
+import secrets
 import shlex
 import subprocess
 import sys
@@ -49,6 +50,7 @@ WORK = """
 class Cluster:
     def __init__(self, root):
         self.root, self.home, self._started = root, root / "driver", []
+        self._token = secrets.token_hex(32)  # or Ray would want one in the user's home
         self.write({f"../library/{name}": text for name, text in LIBRARY.items()} | SETS)
         self.write({"../empty": "", "../elsewhere/.keep": ""})
         unshare = ["unshare", "--net", "--pid", "--fork", "--mount-proc", "--kill-child"]
@@ -94,7 +96,7 @@ class Cluster:
     def wait_for(self, host, words):
         deadline = time.monotonic() + 180
         while words not in (log := (self.root / f"{host}.log").read_text()):
-            assert time.monotonic() < deadline, log
+            assert time.monotonic() < deadline and self._started[-1].poll() is None, log
             time.sleep(0.1)
 
     def stop(self):
@@ -109,6 +111,7 @@ class Cluster:
                 "PATH": f"{BIN}:{environment()['PATH']}",
                 "LAZYPATCH_CACHE": str(self.root / f"cache-{host}"),
                 "RAY_USAGE_STATS_ENABLED": "0",
+                "RAY_AUTH_TOKEN": self._token,
                 "RAY_DEDUP_LOGS": "0",
             }
         )

@@ -4,6 +4,7 @@ import textwrap
 
 import pytest
 
+from tests.calls.support import needs_monitoring
 from tests.clusters.support import WORK, Cluster, finish, said
 
 pytestmark = pytest.mark.clusters
@@ -129,6 +130,13 @@ def test_local_cluster_needs_no_plugin_and_is_not_patched_twice(cluster, options
     cluster.write({"local.py": program})
     output, errors = cluster.run("lazypatch", "-p", "plus.py", "local.py")
     assert (output, said(errors)) == ("2\n", [])
+
+
+@needs_monitoring
+def test_calls_hears_the_workers_job_after_job(cluster):
+    for program, count in (("do(work)", 1), ("do(int)", 0), ("do(work)", 1)):
+        lines = said(run(cluster, PLUGIN + program, "-p", "other.py", "--calls")[1])
+        assert lines[-1] == f"lazypatch: {count} of 1 patches ran"
 
 
 def test_asynchronous_client(cluster):

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.calls.support import needs_monitoring
 from tests.clusters.support import WORK, Cluster, finish, said
 
 pytestmark = pytest.mark.clusters
@@ -177,6 +178,13 @@ def test_worker_that_cannot_be_patched_gives_an_error_and_no_hang(cluster, host,
     assert (
         f"a Ray worker on {host} cannot be patched" in said(errors)[0] and words in said(errors)[0]
     )
+
+
+@needs_monitoring
+def test_calls_hears_the_workers(cluster):
+    program = "connect(); ray.get(on('second', in_child).remote())"
+    lines = said(run(cluster, program, *SET, "--calls")[1])
+    assert lines[-1] == "lazypatch: 1 of 1 patches and 0 of 1 hunks ran"
 
 
 def test_ray_client_is_told_at_once(cluster):

@@ -19,6 +19,9 @@ class OwnPatch(Wrap):
         vars(self.record).update(payload=decorator, registrar=None, serial=0, order=float("inf"))
         vars(self.record)["target"] = parse_path("builtins:__import__", "target")
 
+    def note_product(self, layer: Layer, product: object) -> None:
+        """``--calls`` is about the user's patches."""
+
     def keep(self, slot: Slot, is_needed: "Callable[[], object]") -> None:
         """Put the wrapper in or take it out, however other threads change what is needed.
 

@@ -14,16 +14,17 @@ def on_both_versions(test):
     return pytest.mark.heavy(pytest.mark.megatron(test))
 
 
-def torchrun(project, ranks, *script, patches=RECIPE):
+def torchrun(project, ranks, *script, patches=RECIPE, calls=False):
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
     result = project.lazypatch(
-        *("exec", "--strict", "-p", patches, Path(sys.executable).with_name("torchrun")),
+        *("exec", "--strict", *["--calls", "--report=calls.json"] * calls, "-p", patches),
+        Path(sys.executable).with_name("torchrun"),
         *("--master-addr", "127.0.0.1", "--master-port", port, "--nproc-per-node", ranks, *script),
         env=LOOPBACK,
     )
-    assert "lazypatch:" not in result.stderr
+    assert calls or "lazypatch:" not in result.stderr
     return result
 
 

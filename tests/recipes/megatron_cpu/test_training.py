@@ -1,9 +1,11 @@
 """The example scripts train on the CPU under the recipe."""
 
+import json
 import re
 
 import pytest
 
+from tests.calls.support import findings
 from tests.recipes.megatron_cpu.support import RECIPE, torchrun
 from tests.support import ROOT
 
@@ -66,6 +68,28 @@ def test_experts_bf16_and_the_distributed_optimizer_train(project):
     run = losses(result)
     assert len(run) == 6
     assert run[-1] < run[0] - 0.1
+
+
+@pytest.mark.megatron
+def test_calls_shows_no_bypass_on_two_ranks(project):
+    run = (EXAMPLES / "pretrain.py", *TENSOR_PARALLEL, "--train-iters", 1)
+    assert torchrun(project, 2, *run, calls=True).stderr.endswith(" patches ran\n")
+    unused = findings(json.loads((project.root / "calls.json").read_text()), "unused")
+    assert "torch:eye" in unused and not {"torch:zeros", "torch.cuda:device_count"} & set(unused)
+
+
+@pytest.mark.megatron
+def test_calls_says_that_compiled_code_never_starts(project):
+    program = """
+        import torch
+        @torch.compile(backend="eager", fullgraph=True)
+        def add(x): return x + torch.ones(2, device="cuda")
+        print(add(torch.zeros(2)).tolist())
+    """
+    project.write({"program.py": program})
+    result = project.lazypatch("--calls", "-p", RECIPE, "program.py")
+    assert result.stdout == "[1.0, 1.0]\n"
+    assert "patches ran, or more: torch.compile" in result.stderr.splitlines()[-1]
 
 
 @pytest.mark.parametrize("script", [PRETRAIN, CORE_LOOP])

@@ -1,0 +1,34 @@
+"""Ray and Dask, in a network that has nothing but loopback. That needs the right to unshare."""
+
+import json
+import secrets
+from collections.abc import Iterator
+
+from bench import Bench
+from figure import Figure
+
+ALONE = ["unshare", "--net", "--pid", "--fork", "--mount-proc", "--kill-child"]
+ALONE += ["sh", "-c", 'ip link set lo up && "$@"', "sh"]
+PATCHES = "import lazypatch\nlazypatch.around('colorsys:rgb_to_hsv', lambda *_: 'patched')\n"
+PLAIN = "a job without lazypatch"
+
+
+def ray(bench: Bench) -> Iterator[Figure]:
+    found = _samples(bench, "ray")
+    yield Figure("a tiny task on Ray", PLAIN, 1.05, found["task"])
+    yield Figure("the start of a Ray worker", PLAIN, 1.10, found["start"])
+
+
+def dask(bench: Bench) -> Iterator[Figure]:
+    yield Figure("a tiny task on Dask", PLAIN, 1.05, _samples(bench, "dask")["task"])
+
+
+def _samples(bench: Bench, engine: str) -> dict[str, dict[str, list[float]]]:
+    bench.write("cluster_set.py", PATCHES)
+    command = [*ALONE, bench.python, "cluster.py", engine, str(bench.rounds(11))]
+    settings = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
+    jobs = json.loads(bench.run(command, settings).splitlines()[-1])
+    return {
+        figure: {name: [job[figure] for job in own] for name, own in jobs.items()}
+        for figure in jobs["base"][0]
+    }
