@@ -103,7 +103,7 @@ def windows(session):
     session.run("pip", "download", "--dest", wheels, *for_windows, own, *tools, silent=True)
     install = ("install", "--quiet", "--force-reinstall", "--no-index", "--find-links", wheels)
     wine(python, "-m", "pip", *install, "lazypatch", *tools)
-    wine(python.with_name("pytest.exe"), "-n", "2", *session.posargs)
+    wine(python.with_name("pytest.exe"), "-n", "2", r"--basetemp=C:\t", *session.posargs)
 
 
 @nox.session

@@ -1,10 +1,12 @@
 """A job that starts Python children in every way, and a patch set that makes each print 11."""
 
+import os
+
 import pytest
 
 from tests.support import M
 
-SET = "my sets, 'é\" %s/set.py"
+SET = "my sets, 'é\" %s/set.py".replace('"', "&" if os.name == "nt" else '"')
 FILES = {
     "app/m.py": M,
     SET: "import lazypatch\nlazypatch.around('m:f', lambda f, *_: f() + 10)",
@@ -22,7 +24,7 @@ FILES = {
             if sys.argv[1:] == ["middle"]:
                 sys.exit(print(run("leaf")))
             results = [run("middle")]
-            for method in ("spawn", "forkserver", "fork"):
+            for method in ["spawn"] * 3 if os.name == "nt" else ("spawn", "forkserver", "fork"):
                 with multiprocessing.get_context(method).Pool(1) as pool:
                     results += pool.map(work, [0])
             print(work(), *results)

@@ -4,9 +4,13 @@ import os
 import sys
 from pathlib import Path
 
+import pytest
+
 import lazypatch
 
 ROOT = Path(__file__).parent.parent
+
+FORK, FORKSERVER = (pytest.param(e, marks=pytest.mark.posix) for e in ("fork", "forkserver"))
 
 M = "def f(): return 1"
 

@@ -4,6 +4,7 @@ A block whose first line is ``# name.py``, ``.toml`` or ``.patch`` is that file.
 block is a program. In a console block, ``$`` starts a command, and ``...`` matches any output.
 A command must exit 0, unless the next one is ``echo $?`` and shows the reader its real status.
 ``<!-- file: path -->`` marks an excerpt of a file, and ``<!-- heavy -->`` a heavy section.
+A section with ``<!-- Python 3.12 -->`` is skipped on an older one.
 """
 
 import os
@@ -13,6 +14,8 @@ import textwrap
 from pathlib import Path
 
 import pytest
+
+from tests.calls.support import needs_monitoring
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -25,13 +28,16 @@ def sections():
             blocks = [block for block in BLOCK.findall(section) if block[1] not in ("sh", "text")]
             if blocks:
                 marks = [pytest.mark.heavy] if "<!-- heavy -->" in section else []
+                marks += [needs_monitoring] * ("<!-- Python 3.12 -->" in section)
+                marks += [pytest.mark.posix] * any(block[1] == "console" for block in blocks)
                 title = section.partition("\n")[0].lstrip("# ")
                 yield pytest.param(blocks, marks=marks, id=f"{page.stem}: {title}")
 
 
 @pytest.mark.parametrize("blocks", list(sections()))
 def test_examples(project, blocks):
-    (project.root / "docs").symlink_to(ROOT / "docs")
+    if os.name == "posix":
+        (project.root / "docs").symlink_to(ROOT / "docs")
     for file, language, text in blocks:
         name = re.match(r"# (\S+\.(?:py|toml|patch))\n", text)
         if file:
@@ -45,6 +51,7 @@ def test_examples(project, blocks):
             project.code(text)
 
 
+@pytest.mark.posix
 def test_first_command_of_the_readme(project):
     (project.root / "docs").symlink_to(ROOT / "docs")
     arguments = re.search(r"\.venv/bin/lazypatch (.*)", PAGES[0].read_text(encoding="utf-8"))[1]
@@ -112,6 +119,7 @@ def run_session(project, text):
         ("$ echo $?\n0\n", "after a command"),
     ],
 )
+@pytest.mark.posix
 def test_session_with_a_wrong_status_fails(project, session, complaint):
     with pytest.raises(AssertionError, match=re.escape(complaint)):
         run_session(project, session)

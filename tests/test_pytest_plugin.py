@@ -5,7 +5,8 @@ import pytest
 from tests.support import M
 
 PYTEST = ("-m", "pytest", "-q", "-p", "no:ddtrace", "-p", "no:cacheprovider")
-MODES = [[], ["--forked"], ["-n", "1"], ["-n", "1", "--forked"]]
+MODES = [[], ["-n", "1"]]
+MODES += [pytest.param([*mode, "--forked"], marks=pytest.mark.posix) for mode in MODES]
 FILES = {
     "m.py": M,
     "patches.py": "import lazypatch\nlazypatch.around('m:f', lambda f, *_: f() + 10, early=True)",

@@ -95,7 +95,7 @@ def _code(text: str, main: object) -> "Callable[[], object]":
 
 
 def _stdin(main: object) -> "Callable[[], object]":
-    config.put_on_path("")
+    config.put_on_path(os.getcwd() if os.name == "nt" else "")  # as Python does
 
     def run() -> None:
         if sys.stdin is not None and sys.stdin.isatty():

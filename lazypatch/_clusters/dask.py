@@ -51,8 +51,8 @@ class Delivery:
 
                 kind: Any = RuntimeError
                 try:
-                    from lazypatch import PatchError as kind
                     from lazypatch._clusters.dask import arrive
+                    from lazypatch._errors import PatchError as kind
                 except ImportError:
                     problem = "lazypatch is not installed there, or is older than the driver's"
                 else:

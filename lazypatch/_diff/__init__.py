@@ -74,7 +74,7 @@ def contents(file: str) -> bytes:
             data = stream.read(MAX_BYTES + 1)
     except (OSError, ValueError) as error:
         problem = getattr(error, "strerror", None) or error
-        if isinstance(error, NotADirectoryError):
+        if any(os.path.isfile(file[:end]) for end, each in enumerate(file) if each == os.sep):
             problem = "a part of its path is a file; a diff inside a zip has to be unpacked"
         raise PatchError(f"cannot read the diff {file}: {problem}") from None
     if len(data) > MAX_BYTES:

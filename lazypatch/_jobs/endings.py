@@ -5,9 +5,11 @@ can call ``os.exec``, and uvicorn's workers raise SIGTERM once they have shut do
 ends a pool's workers and its daemons with SIGTERM. A handler for that signal would not do: in
 Python none runs during a call to C, and then the worker would not end at all. So the parent first
 *asks* with another signal, which does no harm if it goes unheard; see ``workers``.
+Windows has no such signal, so there a thread of the worker waits for an event.
 """
 
 import _imp
+import _thread
 import os
 import sys
 
@@ -20,7 +22,6 @@ if TYPE_CHECKING:
 else:  # a bare interpreter has only this part
     import _signal
 
-QUESTION = getattr(_signal, "SIGURG", None)  # a process ignores it by default
 exit_at_once = os._exit  # Python's own
 
 
@@ -29,7 +30,7 @@ class _End:
     judge: "Callable[[bool], bool]"
     status: object = None  # the exit status that the launched program has asked for
     judged_in = 0  # the process in which the judge has been called; a fork has an end of its own
-    is_passed = is_answering = False
+    is_passed = is_answering = has_listener = False
     replaced: "list[tuple[object, Any, object]]" = []  # noqa: RUF012 (module, ours and the old)
 
 
@@ -91,11 +92,41 @@ def listen(answer: "Callable[[], None]") -> None:
             finally:
                 _End.is_answering = False
 
-    try:
-        if QUESTION is not None and _signal.getsignal(QUESTION) == _signal.SIG_DFL:
-            _signal.signal(QUESTION, handle)
-    except ValueError:  # this is not the main thread
-        pass
+    if sys.platform != "win32":
+        try:
+            if _signal.getsignal(_signal.SIGURG) == _signal.SIG_DFL:  # which is to ignore it
+                _signal.signal(_signal.SIGURG, handle)
+        except ValueError:  # this is not the main thread
+            pass
+    elif "multiprocessing" in sys.modules and not _End.has_listener:
+        import _winapi
+
+        def wait(event: int) -> None:
+            while not _winapi.WaitForSingleObject(event, _winapi.INFINITE):
+                handle()
+
+        _End.has_listener = True
+        _thread.start_new_thread(wait, (_event_of(os.getpid()),))
+
+
+def ask(worker: "Any") -> None:
+    """``worker`` is a Popen of multiprocessing."""
+    if sys.platform == "win32":
+        import _overlapped
+        import _winapi
+
+        _overlapped.SetEvent(event := _event_of(worker.pid))
+        _winapi.CloseHandle(event)
+    else:
+        worker._send_signal(_signal.SIGURG)
+
+
+if sys.platform == "win32":
+
+    def _event_of(pid: int) -> int:
+        import _overlapped
+
+        return _overlapped.CreateEvent(None, False, False, f"lazypatch-{pid}")
 
 
 def note_status(code: object) -> None:

@@ -177,15 +177,22 @@ def _open_in_memory(name: str) -> int:
 
 
 def _open_to_append(path: str, flags: int) -> int:
-    """On Windows, O_APPEND is a seek and then a write, and two processes overwrite each other."""
+    """On Windows, O_APPEND is a seek and then a write. So there a writer shuts out the others."""
     if sys.platform == "win32":
         import _winapi
         import msvcrt
+        import time
 
-        only_append, share_all, existing, or_new = 4, 7, 3, 4
-        way = or_new if flags & os.O_CREAT else existing
-        handle = _winapi.CreateFile(path, only_append, share_all, 0, way, 0, 0)
-        return msvcrt.open_osfhandle(handle, os.O_WRONLY)
+        only_append, no_other_writer, existing, or_new, is_in_use = 4, 5, 3, 4, 32
+        way, deadline = or_new if flags & os.O_CREAT else existing, time.monotonic() + 10
+        while True:
+            try:
+                handle = _winapi.CreateFile(path, only_append, no_other_writer, 0, way, 0, 0)
+                return msvcrt.open_osfhandle(handle, os.O_WRONLY)
+            except OSError as error:
+                if error.winerror != is_in_use or time.monotonic() > deadline:
+                    raise
+                time.sleep(0.001)
     return os.open(path, flags, _OPEN)
 
 

@@ -72,7 +72,8 @@ def join(rows: "Iterable[list[str]] | None" = None) -> None:
     if "--multiprocessing-fork" in sys.orig_argv:
         listen()
     _adapting.when_imported("multiprocessing.spawn", lambda m: adapt("adapt_spawn", m))
-    _adapting.when_imported("multiprocessing.popen_fork", lambda m: adapt("adapt_ending", m))
+    popen = "multiprocessing.popen_spawn_win32" if os.name == "nt" else "multiprocessing.popen_fork"
+    _adapting.when_imported(popen, lambda m: adapt("adapt_ending", m))
 
 
 def adapt(adapter: str, module: object) -> None:

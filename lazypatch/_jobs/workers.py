@@ -14,8 +14,7 @@ import sys
 from lazypatch import _registry
 from lazypatch._adapting import swap
 from lazypatch._hints import Any
-from lazypatch._jobs import BOOT_FOLDER, VARIABLE, WORKER_CANNOT_LOAD, inherited, sets
-from lazypatch._jobs.endings import QUESTION
+from lazypatch._jobs import BOOT_FOLDER, VARIABLE, WORKER_CANNOT_LOAD, endings, inherited, sets
 from lazypatch._jobs.verdict import process
 
 _IMPORT = f"""
@@ -99,7 +98,7 @@ def adapt_ending(popen: "Any") -> None:
         pause = 0.001
         while waiting and monotonic() < deadline:
             for worker in waiting:
-                worker._send_signal(QUESTION)
+                endings.ask(worker)
             sleep(pause := min(2 * pause, 0.05))
             now = answers()
             waiting = [e for e in waiting if now.count(str(e.pid)) == before.count(str(e.pid))]

@@ -6,6 +6,7 @@ import sys
 import pytest
 
 from tests.calls.support import Run, findings, needs_monitoring
+from tests.support import FORK, FORKSERVER
 
 LIBRARY = "def f(): return 1\ndef g():\n    return 1\nHELD = [f]\n"
 PATCHES = "z.around('m:f', through, early=False)\nz.edit('m:g', 'return 1', 'return 2')"
@@ -18,7 +19,6 @@ WORKER = """
         worker.start()
         worker.join()
 """
-METHODS = ["spawn", *(pytest.param(e, marks=pytest.mark.posix) for e in ("fork", "forkserver"))]
 
 
 @pytest.mark.skipif(sys.version_info >= (3, 12), reason="has sys.monitoring")
@@ -33,7 +33,7 @@ def test_refused_where_nothing_runs(project):
 
 
 @needs_monitoring
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", ["spawn", FORK, FORKSERVER])
 def test_one_worker_is_enough_even_if_it_is_killed(project, short_tmp, monkeypatch, method):
     monkeypatch.setenv("TMPDIR", str(short_tmp))
     program = WORKER.format(work="m.f(); m.g(); os.kill(os.getpid(), 9)", method=method)

@@ -131,4 +131,4 @@ def test_set_that_fails_is_named_with_the_line_that_raised(project):
     project.write({"patches.py": "import adaptor", "adaptor.py": "import os\nimport not_there"})
     result = project.lazypatch("check", "--json", "-p", "patches.py", status=1)
     (error,) = json.loads(result.stdout)["errors"]
-    assert f"at {project.root}/patches.py:1, in {project.root}/adaptor.py:2: ModuleNot" in error
+    assert f"{os.sep}patches.py:1, in {project.root / 'adaptor.py'}:2: ModuleNot" in error

@@ -43,7 +43,10 @@ def compare(project):
     with zipfile.ZipFile(project.root / "app.zip", "w") as archive:
         archive.writestr("__main__.py", PROBE)
     py_compile.compile(project.root / "sub/probe.py", project.root / "probe.pyc")
-    (project.root / "link.py").symlink_to("sub/probe.py")
+    if os.name == "posix":
+        (project.root / "link.py").symlink_to("sub/probe.py")
+    else:  # a link needs a privilege there
+        project.write({"link.py": PROBE})
 
     def compare(*arguments, flags=(), launcher=None):
         launcher = launcher or [sys.executable, *flags, "-m", "lazypatch"]
@@ -84,6 +87,7 @@ def test_flag_joined_to_m(compare):
     compare("sub/probe.py", "pass", flags=["-O"], launcher=[sys.executable, "-Om", "lazypatch"])
 
 
+@pytest.mark.posix
 def test_signal(compare):
     ending = "import os; os.kill(os.getpid(), 15)"
     assert compare("sub/probe.py", ending).returncode == -signal.SIGTERM

@@ -1,5 +1,7 @@
 """Usage errors, ``--help`` and ``--version``."""
 
+import os
+
 import pytest
 
 
@@ -24,7 +26,9 @@ def test_usage_errors(project, arguments, message):
 
 
 def test_forgotten_exec(project):
-    assert "lazypatch exec" in project.lazypatch("sh", status=2).stderr
+    assert (
+        "lazypatch exec" in project.lazypatch("cmd" if os.name == "nt" else "sh", status=2).stderr
+    )
 
 
 def test_help_and_version(project):

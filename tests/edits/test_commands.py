@@ -209,12 +209,12 @@ def test_no_change_and_no_change_left(project):
         (["pkg.a"], "-o FILE"),
         (["pkg.a", "-o", "gone/x.patch"], "folder that exists"),
         (["pkg.a", "-o", "pkg/a.py"], "holds no unified diff"),
-        (["pkg.a", "-o", "x.patch"], "false has ended with the status 1"),
+        (["pkg.a", "-o", "x.patch"], "has ended with the status 1"),
     ],
 )
 def test_mistakes(project, arguments, words):
     project.write({**BEFORE, "lib/__init__.py": "", "lib/tests/m.py": ""})
-    env = {"VISUAL": "", "EDITOR": "false", "TMPDIR": str(project.root)}
+    env = {"VISUAL": "", "EDITOR": f'"{sys.executable}" -c exit(1)', "TMPDIR": str(project.root)}
     result = project.lazypatch("edit", *arguments, env=env, status=None)
     assert result.returncode and words in result.stderr and "Traceback" not in result.stderr
 

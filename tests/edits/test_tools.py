@@ -113,7 +113,7 @@ def test_eight_processes_fill_an_empty_cache(project):
     ]
     for job in jobs:
         job.stdin.close()
-    assert [(job.stdout.read(), job.wait()) for job in jobs] == [(b"2\n", 0)] * 8
+    assert [(job.stdout.read().strip(), job.wait()) for job in jobs] == [(b"2", 0)] * 8
     assert len(cached(project)) == 2
 
 
@@ -143,10 +143,11 @@ def test_coverage_credits_no_line_that_has_not_run(project, short_tmp, cache):
     env = {"LAZYPATCH_CACHE": cache, "TMPDIR": str(short_tmp)}
     project.lazypatch("-p", "e.py", "-m", "coverage", "run", "job.py", env=env)
     report = project.python("-m", "coverage", "report", "-m").stdout
-    [row] = [line.split() for line in report.splitlines() if "q/m." in line]
+    [row] = [line.split() for line in report.splitlines() if "m.edited" in line]
     assert row[1:] == ["6", "1", "83%", "6"]
 
 
+@pytest.mark.posix
 def test_temporary_cache_of_another_owner_is_not_used(project, short_tmp):
     edited_m(project, "")
     (shared := short_tmp / f"lazypatch-cache-{os.geteuid()}").mkdir()

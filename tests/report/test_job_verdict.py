@@ -8,11 +8,13 @@ import textwrap
 
 import pytest
 
-from tests.support import M
+from tests.support import FORK, FORKSERVER, M
 
 WAYS = pytest.mark.parametrize("way", [[], ["exec", sys.executable]], ids=["launcher", "exec"])
+OWN_METHOD = "spawn" if os.name == "nt" else "fork"
 JOB = """
-    import multiprocessing, os, resource, signal, sys, lazypatch
+    import multiprocessing, os, signal, sys, time, lazypatch
+    if os.name == "posix": import resource
     def fine(): import m
     def displace():
         import m
@@ -21,7 +23,7 @@ JOB = """
         patch = lazypatch.replace("n:gone", 1)
         try: import n
         except lazypatch.PatchError: return patch
-    def fail_and_die(): fail(); os.kill(os.getpid(), signal.SIGKILL)
+    def fail_and_die(): fail(); os.kill(os.getpid(), 9)
     def fail_and_undo(): fail().undo()
     def displace_and_leave(): displace(); os._exit(0)
     def displace_and_raise(): displace(); signal.raise_signal(signal.SIGTERM)
@@ -29,7 +31,7 @@ JOB = """
         import n
         try: lazypatch.replace("n:gone", 1)
         except lazypatch.PatchError: pass
-    def serve(deed, is_done): deed(); is_done.set(); signal.pause(); serve(int, is_done)
+    def serve(deed, is_done): deed(); is_done.set(); time.sleep(600)
     def fail_without_room(room=0):
         resource.setrlimit(resource.RLIMIT_FSIZE, (room, room)); fail_and_die()
     def fail_with_little_room(): fail_without_room(5)
@@ -68,7 +70,7 @@ def job(project, short_tmp):
 
 
 @WAYS
-@pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
+@pytest.mark.parametrize("method", [FORK, "spawn", FORKSERVER])
 def test_verdict_of_a_pools_worker_counts(job, way, method):
     command = ("-ppatches", *way, "job.py", "pool", method)
     assert job(*command, "fine", status=0) == ""
@@ -76,7 +78,7 @@ def test_verdict_of_a_pools_worker_counts(job, way, method):
 
 
 @WAYS
-@pytest.mark.parametrize("method", ["fork", "spawn"])
+@pytest.mark.parametrize("method", [FORK, "spawn"])
 @pytest.mark.parametrize(
     ("deed", "word"),
     [
@@ -111,6 +113,7 @@ def test_worker_that_raises_sigterm_when_it_is_done(job, way):
     assert "displaced m:f" in said
 
 
+@pytest.mark.posix
 def test_pools_worker_is_left_to_end_by_the_signal(job):
     program = """if True:
         import multiprocessing, signal
@@ -120,6 +123,7 @@ def test_pools_worker_is_left_to_end_by_the_signal(job):
     assert job("-ppatches", "-c", program, status=0) == ""
 
 
+@pytest.mark.posix
 def test_what_a_worker_mends_or_inherits_does_not_count(job):
     program = """if True:
         import m, multiprocessing, unittest.mock
@@ -157,7 +161,7 @@ def test_files_are_flushed_where_the_c_library_cannot_be_had(project, job):
 
 
 @WAYS
-@pytest.mark.parametrize("method", ["fork", "spawn"])
+@pytest.mark.parametrize("method", [FORK, "spawn"])
 def test_daemon_is_asked_before_it_is_terminated(job, way, method):
     command = ("-ppatches", *way, "job.py", "daemon", method)
     assert job(*command, "fine", status=0) == ""
@@ -177,6 +181,7 @@ def test_status_of_the_program_and_of_a_child_are_their_own(job, way):
 
 
 @WAYS
+@pytest.mark.posix
 def test_verdict_needs_no_room_on_a_disk(job, way):
     command = ("-ppatches", *way, "job.py", "process", "fork")
     assert "could not write its report" in job(*command, "fail_without_room", status=1)
@@ -195,6 +200,7 @@ def test_verdict_outlasts_what_the_program_destroys(job, harm, steps, deed, stat
     assert "displaced m:f" in said if status else said == ""
 
 
+@pytest.mark.posix
 def test_verdict_outlasts_os_exec(job):
     program = "import os, sys; os.execv(sys.executable, [sys.executable, *sys.argv[1:]])"
     command = ("-ppatches", "-c", program, "job.py", "process", "spawn")
@@ -203,6 +209,7 @@ def test_verdict_outlasts_os_exec(job):
 
 
 @WAYS
+@pytest.mark.posix
 def test_problem_from_before_os_exec(job, way):
     program = "import m, os, sys; m.f = len; os.execv(sys.executable, [sys.executable, '-c', ''])"
     assert "displaced m:f" in job("-ppatches", *way, "-c", program, status=1)
@@ -217,7 +224,9 @@ def test_child_that_outlives_the_job_speaks_for_itself(project, job):
 
 
 @pytest.mark.parametrize("variable", ["_LAZYPATCH_PLAN", "_LAZYPATCH_LEDGERS"])
-@pytest.mark.parametrize("damage", ["[:-3]", ".replace(';', ' ')", "[:0]"])
+@pytest.mark.parametrize(
+    "damage", ["[:-3]", ".replace(';', ' ')", pytest.param("[:0]", marks=pytest.mark.posix)]
+)
 def test_damaged_variable_stops_the_child(job, variable, damage):
     program = f"""if True:
         import os, subprocess, sys
@@ -236,7 +245,7 @@ def test_report_is_the_whole_jobs(project, job, way):
     assert len(finding["processes"]) == 1 and os.getpid() not in finding["processes"]
 
 
-@pytest.mark.parametrize("kind", [("main", ""), ("pool", "fork"), ("process", "spawn")])
+@pytest.mark.parametrize("kind", [("main", ""), ("pool", OWN_METHOD), ("process", "spawn")])
 @pytest.mark.parametrize(
     "start", ["import patches", "import lazypatch; lazypatch.install('patches')"]
 )

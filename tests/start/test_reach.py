@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from tests.support import FORK, FORKSERVER
+
 FILES = {
     "lib/__init__.py": "",
     "lib/core.py": "def f(): return 1\ndef g(): return 1\nTABLE = {'f': f, 'g': g}",
@@ -37,7 +39,7 @@ FILES = {
 }
 
 
-@pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
+@pytest.mark.parametrize("method", [FORK, "spawn", FORKSERVER])
 def test_children(project, method):
     project.write(FILES)
     result = project.lazypatch("--strict", "-p", "sets/patches.py", "job.py", method)

@@ -226,12 +226,14 @@ def test_lazy_import_of_a_neighbour(project):
 
 
 @pytest.mark.parametrize("option", ["-pten.py", "--report=r.json"])
+@pytest.mark.posix
 def test_relative_name_in_a_deleted_folder(project, option):
     script = 'mkdir gone; cd gone; rmdir ../gone; "$0" -m lazypatch "$1" -c ""'
     result = project.run("sh", "-c", script, sys.executable, option, status=1)
     assert result.stderr.endswith("the current folder has been deleted\n")
 
 
+@pytest.mark.posix
 def test_a_set_that_is_a_link_with_another_name(project):
     (project.root / "link.py").symlink_to("ten.py")
     assert project.lazypatch("-plink.py", "-c", "import link, ten; " + SHOW[1]).stdout == "11\n"

@@ -7,6 +7,7 @@ import pytest
 
 from tests.support import ROOT
 
+pytestmark = pytest.mark.posix
 BENCHMARKS = ROOT / "benchmarks"
 
 

@@ -54,7 +54,7 @@ SWEEP = """
     def is_ours(value):
         value = value.__func__ if type(value) in (staticmethod, classmethod) else value
         code = value.__code__ if type(value) is type(through) else None
-        return "lazypatch/_slots" in code.co_filename if code else "._slots." in str(type(value))
+        return "_slots" in code.co_filename if code else "._slots." in str(type(value))
 
     def load():
         for name in modules:

@@ -159,6 +159,7 @@ def test_user_code_does_not_run_under_the_import_lock(project):
 
 
 @pytest.mark.parametrize("attempt", range(SCALE))
+@pytest.mark.posix
 def test_uninstall_in_a_child_that_was_forked_meanwhile(project, attempt):
     """The first forks come while the other thread is still loading the engine."""
     program = """
@@ -188,6 +189,7 @@ def test_uninstall_in_a_child_that_was_forked_meanwhile(project, attempt):
     assert run(project, program) == "{0}\n"
 
 
+@pytest.mark.posix
 def test_real_signal_never_leaves_the_import_lock_held(project):
     project.write({"m.py": "def f(): pass"})
     program = """

@@ -2,6 +2,7 @@
 
 import difflib
 import json
+import os
 import shlex
 import sys
 
@@ -39,7 +40,7 @@ def edit(project, program, *arguments, status=0):
     )
     project.write({"editor.py": editor.encode(), "tmp/kept": ""})
     env = {"VISUAL": shlex.join([sys.executable, "editor.py"]), "TMPDIR": str(project.root / "tmp")}
-    return project.lazypatch("edit", *arguments, env=env, status=status).stderr
+    return project.lazypatch("edit", *arguments, env=env, status=status).stderr.replace(os.sep, "/")
 
 
 def take(part):

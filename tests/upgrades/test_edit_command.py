@@ -94,12 +94,14 @@ def test_diff_that_has_changed_meanwhile_stays(project):
     assert {"+    a = 9", "+    d = c + 2", "+mine = 1"} < set(changed_lines(project))
 
 
+@pytest.mark.posix
 def test_ctrl_c_belongs_to_the_editor(project):
     project.write({"m.py": STEP})
     program = "import time; os.kill(os.getppid(), 2); time.sleep(0.5); text += 'x = 1'"
     assert edit(project, program, "m", "-ox.patch") == "lazypatch: wrote x.patch\n"
 
 
+@pytest.mark.posix
 def test_kill_leaves_the_diff_and_the_work(project):
     project.write({"x.patch": diff(STEP, FIX), "m.py": STEP})
     edit(project, "os.kill(os.getppid(), 9); text += 'mine = 1'", "m", "-ox.patch", status=-9)

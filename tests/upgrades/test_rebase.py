@@ -51,7 +51,7 @@ def test_diffs_are_taken_in_order_and_one_that_fits_is_left_alone(project):
     project.write({"p/1.patch": diff(STEP, FIX), "p/2.patch": second, "p/3.patch": third})
     project.write({"pyproject.toml": "[tool.lazypatch]\npatches = ['p']", "m.py": MOVED_ON})
     project.write({"n.py": "# moved down\nx = 1\n"})
-    assert project.lazypatch("rebase").stdout.splitlines()[-1] == "p/3.patch: fits"
+    assert project.lazypatch("rebase").stdout.splitlines()[-1] == f"p{os.sep}3.patch: fits"
     assert project.lazypatch(*RUN).stdout == "13\n"
     assert (project.root / "p/3.patch").read_bytes() == third
     assert project.lazypatch("rebase").stdout.count("fits") == 3
@@ -62,7 +62,7 @@ def test_a_conflict_changes_no_file_and_all_are_listed(project):
     project.write({**files, "a.py": MOVED_ON, "b.py": STEP.replace("c + 1", "c * 5")})
     said = project.lazypatch("rebase", "-pp", status=1).stdout
     assert "hunk 1 of b/b.py" in said and "there is no module 'c'" in said
-    assert "lazypatch edit -p p -o p/b.patch" in said and "a.patch" not in said
+    assert f"lazypatch edit -p p -o p{os.sep}b.patch" in said and "a.patch" not in said
     assert {name: (project.root / name).read_bytes() for name in files} == files
 
 
