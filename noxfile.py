@@ -73,7 +73,7 @@ def kfp(session):
 @nox.session(python="3.12")
 def clusters(session):
     """The tests on Ray and Dask. They need iproute2, and the right to make namespaces."""
-    session.install("-e", ".[test,ray,distributed]", "ray[default]")
+    session.install("-e", ".[test,ray,distributed]", "ray[default,serve]")
     session.run("pytest", "-n", "2", "--dist", "loadfile", "-m", "clusters", *session.posargs)
 
 

@@ -20,6 +20,9 @@ from lazypatch._jobs import (
 
 _CLUSTERS = {
     "ray._private.worker": "lazypatch._clusters.ray:adapt_driver",
+    "ray._private.services": "lazypatch._clusters.ray:adapt_services",
+    "ray.actor": "lazypatch._clusters.ray:adapt_actors",
+    "ray.dashboard.modules.job.sdk": "lazypatch._clusters.ray:adapt_submission",
     "ray.util.client": "lazypatch._clusters.ray:adapt_client",
     "distributed.client": "lazypatch._clusters.dask:adapt_client",
 }

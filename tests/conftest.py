@@ -136,7 +136,7 @@ def load(request, project):
 
 
 class Venv:
-    """A real virtual environment, which sees this checkout while `link` exists."""
+    """A real virtual environment, which sees this checkout."""
 
     def __init__(self, folder):
         venv.create(folder, symlinks=os.name == "posix")
@@ -151,6 +151,9 @@ class Venv:
             self.link.symlink_to(PACKAGE)
         if sys.version_info < (3, 11):
             (self.packages / "tomli").symlink_to(importlib.import_module("tomli").__path__[0])
+
+    def uninstall(self):
+        shutil.rmtree(self.link) if os.name == "nt" else self.link.unlink()
 
 
 @pytest.fixture

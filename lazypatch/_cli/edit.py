@@ -213,7 +213,8 @@ def main(command: Command) -> int:
         raise UsageError(f"-o needs a file in a folder that exists, not {output}")
     if not (command.operands or output.exists()):
         raise UsageError(f"there is no {output} to mend; to write it, name a module")
-    kept = Path(command.copy) if os.path.isdir(command.copy) and os.sep in command.copy else None
+    is_path = os.path.isdir(command.copy) and os.path.dirname(command.copy)
+    kept = Path(command.copy) if is_path else None
     if command.copy and not kept and len(command.operands) != 1:
         raise UsageError(
             "--from takes one target, as in 'lazypatch edit pkg.mod:f --from npu.fast:f -o FILE'"

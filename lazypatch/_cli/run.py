@@ -119,9 +119,11 @@ def _script(path: str, main: "Any", plan: Plan) -> "Callable[[], object]":
         with open(file, "rb") as stream:
             data = stream.read()
     except OSError as error:
+        from shutil import which
+
         problem = f"[Errno {error.errno}] {error.strerror}"
         sys.stderr.write(f"{sys.orig_argv[0]}: can't open file {file!r}: {problem}\n")
-        if any(os.path.isfile(os.path.join(folder, path)) for folder in os.get_exec_path()):
+        if which(path):
             sys.stderr.write(f"lazypatch: for a command, write 'lazypatch exec [options] {path}'\n")
         sys.exit(2)
     plan.main, plan.takes_main = file, "yes"

@@ -9,7 +9,7 @@ import os
 
 from lazypatch import _registry
 from lazypatch._hints import Iterable
-from lazypatch._jobs import decode, verdict
+from lazypatch._jobs import decode, sets, verdict
 from lazypatch._jobs.ledger import Entry
 from lazypatch._jobs.verdict import process
 
@@ -41,7 +41,19 @@ def fail_job(problem: str) -> None:
     _enter([["error", problem]])
 
 
+def _differences(entries: "list[Entry]") -> "list[Entry]":
+    """Nodes may differ on purpose, so a patch that only the driver has does not fail the job."""
+    here = {verdict.name_of(each) for each in list(_registry.records) if each.state == "applied"}
+    here.update(key for key, load in list(sets.loaded.items()) if load.serials)
+    hosts = {(e[2], e[3]): e[1] for e in entries if e[0] == "skipped" and e[2] in here}
+    return [
+        ["word", f"{name} is in force on the driver, and skipped on {host}: {why}"]
+        for (name, why), host in hosts.items()
+    ]
+
+
 def _enter(entries: "list[Entry]") -> None:
+    entries = [each for each in entries if each[0] != "skipped"] + _differences(entries)
     is_problem = any(entry[0] in ("problem", "error", "lost") for entry in entries)
     for each in process.ledgers:
         each.enter(entries, is_problem)

@@ -42,6 +42,7 @@ class Delivery:
         from distributed import WorkerPlugin
 
         data, terms, topic, wanted = self.data, self.terms, self.topic, self._identities
+        too_late = "; call client.restart(), or start the workers under `lazypatch exec`"
 
         class OnWorker(WorkerPlugin):  # type: ignore[misc]
             visit = None
@@ -61,7 +62,7 @@ class Delivery:
                         return
                     except Exception as error:
                         problem = str(error)
-                        problem += "; client.restart() empties the workers" * ("loaded" in problem)
+                        problem += too_late * ("loaded" in problem)
                 message = f"a Dask worker on {socket.gethostname()} cannot be patched: {problem}"
                 worker.log_event(topic, (worker.address, f"!{message}"))
                 raise kind(message)
@@ -128,7 +129,7 @@ class _Job:
     def __init__(self, client: Any) -> None:
         self._client = client
         self.plugins: dict[str, str] = {}  # the topic of each, by its name
-        self.has_submitted = self._is_told = False
+        self.has_submitted = self.has_left_tasks = self._is_told = False
         self._asked_at = -float("inf")
         process.collectors.append(self.collect)
 
@@ -165,7 +166,7 @@ class _Job:
     async def end(self) -> None:
         process.collectors.remove(self.collect)
         await self.gather()
-        for name, topic in self.plugins.items():
+        for name, topic in () if self.has_left_tasks else self.plugins.items():
             try:
                 await asyncio.wait_for(self._leave(name, topic), _PATIENCE)
             except Exception:  # the user has unregistered it, or the cluster has gone
@@ -226,16 +227,24 @@ def _say_failure(event: Any) -> None:
 
 
 def _janitor(client: str, name: str) -> object:
-    """Takes the plugin off the workers if its client dies. It is pickled by value too."""
+    """Takes the plugin off the workers if its client has not. It is pickled by value too."""
     from distributed import SchedulerPlugin
 
     class Janitor(SchedulerPlugin):  # type: ignore[misc]
         def remove_client(self, scheduler: Any, client: str, own: str = client) -> None:
             if client == own:
-                key = next(key for key, each in scheduler.plugins.items() if each is self)
-                scheduler.loop.add_callback(scheduler.remove_plugin, key)
-                if name in scheduler.worker_plugins:
-                    scheduler.loop.add_callback(scheduler.unregister_worker_plugin, None, name)
+                scheduler.loop.add_callback(self.clean_up, scheduler)
+
+        async def clean_up(self, scheduler: Any) -> None:
+            import asyncio
+
+            outliving = scheduler.clients["fire-and-forget"]
+            tasks = set(outliving.wants_what)
+            while not tasks.isdisjoint(outliving.wants_what):
+                await asyncio.sleep(0.1)
+            scheduler.remove_plugin(next(k for k, e in scheduler.plugins.items() if e is self))
+            if name in scheduler.worker_plugins:
+                await scheduler.unregister_worker_plugin(None, name)
 
     return Janitor()
 
@@ -248,6 +257,8 @@ def adapt_client(module: Any) -> None:
         cls._close,
     )
 
+    send_bare = cls._send_to_scheduler
+
     def job_of(client: Any) -> _Job:
         if "_lazypatch_job" not in vars(client):
             client._lazypatch_job = _Job(client)
@@ -257,6 +268,11 @@ def adapt_client(module: Any) -> None:
         if sets.shared and not _visits and not self.id.startswith("Client-worker"):
             job_of(self).note_submission()
         return submit_bare(self, *args, **options)
+
+    def send(self: Any, message: dict[str, object]) -> object:
+        if message.get("client") == "fire-and-forget" and "_lazypatch_job" in vars(self):
+            job_of(self).has_left_tasks = True
+        return send_bare(self, message)
 
     async def register(
         self: Any, plugin: Any, name: str, *args: object, **options: object
@@ -273,4 +289,5 @@ def adapt_client(module: Any) -> None:
 
     _adapting.swap(cls, "_graph_to_futures", submit)
     _adapting.swap(cls, "_register_worker_plugin", register)
+    _adapting.swap(cls, "_send_to_scheduler", send)
     _adapting.swap(cls, "_close", close)

@@ -23,6 +23,7 @@ from lazypatch._jobs.verdict import process
 
 _NAMESPACE = b"lazypatch"
 _HOOK, _HOOK_VARIABLE = "worker_process_setup_hook", "__RAY_WORKER_PROCESS_SETUP_HOOK_ENV_VAR"
+_OWN_CLUSTER = ["found", "a Ray node"]  # an entry of the ledger: the job has started one
 _PATIENCE, _TIMEOUT = 10.0, 30.0  # in seconds: for a worker that is behind, and for one request
 # Run in a process of its own, since importing Ray imports what the sets may be about to change.
 _FETCH = f"""
@@ -34,23 +35,26 @@ data = GcsClient(address=address).internal_kv_get(key.encode(), {_NAMESPACE!r}, 
 parcel.unpack(data, name) if data else sys.exit("the job's driver has ended")
 """
 
+_jobs: "list[_Job]" = []  # in the driver
 _visit: "Visit | BaseException | None" = None  # in a worker
 
 
 def adapt_driver(module: "Any") -> None:
     connect_bare, disconnect_bare = module.connect, module.disconnect
-    jobs: list[_Job] = []
+    if module.global_worker.mode == module.SCRIPT_MODE and module.global_worker.connected:
+        if sets.shared.keys() - {key for job in _jobs for key in job.keys}:
+            _clusters.fail_job("the Ray workers lack the patch sets; load them before ray.init()")
 
     def connect(node: "Any", *args: "Any", **options: "Any") -> object:
         is_rays_own = str(options.get("namespace")).startswith("_ray_internal")
         if options.get("mode") == module.SCRIPT_MODE and sets.shared and not is_rays_own:
-            jobs.append(_Job(node.get_gcs_client()))
-            options["job_config"] = jobs[-1].add_to(options["job_config"])
+            _jobs.append(_Job(node.get_gcs_client()))
+            options["job_config"] = _jobs[-1].add_to(options["job_config"])
         return connect_bare(node, *args, **options)
 
     def disconnect(*args: object, **options: object) -> object:
-        while jobs:
-            jobs.pop().end()
+        while _jobs:
+            _jobs.pop().end()
         return disconnect_bare(*args, **options)
 
     _adapting.swap(module, "connect", connect)
@@ -71,6 +75,48 @@ def adapt_client(module: "Any") -> None:
     _adapting.swap(module._ClientContext, "connect", connect)
 
 
+def adapt_actors(module: "Any") -> None:
+    """Serve's controller serves later jobs too, whose replicas would inherit its sets."""
+    create_bare = module.ActorClass._remote
+
+    def create(self: "Any", args: object = None, kwargs: object = None, **options: "Any") -> object:
+        if _jobs and options.get("name") == "SERVE_CONTROLLER_ACTOR":
+            environment = dict(options.get("runtime_env") or {})
+            without = {VARIABLE: encode([]), _HOOK_VARIABLE: ""}
+            environment["env_vars"] = {**(environment.get("env_vars") or {}), **without}
+            options["runtime_env"] = sys.modules["ray.runtime_env"].RuntimeEnv(**environment)
+        return create_bare(self, args, kwargs, **options)
+
+    _adapting.swap(module.ActorClass, "_remote", create)
+
+
+def adapt_services(module: "Any") -> None:
+    start_bare = module.start_raylet
+
+    def start_raylet(*args: object, **options: object) -> object:
+        for each in process.ledgers:
+            each.enter([_OWN_CLUSTER])
+        return start_bare(*args, **options)
+
+    _adapting.swap(module, "start_raylet", start_raylet)
+
+
+def adapt_submission(module: "Any") -> None:
+    """The cluster starts that driver. It has the sets only if the cluster has inherited them."""
+    submit_bare = module.JobSubmissionClient.submit_job
+
+    def submit_job(self: object, **options: object) -> object:
+        is_patched = any(_OWN_CLUSTER in each.read() for each in process.ledgers)
+        if sets.shared and not (is_patched or "lazypatch" in str(options.get("entrypoint"))):
+            _clusters.fail_job(
+                "the patch sets do not reach a job that is submitted to Ray; put lazypatch into "
+                "its command, as in `ray job submit -- lazypatch -p SET driver.py`"
+            )
+        return submit_bare(self, **options)
+
+    _adapting.swap(module.JobSubmissionClient, "submit_job", submit_job)
+
+
 class _Job:
     """The driver's side."""
 
@@ -78,6 +124,7 @@ class _Job:
         from lazypatch._clusters.packing import pack
 
         data = pack(list(sets.shared.values()))
+        self.keys = list(sets.shared)
         self._store, self._terms, self._name = store, _clusters.terms(), parcel.name_of(data)
         self._prefix, self._pid = self._terms[0].encode(), os.getpid()
         store.internal_kv_put(self._prefix + b"-parcel", data, True, _NAMESPACE, _TIMEOUT)

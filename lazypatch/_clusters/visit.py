@@ -103,6 +103,7 @@ class Visit:
             try:
                 if not self._is_over:
                     verdict.enter()
+                    self._relay.enter(self._skipped())
             except Exception as error:  # the task must not get it
                 self._relay.enter([["error", f"the patches cannot be judged: {error!r}"]])
             self._send()
@@ -144,6 +145,14 @@ class Visit:
             os.environ.pop(name, None)
             os.environ.update({} if value is None else {name: value})
         return kept
+
+    def _skipped(self) -> "list[Entry]":
+        """A condition may come out otherwise here, since the driver's environment stays at home."""
+        records = [each for each in list(_registry.records) if each.state == "skipped"]
+        found = [["skipped", self._host, verdict.name_of(each), each.problem] for each in records]
+        loads = [sets.loaded[each.key] for each in self._sets if each.key in sets.loaded]
+        empty = (each.patch_set.key for each in loads if not each.serials)
+        return found + [["skipped", self._host, key, "it registers no patch"] for key in empty]
 
     def _time_left(self) -> float:
         now, before = monotonic(), self._counted_at

@@ -2,62 +2,98 @@
 
 Events are asked for one code object at a time, and each is turned off once nobody listens. From
 then on that code runs at full speed.
+
+An event names only the code, and all the functions that one decorator has made share theirs. A copy
+for each would not do: trio and torch put marks on a code object, which the copy would lack. So a
+frame is matched to its function by what the closure holds. Only a *twin*, which has the same code
+and closure as another watched function, gets a copy.
 """
 
 import sys
 
 from lazypatch._cpython import FunctionType
 from lazypatch._errors import PatchError
-from lazypatch._hints import Any, Callable, CodeType, FrameType
+from lazypatch._hints import Any, Callable, CodeType, FrameType, Iterable, TypeAlias
+from lazypatch._raw import closure
+
+Listener: TypeAlias = "Callable[[FrameType], bool]"
 
 _monitoring: "Any" = getattr(sys, "monitoring", None)
 _SPARE_TOOLS = (4, 3)  # the others are for debuggers, coverage, profilers and optimizers
 
 _tool: "list[int]" = []
-# By the id of the code, since equal code objects may belong to different functions.
+# All by the id of the code, since equal code objects may belong to different functions.
 _codes: "dict[int, CodeType]" = {}
-_at_start: "dict[int, list[Callable[[FrameType], bool]]]" = {}
+_functions: "dict[int, dict[tuple[int, ...], list[FunctionType]]]" = {}  # and then by `_key`
+_at_start: "dict[int, dict[FunctionType, list[Listener]]]" = {}
 _at_line: "dict[int, Callable[[int], object]]" = {}
 
 
 def start() -> None:
     if _tool:
         return
-    if (tool := next((e for e in _SPARE_TOOLS if _monitoring.get_tool(e) is None), None)) is None:
-        raise PatchError(
-            "--calls needs one of the ids 3 and 4 of sys.monitoring, and both are taken"
-        )
-    _tool.append(tool)
-    _monitoring.use_tool_id(tool, "lazypatch")
-    _monitoring.register_callback(tool, _monitoring.events.PY_START, _started)
-    _monitoring.register_callback(tool, _monitoring.events.LINE, _reached)
+    _tool.extend([each for each in _SPARE_TOOLS if _monitoring.get_tool(each) is None][:1])
+    if not _tool:
+        raise PatchError("--calls needs the id 3 or 4 of sys.monitoring, and both are taken")
+    _monitoring.use_tool_id(*_tool, "lazypatch")
+    _monitoring.register_callback(*_tool, _monitoring.events.PY_START, _started)
+    _monitoring.register_callback(*_tool, _monitoring.events.LINE, _reached)
 
 
-def _own_code(function: FunctionType) -> "CodeType":
-    """The functions that one decorator or loop has made share their code, until each gets a copy.
-
-    A function also gets a copy if the event of its code has been turned off, which is for good.
-    """
-    code = function.__code__
-    if not _at_start.get(id(code)):
-        function.__code__ = code.replace()
-        if id(code) in _at_line:
-            on_line(function.__code__, _at_line[id(code)])
-    return function.__code__
-
-
-def on_start(function: FunctionType, listener: "Callable[[FrameType], bool]") -> "CodeType":
+def on_start(function: FunctionType, listener: Listener) -> None:
     """The listener gets the new frame, and says whether it wants to hear of the next."""
-    code = _own_code(function)
-    _at_start.setdefault(id(code), []).append(listener)
-    _ask_for(code, _monitoring.events.PY_START)
-    return code
+    code, key = function.__code__, _key(closure(function).values())
+    known = _functions.get(id(code), {}).get(key, ())
+    if function not in known:
+        if any(_has_closure(each, closure(function)) for each in known):
+            function.__code__ = code.replace()
+            if id(code) in _at_line:
+                on_line(function.__code__, _at_line[id(code)])
+            code = function.__code__
+        _functions.setdefault(id(code), {}).setdefault(key, []).append(function)
+    _at_start.setdefault(id(code), {}).setdefault(function, []).append(listener)
+    _switch(code, _monitoring.events.PY_START, True)
 
 
 def on_line(code: "CodeType", listener: "Callable[[int], object]") -> None:
     """The listener hears of each line once."""
     _at_line[id(code)] = listener
-    _ask_for(code, _monitoring.events.LINE)
+    _switch(code, _monitoring.events.LINE, True)
+
+
+def function_of(frame: "FrameType") -> "FunctionType | None":
+    """The one that the frame runs, if that has ever been watched."""
+    code = frame.f_code
+    if id(code) not in _functions:
+        return None
+    names = frame.f_locals if code.co_freevars else {}
+    held = {name: names[name] for name in code.co_freevars if name in names}
+    for function in _functions[id(code)].get(_key(held.values()), ()):
+        if _has_closure(function, held):
+            return function
+    return None
+
+
+def has_twin(function: FunctionType) -> bool:
+    """Whether any other function's frames look like its own. This takes a pass over the heap."""
+    from gc import get_referrers
+
+    others = [each for each in get_referrers(function.__code__) if type(each) is FunctionType]
+    return any(each is not function and _has_closure(each, closure(function)) for each in others)
+
+
+def count_unstarted(function: FunctionType) -> int:
+    """Of its generators or coroutines. This takes a pass over the heap too."""
+    from gc import get_referrers
+
+    kinds = {"generator": "gi_", "coroutine": "cr_", "async_generator": "ag_"}
+    found = [(each, kinds.get(type(each).__name__)) for each in get_referrers(function)]
+    return sum(
+        getattr(each, f"{kind}code") is function.__code__
+        and not (getattr(each, f"{kind}suspended") or getattr(each, f"{kind}running"))
+        for each, kind in found
+        if kind
+    )
 
 
 def with_inner(code: "CodeType") -> "list[CodeType]":
@@ -67,17 +103,32 @@ def with_inner(code: "CodeType") -> "list[CodeType]":
     return codes
 
 
-def _ask_for(code: "CodeType", event: int) -> None:
+def _key(held: "Iterable[object]") -> "tuple[int, ...]":
+    """A counter in a closure changes. What the closure has to call stays, as a rule."""
+    return tuple(map(id, filter(callable, held)))
+
+
+def _has_closure(function: FunctionType, held: "dict[str, object]") -> bool:
+    return list(map(id, closure(function).values())) == list(map(id, held.values()))
+
+
+def _switch(code: "CodeType", event: int, is_on: bool) -> None:
     _codes[id(code)] = code
-    _monitoring.set_local_events(*_tool, code, _monitoring.get_local_events(*_tool, code) | event)
+    others = _monitoring.get_local_events(*_tool, code) & ~event
+    _monitoring.set_local_events(*_tool, code, others | event * is_on)
 
 
-def _started(code: "CodeType", offset: int) -> object:
-    listeners = _at_start[id(code)]
+def _started(code: "CodeType", offset: int) -> None:
+    frame, waiting = sys._getframe(1), _at_start[id(code)]
+    function: Any = function_of(frame)
+    listeners = waiting.get(function, [])
     for listener in listeners[:]:
-        if not listener(sys._getframe(1)):
+        if not listener(frame):
             listeners[:] = [each for each in listeners if each is not listener]
-    return None if listeners else _monitoring.DISABLE
+    if not listeners:
+        waiting.pop(function, None)
+    if not waiting:
+        _switch(code, _monitoring.events.PY_START, False)
 
 
 def _reached(code: "CodeType", line: int) -> object:

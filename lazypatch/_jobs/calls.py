@@ -24,6 +24,7 @@ from lazypatch._jobs.verdict import fields_of, process
 from lazypatch._registry import Record
 
 _TRACED = "torch.compile has traced code, which then never starts"
+_SCRIPTED = "TorchScript has compiled code, which then never starts"
 
 
 class _Watch:
@@ -36,8 +37,8 @@ class _Watch:
 
     def bypassed(self, record: Record, original: str, place: str) -> None:
         detail = (
-            f"the original {original} ran without the patch, first from {place}; that caller has "
-            "it from before the patch, so patch what it calls, or pass in_place=True"
+            f"the original {original} ran without the patch, first from {place}; verify() names "
+            "its holder and a cure, and lazypatch.original() serves a caller that means it"
         )
         key = str(os.getpid()), f"{id(record)} bypassed"
         if all(entry[1:3] != key for entry in list(self._said)):
@@ -62,6 +63,10 @@ class _Watch:
         stats, frames = counters.get("stats", {}), counters.get("frames", {})
         if stats.get("unique_graphs") or frames.get("total"):
             self._said["unseen", _TRACED] = None
+        scripted = namespace(sys.modules.get("torch.jit._state")).get("_jit_caching_layer")
+        store = namespace(sys.modules.get("torch.jit._recursive")).get("concrete_type_store")
+        if scripted or namespace(store).get("type_store"):
+            self._said["unseen", _SCRIPTED] = None
         self._say()
 
     def stop(self) -> None:
@@ -139,7 +144,7 @@ class Tally:
         counts = self.counts
         nouns = [noun for noun in ("patches", "hunks") if counts[noun]] or ["patches"]
         line = " and ".join(f"{counts[f'{e}_ran']} of {counts[e]} {e}" for e in nouns) + " ran"
-        return line + "".join(f", or more: {why}" for why in self.caveats[:1] if self.unused)
+        return line + "".join(f", or more: {why}" for why in self.caveats[-1:] if self.unused)
 
     def to_dict(self) -> "dict[str, Any]":
         return {**self.counts, "caveats": self.caveats}

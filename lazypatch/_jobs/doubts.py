@@ -89,5 +89,5 @@ def _parents_patches() -> "Iterator[str]":
         if path not in own and module in sys.modules:
             yield (
                 f"{name} (from {origin}) is not patched in the program's spawned workers; register "
-                "it at the top level of the script, or in a patch set"
+                "it in a patch set, or for multiprocessing at the top level of the script"
             )

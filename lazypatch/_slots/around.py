@@ -27,14 +27,14 @@ class StandIns:
             return around
 
         def method(wrapped: "Any") -> "Any":
-            # torch.compile can follow a function's __get__, and cannot follow MethodType.
-            is_function = type(wrapped) is FunctionType
-            bind = wrapped.__get__ if is_function else lambda self: MethodType(wrapped, self)
+            # torch.compile cannot follow MethodType. It takes the result of `wrapped.__get__` for
+            # `self.name`, which after a graph break leads back here.
+            bind: Any = FunctionType.__get__ if type(wrapped) is FunctionType else MethodType
 
             def around(self: object = ABSENT, /, *args: object, **kwargs: object) -> object:
                 if self is ABSENT or self is None:  # called through the class, with nothing to bind
                     return wrapper(wrapped, None, args if self is ABSENT else (None, *args), kwargs)
-                return wrapper(bind(self), self, args, kwargs)
+                return wrapper(bind(wrapped, self), self, args, kwargs)
 
             return around
 

@@ -78,8 +78,8 @@ class Footprint:
         """The raw value to store in ``slot``, given the raw value under the patch."""
         raise NotImplementedError
 
-    def note_product(self, layer: "Layer", product: object) -> None:
-        """One of its layers has made this value."""
+    def note_product(self, layer: "Layer", base: object, product: object) -> None:
+        """One of its layers has made this value, with ``base`` at the bottom."""
 
     def has_holders(self, stack: "Stack") -> bool:
         """Whether more than the names in this stack's tree had the original before the patch."""
@@ -285,7 +285,7 @@ class Stack:
                 except Exception as error:
                     raise LayerFailure(layer.record, error) from None
                 products[active[:depth]] = self.slot.hold(product)
-                layer.footprint.note_product(layer, product)
+                layer.footprint.note_product(layer, base, product)
                 layer.remember_code(product)
             value = product
         return value

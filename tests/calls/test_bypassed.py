@@ -27,6 +27,12 @@ LIBRARY = """
     class D(C): pass
     HELD = dict(f=f, decorated=decorated, later=later, steps=steps, C=C)
     HELD.update(method=C().method, made=C.made, size=C.size.fget)
+    borrower, second = functools.wraps(f)(lambda: 2), f
+    class Other: method = functools.wraps(C.method)(lambda self: 2)
+    TWINS = [lambda n=n: n for n in range(2)]
+    twin = TWINS[0]
+    HELD.update(borrower=borrower, other=Other.method)
+    def outer(): return HELD["f"]()
     def by_default(function=f): return function()
 """
 
@@ -72,7 +78,7 @@ def test_old_class_is_a_bypass_but_what_the_new_one_inherits_is_not(project):
         z.replace("m:C", New)
     """
     assert not Run(project, LIBRARY, patches, "m.C().method(); m.C.made()").bypassed
-    assert Run(project, LIBRARY, patches, "m.HELD['C']().method()").bypassed
+    assert Run(project, LIBRARY, patches, "m.C().method(); m.HELD['C']().method()").bypassed
 
 
 HELPERS = """
@@ -144,6 +150,12 @@ def test_bypass_is_seen_under_two_wrappers_and_of_a_generator(project):
     assert len(Run(project, LIBRARY, patches, calls).bypassed) == 3
 
 
+@pytest.mark.parametrize("patch", ["z.around(e, through", "z.wrap(e, lambda f: lambda: f()"])
+def test_wrapper_that_another_patch_shares_is_no_excuse(project, patch):
+    patches = f"for e in ('m:f', 'm:outer'): {patch}, early=False)"
+    assert list(Run(project, LIBRARY, patches, "m.outer()").bypassed) == ["m:f"]
+
+
 def test_coroutines_and_generators_that_start_after_the_patch_has_returned(project):
     patches = "for name in ('later', 'steps'): z.around(f'm:{name}', through, early=False)"
     program = """
@@ -159,7 +171,11 @@ def test_coroutines_and_generators_that_start_after_the_patch_has_returned(proje
     ("patches", "program"),
     [
         ("z.around('m:decorated', through, early=False)", "m.sibling()"),
-        ("z.around('m:f', through)", "m.HELD['f'](); m.by_default()"),
+        ("z.around('m:steps', through)", "list(m.HELD['steps']())"),
+        (
+            "import m; made = m.steps(); z.around('m:steps', through)",
+            "import lazypatch_set_s as s; list(s.made)",
+        ),
         ("z.around('m:f', through, in_place=True)", "m.HELD['f']()"),
         ("z.around('m:D.method', through)", "m.C().method()"),
         ("z.around(\"m:HELD['f']\", through)", "m.f()"),
@@ -167,6 +183,15 @@ def test_coroutines_and_generators_that_start_after_the_patch_has_returned(proje
         (
             "patch = z.around('m:f', through, early=False)",
             "import lazypatch_set_s as s; s.patch.undo(); m.f()",
+        ),
+        ("z.around('m:borrower', through, early=False)", "m.f()"),
+        ("z.around('m:second', through, early=False)", "m.f()"),
+        ("z.around('m:Other.method', through, early=False)", "m.C().method()"),
+        ("z.around('m:twin', through, early=False)", "m.TWINS[1]()"),
+        (
+            "z.around('m:f', through, early=False)\n"
+            "for e in ('m:second', 'm:HELD[\"f\"]'): z.around(e, lambda f, *_: f(), early=False)",
+            "m.second(); m.HELD['f']()",
         ),
         ("z.wrap('m:f', functools.cache, early=False)", "m.f()"),
         ("z.around('m:f', through, early=False)", "import importlib; importlib.reload(m).f()"),

@@ -79,9 +79,14 @@ def test_each_process_reports_for_itself(project):
 
 
 @needs_monitoring
-def test_stored_values_are_the_same_objects(project):
-    patches = "def new(): return 2\nz.replace('m:f', new)"
-    program = "import lazypatch_set_s as s; assert m.f is s.new and m.f() == 2"
+def test_stored_values_and_their_code_are_the_same_objects(project):
+    patches = "import m\ndef new(): return 2\ncodes = m.f.__code__, new.__code__\n"
+    patches += "z.replace('m:f', new)"
+    program = """
+        import lazypatch_set_s as s
+        assert m.f is s.new and m.f() == 2
+        assert m.HELD[0].__code__ is s.codes[0] and m.f.__code__ is s.codes[1]
+    """
     assert not Run(project, LIBRARY, patches, program).unused
 
 

@@ -30,6 +30,8 @@ LIBRARY = """
         def static(): return 1
         @property
         def size(self): return 1
+        @size.setter
+        def size(self, value): pass
         @functools.cached_property
         def once(self): return 1
     one = C()
@@ -58,7 +60,7 @@ USES = {
 def test_one_wrapper_on_all_targets_is_used_only_where_it_is_called(project, target):
     targets = [e for e in USES if (e, target) != ("m:C.method", "m:one.method")]
     patches = f"for target in {targets}: z.around(target, through)"
-    run = Run(project, LIBRARY, patches, "m.sibling()\n" + USES[target])
+    run = Run(project, LIBRARY, patches, "m.sibling(); m.C().size = 2\n" + USES[target])
     assert (set(run.unused), run.bypassed) == (set(targets) - {target}, {})
     assert run.last_line == f"lazypatch: 1 of {len(targets)} patches ran"
 
@@ -70,13 +72,16 @@ def test_one_wrapper_on_all_targets_is_used_only_where_it_is_called(project, tar
         "z.wrap(target, lambda old: lambda *args: old(*args))",
         "z.wrap(target, functools.cache)",
         "z.replace(target, functools.partial(lambda value, *args: value, 2))",
-        "z.replace(target, type('Callable', (), {'__call__': lambda *args: 2})())",
+        "z.replace(target, (lambda name: lambda: name)(target))",
+        "z.replace(target, Mock())",
+        "z.replace(target, Mock().reset_mock)",
         "z.around(target, through, in_place=True)",
         "z.replace(target, lambda *args: 2, in_place=True)",
     ],
 )
 def test_each_way_to_patch(project, patch):
-    patches = f"for target in ('m:f', 'm:decorated', 'm:sibling'): {patch}"
+    patches = "from unittest.mock import Mock\n"
+    patches += f"for target in ('m:f', 'm:decorated', 'm:sibling'): {patch}"
     run = Run(project, LIBRARY, patches, "m.decorated()")
     assert (set(run.unused), run.bypassed) == ({"m:f", "m:sibling"}, {})
 
@@ -90,6 +95,18 @@ def test_layer_that_a_wrapper_never_calls_is_unused(project):
 @pytest.mark.parametrize(("program", "is_used"), [("m.C().method()", True), ("m.C", False)])
 def test_class_is_used_if_one_of_its_methods_ran(project, program, is_used):
     patches = "z.wrap('m:C', lambda C: type('C', (C,), {'method': lambda self: 2}))"
+    assert bool(Run(project, LIBRARY, patches, program).unused) is not is_used
+
+
+@pytest.mark.parametrize(("program", "is_used"), [("m.C().method()", True), ("", False)])
+def test_class_whose_methods_come_from_a_mixin(project, program, is_used):
+    patches = """
+        class Mixin:
+            def method(self): return 2
+        z.wrap("m:C", lambda C: type("C", (Mixin, C), {"extra": lambda self: 3}))
+        import m
+        Mixin().method()
+    """
     assert bool(Run(project, LIBRARY, patches, program).unused) is not is_used
 
 

@@ -21,6 +21,7 @@ def test_exec_strict_fails_if_nothing_loaded_the_sets(project, start):
 
 
 @pytest.mark.parametrize("options", [[], ["--strict"]])
+@pytest.mark.posix
 def test_exec_passes_signals_and_status(project, options):
     start = ["exec", *options, "-p", SET]
     project.lazypatch(*start, "sh", "-c", "exit 7", status=7)
@@ -48,6 +49,7 @@ def test_exec_passes_signals_and_status(project, options):
         ("#!/bin/sh -e\n# python -E", ""),
     ],
 )
+@pytest.mark.posix
 def test_exec_warns_of_a_command_that_isolates_its_python(project, head, flag):
     project.write({"bin/tool": head.format(sys.executable) + "\n", "bin/m.py": ""})
     (project.root / "bin/tool").chmod(0o755)

@@ -1,5 +1,7 @@
 """``lazypatch site`` turns patch sets on and off for a whole environment."""
 
+import pytest
+
 from tests.job import (
     EVERYWHERE,
     SET,
@@ -30,11 +32,12 @@ def test_site(project, env):
 
 def test_site_files_are_harmless_once_the_package_is_gone(project, env):
     project.run(env.python, "-m", "lazypatch", "site", "enable", SET)
-    env.link.unlink()
+    env.uninstall()
     result = project.run(env.python, "app/job.py", "leaf")
     assert (result.stdout, result.stderr) == ("1\n", "")
 
 
+@pytest.mark.posix
 def test_site_in_a_read_only_folder(project, env):
     # Root may write anywhere, so the command gives that up once it has been imported.
     program = f"""if True:

@@ -95,7 +95,7 @@ def test_second_job_with_other_sets_is_refused_until_the_first_is_gone(cluster):
     assert run(cluster, PLUGIN + "print(do(work)[0])", "-p", "other.py") == ("3\n", "")
     cluster.write({"end": ""})
     first.communicate()
-    assert "client.restart() empties" in run(cluster, PLUGIN, *SET, status=1)[1]
+    assert "call client.restart()" in run(cluster, PLUGIN, *SET, status=1)[1]
     assert run(cluster, f"client.restart()\n{PLUGIN}print(do(work))", *SET)[0] == "(2, 5)\n"
 
 
@@ -137,6 +137,23 @@ def test_calls_hears_the_workers_job_after_job(cluster):
     for program, count in (("do(work)", 1), ("do(int)", 0), ("do(work)", 1)):
         lines = said(run(cluster, PLUGIN + program, "-p", "other.py", "--calls")[1])
         assert lines[-1] == f"lazypatch: {count} of 1 patches ran"
+
+
+def test_tasks_that_outlive_the_client_stay_patched(cluster):
+    results = cluster.root / "results"
+    program = f"""
+        def later(_):
+            time.sleep(0.5)
+            with open({str(results)!r}, "a") as file: print(work()[0], end="", file=file)
+        distributed.fire_and_forget(client.map(later, range(3)))
+    """
+    run(cluster, PLUGIN + textwrap.dedent(program), "-p", "other.py")
+    program = f"""
+        wait_for({str(results)!r})
+        while do(work)[0] != 1: time.sleep(0.1)
+    """
+    finish(drive(cluster, program, "python"))
+    assert results.read_text() == "333"
 
 
 def test_asynchronous_client(cluster):

@@ -113,6 +113,42 @@ def test_job_submit_with_its_own_python_path(cluster):
     submit = ("ray", "job", "submit", "--address=http://127.0.0.1:8265", "--working-dir=job")
     command = ("--", "lazypatch", "-p", "set.py", "driver.py")
     assert "gives (42, 0)" in cluster.run(*submit, f"--runtime-env-json={env}", *command)[0]
+    outside = ("lazypatch", "exec", "-p", "other.py", *submit, "--no-wait", "--", "true")
+    assert "put lazypatch into its command" in said(cluster.run(*outside, status=1)[1])[0]
+
+
+def test_set_that_comes_after_the_connection_is_told_at_once(cluster):
+    program = "import lazypatch; connect(); lazypatch.install('other.py')"
+    assert "load them before ray.init()" in said(finish(drive(cluster, program, "python"))[1])[0]
+
+
+@pytest.mark.parametrize(
+    ("patch", "status"),
+    [("z.replace('m:f', int, when=lambda: AT_HOME)", 0), ("AT_HOME and z.replace('m:f', int)", 1)],
+)
+def test_condition_that_holds_only_on_the_driver_is_named(cluster, patch, status):
+    head = "import os, lazypatch as z\nAT_HOME = os.path.exists('driver.py')\n"
+    cluster.write({"home.py": head + patch})
+    program = "connect(); work(); ray.get(on('second', work).remote())"
+    errors = run(cluster, program, "-p", "home.py", status=status)[1]
+    assert errors.count("is in force on the driver, and skipped on second") == 1
+
+
+def test_serve_keeps_one_jobs_sets_from_the_next(cluster):
+    program = """
+        import sys
+        from ray import serve
+        connect()
+        serve.start(proxy_location="Disabled")
+        @serve.deployment(ray_actor_options={"num_cpus": 0, "resources": {"second": 0.01}})
+        class Replica:
+            def __call__(self): return work()[0]
+        handle = serve.run(Replica.bind(), name=str(work()[0]), route_prefix=None)
+        print("gives", handle.remote().result())
+        if work()[0] == 1: serve.shutdown()
+    """
+    assert "gives 3" in run(cluster, program, "-p", "other.py")[0]
+    assert "gives 1" in finish(drive(cluster, program, "python"))[0]
 
 
 @pytest.mark.parametrize(

@@ -136,7 +136,7 @@ def test_code_names_a_file_that_starts_in_its_folder_and_opens(project):
     assert project.code(program) == "True True\nTrue\n"
 
 
-@pytest.mark.parametrize("cache", ["cache", "e.py/cache"])
+@pytest.mark.parametrize("cache", ["cache", pytest.param("e.py/cache", marks=pytest.mark.posix)])
 def test_coverage_credits_no_line_that_has_not_run(project, short_tmp, cache):
     edited_m(project, "def never():\n    return 0\n")
     project.write({"job.py": "import q.m; q.m.f()"})

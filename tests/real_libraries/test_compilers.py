@@ -55,6 +55,19 @@ def test_torchscript(project):
 
 
 @pytest.mark.heavy
+def test_wrapper_of_a_method_may_break_the_graph(project):
+    program = """
+        import m, torch
+        @lazypatch.around("m:Inc.forward")
+        def noisy(wrapped, instance, args, kwargs):
+            print("once")
+            return 2 * wrapped(*args, **kwargs)
+        print(torch.compile(m.Net(), backend="eager")(torch.ones(1)).item())
+    """
+    assert run(project, program)[0] == ["once", "4.0"]
+
+
+@pytest.mark.heavy
 def test_torch_compile(project):
     program = """
         import m, torch

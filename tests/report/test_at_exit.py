@@ -35,6 +35,7 @@ def test_one_report_file_is_the_whole_jobs(project):
     assert (report["format"], report["ok"], report["findings"]) == (1, True, [])
 
 
+@pytest.mark.posix
 def test_report_to_a_redirected_stream_spares_the_log(project):
     command = '"$0" -m lazypatch -p "$1" --report /dev/stderr app/job.py leaf'
     script = f"(echo before; {command}; echo after) >log 2>&1"

@@ -18,6 +18,7 @@ def test_launcher(project):
 
 
 @pytest.mark.parametrize("options", [[], ["--strict"]])
+@pytest.mark.posix
 def test_exec(project, options):
     command = ["sh", "-c", '"$0" app/job.py', sys.executable]
     assert project.lazypatch("exec", *options, "-p", SET, *command).stdout == EVERYWHERE
@@ -45,7 +46,12 @@ def test_relative_names_keep_their_meaning_in_another_folder(project):
 
 
 @pytest.mark.parametrize(
-    "how", ["run(COMMAND)", "run(COMMAND, env=dict(os.environ))", "Popen(LATE)"]
+    "how",
+    [
+        "run(COMMAND)",
+        "run(COMMAND, env=dict(os.environ))",
+        pytest.param("Popen(LATE)", marks=pytest.mark.posix),
+    ],
 )
 def test_set_that_starts_python_does_not_recurse(project, how):
     starter = f"""
@@ -60,6 +66,7 @@ def test_set_that_starts_python_does_not_recurse(project, how):
     assert project.lazypatch("exec", *command, timeout=60).stdout == "loading\n"
 
 
+@pytest.mark.posix
 def test_set_that_starts_python_late_and_with_a_copy_comes_to_an_end(project):
     starter = """
         import os, subprocess, sys
@@ -107,6 +114,7 @@ def test_children_find_a_set_that_only_the_parent_has_on_its_path(project):
 
 
 @pytest.mark.parametrize(("flag", "result"), [("-u", 11), ("-E", 1), ("-I", 1)])
+@pytest.mark.posix
 def test_child_with_a_python_path_of_its_own(project, flag, result):
     show = "import sys; sys.path.append('app'); import m; print(m.f())"
     script = f'PYTHONPATH=elsewhere "$0" {flag} -c "{show}"'

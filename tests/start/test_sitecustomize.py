@@ -30,13 +30,13 @@ def test_hidden_sitecustomize_runs_once_and_our_folder_leaves_the_path(project):
 
 
 def test_interpreter_without_lazypatch_warns_once_and_runs(project, env):
-    env.link.unlink()
+    env.uninstall()
     result = project.lazypatch("exec", "-p", SET, env.python, "app/job.py")
     assert (result.stdout, result.stderr.count("lazypatch: not installed")) == ("1 1 1 1 1\n", 1)
 
 
 def test_warning_from_a_parent_that_runs_from_a_zip(project, env):
-    env.link.unlink()
+    env.uninstall()
     archive = shutil.make_archive(project.root / "source", "zip", ROOT, "lazypatch")
     program = f"""if True:
         import subprocess, sys
@@ -51,11 +51,12 @@ def test_warning_from_a_parent_that_runs_from_a_zip(project, env):
 
 
 @pytest.mark.parametrize(("switch", "is_on"), [("1", True), ("yes", True), ("No ", False)])
+@pytest.mark.posix
 def test_switch_means_the_same_with_and_without_lazypatch(project, env, switch, is_on):
     command = ["exec", "-p", SET, "env", f"LAZYPATCH_DISABLE={switch}", env.python]
     patched = project.lazypatch(*command, "app/job.py", "leaf")
     assert patched.stdout == ("1\n" if is_on else "11\n")
-    env.link.unlink()
+    env.uninstall()
     unpatched = project.lazypatch(*command, "app/job.py", "leaf")
     warning = f"lazypatch: not installed for {env.python}, which runs unpatched\n"
     assert (unpatched.stdout, unpatched.stderr) == ("1\n", "" if is_on else warning)

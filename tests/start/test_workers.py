@@ -24,7 +24,8 @@ def test_workers_that_inherit_an_isolating_flag(project, flag):
             return m.f()
         if __name__ == "__main__":
             lazypatch.install({SET!r}, children=True)
-            for method in ("spawn", "forkserver", "uninstall"):
+            second = "spawn" if sys.platform == "win32" else "forkserver"
+            for method in ("spawn", second, "uninstall"):
                 if method == "uninstall":
                     lazypatch.uninstall()
                 with multiprocessing.get_context(method.replace("uninstall", "spawn")).Pool(1) as p:

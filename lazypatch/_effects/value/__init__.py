@@ -274,14 +274,14 @@ class Value(Effect, Footprint):
         """Each name for the original has a stack. Any reference beyond those is a holder's."""
         return self._references > (sys.maxsize - 1 if self.record.in_place else stack.top.size)
 
-    def note_product(self, layer: Layer, product: object) -> None:
+    def note_product(self, layer: Layer, base: object, product: object) -> None:
         if _registry.watch:
-            load(_HERE + "calls:note_product")(layer, product, _registry.watch)
+            load(_HERE + "calls:note_product")(layer, base, product, _registry.watch)
 
     def watch_calls(self, watch: "Any") -> "list[str]":
         for stack in self.stacks[-1:]:  # it may have applied before the watch began
             for layer in (e for e in effective(stack.layers)[-1:] if e.footprint is self):
-                self.note_product(layer, stack.installed())
+                self.note_product(layer, stack.base, stack.installed())
         return list(load(_HERE + "calls:watch_original")(self, watch))
 
     def parts_to_come(self) -> "list[str]":

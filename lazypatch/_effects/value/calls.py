@@ -15,10 +15,11 @@ import sys
 from lazypatch._cpython import FunctionType, MethodType, namespace
 from lazypatch._effects.value import Value
 from lazypatch._engine import monitor
-from lazypatch._hints import Any, CodeType, FrameType
+from lazypatch._hints import Any, CodeType, FrameType, Iterator
 from lazypatch._raw import (
     ABSENT,
     class_attribute,
+    declared_module,
     function_inside,
     functions_in,
     is_among,
@@ -28,28 +29,45 @@ from lazypatch._raw import (
     mro,
     unwrapped,
 )
+from lazypatch._slots import slot_of
 from lazypatch._slots.lookalike import kind_of
 from lazypatch._slots.own_code import may_reach, objects_in_reach
-from lazypatch._slots.stack import Layer, Stack, body_of, effective
+from lazypatch._slots.stack import Layer, Stack, body_of, effective, stack_at
 
 WHOLE = ""  # the one part of such a patch
 # Watching slows each call down. So after this many it ends, if it is not likely to show anything.
 _PATIENCE = 100
 _SCHEDULERS = {"asyncio", "concurrent", "threading", "multiprocessing", "trio", "anyio"}
+_COMPILER = "torch._dynamo.eval_frame"  # under it, a patch runs as code that torch has rewritten
 
 _entries: "dict[Value, set[FunctionType]]" = {}  # the functions by which a call enters each patch
+_patches: "dict[FunctionType | None, set[Value]]" = {}  # and the other way round
+_code_of_patches: "set[int]" = set()  # the ids of their code, and of that of their payloads
 _originals: "dict[FunctionType, _Original]" = {}
 
 
-def note_product(layer: Layer, product: object, watch: "Any") -> None:
+def note_product(layer: Layer, base: object, product: object, watch: "Any") -> None:
     """A layer has made a value. That happens again whenever the layers under it change."""
     patch: Any = layer.footprint
-    known = _entries.setdefault(patch, set())
-    for function in (each for each in _ways_in(product) if each not in known):
+    known, old = _entries.setdefault(patch, set()), _ways_in(base)
+    # A property keeps its old setter. A cache in C has no code but the original's.
+    own = [each for each in _ways_in(product) if each not in old] or _ways_in(product)
+    ways = {function: product if _needs_self(product) else None for function in own}
+    for mixin in mro(product)[1:] if is_class(product) and is_class(base) else ():
+        ways.update({} if is_among(mixin, mro(base)) else dict.fromkeys(_ways_in(mixin), product))
+
+    def listener(owner: object) -> monitor.Listener:
+        owner = owner.__self__ if type(owner) is MethodType else owner
+        return lambda frame: not _is_on(frame, owner) or bool(watch.ran(patch.record, WHOLE))
+
+    for function in (each for each in ways if each not in known):
         known.add(function)
-        monitor.on_start(function, lambda _: bool(watch.ran(patch.record, WHOLE)))
+        monitor.on_start(function, listener(ways[function]))
+        _patches.setdefault(function, set()).add(patch)
         for original in (each for each in list(_originals.values()) if patch in each.patches):
             original.count_calls(function)
+    if not is_class(product):  # each of its methods stands for one original alone
+        _code_of_patches.update(_ids_of_code([*ways, *_ways_in(layer.payload)]) - _ids_of_code(old))
 
 
 def watch_original(patch: Value, watch: "Any") -> "list[str]":
@@ -83,40 +101,72 @@ def _ways_in(value: "Any") -> "list[FunctionType]":
     return [function for part in parts if part is not None for function in _ways_in(part)]
 
 
+def _needs_self(value: object) -> bool:
+    """Whether other objects have the same way in, as all Mocks do."""
+    call = class_attribute(type(value), "__call__")
+    return type(value) is MethodType or (not is_class(value) and _ways_in(value) == [call])
+
+
+def _is_on(frame: "FrameType", owner: object) -> bool:
+    """Whether the first argument is this object, or is of this class. None stands for any."""
+    code = frame.f_code
+    if owner is None or not code.co_argcount:
+        return True
+    first = frame.f_locals.get(code.co_varnames[0])
+    return first is owner or is_among(owner, mro(first if is_class(first) else type(first)))
+
+
+def _ids_of_code(functions: "list[FunctionType]") -> "set[int]":
+    return {id(code) for each in functions for code in monitor.with_inner(each.__code__)}
+
+
 def _put_out_of_use(stack: Stack, layer: Layer) -> "list[FunctionType]":
     """Nothing for a patch of one name, object, item or subclass: others may keep the original."""
     old, record = function_inside(stack.original), layer.record
     is_for_all = layer.reaches_copies or (is_class(stack.slot.owner()) and layer.is_inherited)
-    if (
-        stack.original is ABSENT
-        or not is_for_all
-        or record.target.keys
-        or record.in_place
-        or body_of(old)
-    ):
+    if old is ABSENT or not is_for_all or record.target.keys or record.in_place or body_of(old):
         return []
     if is_class(old):
         new = stack.installed()
         names = members(old).keys() & members(new).keys() if new is not old else ()
-        return [each for name in names for each in _ways_in(function_inside(members(old)[name]))]
+        found = [each for name in names for each in _ways_in(function_inside(members(old)[name]))]
+        return [each for each in found if each.__qualname__.startswith(f"{old.__qualname__}.")]
     # A table may have the function that lies under a decorator.
-    return [
-        e
-        for e in unwrapped(old)
-        if type(e) is FunctionType and (e is old or e.__name__ == stack.slot.name)
-    ]
+    inside = [e for e in unwrapped(old) if type(e) is FunctionType]
+    inside = [each for each in inside if each is old or each.__name__ == stack.slot.name]
+    return [each for each in inside if not _has_another_home(each, stack)]
+
+
+def _has_another_home(function: FunctionType, stack: Stack) -> bool:
+    """The target may be a second name for it, or have borrowed its docs with functools.wraps."""
+    owner = sys.modules.get(declared_module(function) or "")
+    *path, name = function.__qualname__.split(".")
+    for each in path:
+        owner = members(owner).get(each)
+    if name not in members(owner):
+        return False
+    there = stack_at(slot_of(owner, name))
+    is_there = is_among(function, unwrapped(there.original if there else members(owner)[name]))
+    return is_there and not (there and there.top is stack.top)
+
+
+def _frames_from(frame: "FrameType | None") -> "Iterator[FrameType]":
+    while frame is not None:
+        yield frame
+        frame = frame.f_back
 
 
 class _Original:
     is_over = False
 
     def __init__(self, function: FunctionType, watch: "Any") -> None:
-        self.patches: dict[Value, tuple[Stack, Layer]] = {}  # it may be patched under several names
+        self.patches: dict[Value, tuple[Stack, Layer]] = {}
         self._function, self._watch = function, watch
-        self._inside: set[int] = set()  # the ids of the patches' code
+        self._inside: set[int] = set()  # the ids of these patches' code
         self._unexplored: list[Layer] = []  # whose helpers are not in that yet
         self._borrowers: set[tuple[CodeType, int]] = set()  # the places that have closed a call
         self._calls = self._open = self._strays = 0
+        self._begun = 0  # generators or coroutines from calls before the patch, yet to start
         self._may_be_lent: bool | None = None
         monitor.on_start(function, self._started)
 
@@ -126,18 +176,19 @@ class _Original:
             self._unexplored.append(layer)
             for function in _entries[patch]:
                 self.count_calls(function)
-            for function in _ways_in(layer.payload):
-                self._inside.update(map(id, monitor.with_inner(function.__code__)))
+            self._inside |= _ids_of_code(_ways_in(layer.payload))
+            if kind_of(self._function) and self._is_held():
+                self._begun = monitor.count_unstarted(self._function)
 
     def count_calls(self, entry: FunctionType) -> None:
-        if entry is self._function:  # the patch has kept it, as a cache in C does
-            self.is_over = True
-        self._inside.update(map(id, monitor.with_inner(monitor.on_start(entry, self._called))))
+        self.is_over |= entry is self._function  # the patch has kept it, as a cache in C does
+        self._inside |= _ids_of_code([entry])
+        monitor.on_start(entry, self._called)
 
     def _called(self, frame: "FrameType") -> bool:
-        if not self._is_inside(frame.f_back, 3):  # several layers make one call
-            self._open += 1
-        self._calls += 1
+        caller = frame.f_back if len(self.patches) > 1 else None
+        is_inner_layer = caller is not None and id(caller.f_code) in self._inside
+        self._calls, self._open = self._calls + 1, self._open + (not is_inner_layer)
         if self._calls == _PATIENCE and not self._is_held():
             self.is_over = True
         if self._open == _PATIENCE and self._is_lent():
@@ -146,31 +197,32 @@ class _Original:
 
     def _started(self, frame: "FrameType") -> bool:
         caller = frame.f_back
-        if caller is None or id(caller.f_code) not in self._inside:
+        if caller is not None and id(caller.f_code) not in self._inside:
             caller = self._past_decorators(caller)
             while self._unexplored:
                 layer = self._unexplored.pop()
                 self._inside |= objects_in_reach(layer.payload, layer.spared_modules)
-        if self._is_inside(caller, 1):
+        if caller is None or id(caller.f_code) in self._inside:
             self._open = max(self._open - 1, 0)
-        elif caller is not None and not self._is_inside(caller, sys.maxsize) and not self.is_over:
+        elif not (self.is_over or id(caller.f_code) in _code_of_patches or self._is_under(caller)):
             self._judge(frame, caller)
         return not self.is_over
 
-    def _is_inside(self, frame: "FrameType | None", depth: int) -> bool:
-        while frame is not None and depth:
-            if id(frame.f_code) in self._inside:
-                return True
-            frame, depth = frame.f_back, depth - 1
-        return False
-
-    def _past_decorators(self, frame: "FrameType | None") -> "FrameType | None":
+    def _past_decorators(self, caller: "FrameType") -> "FrameType | None":
         """They are a part of the original."""
         originals = (function_inside(stack.original) for stack, _ in self.patches.values())
         codes = {id(each.__code__) for old in originals for each in functions_in(old)}
-        while frame is not None and id(frame.f_code) in codes:
-            frame = frame.f_back
-        return frame
+        return next((each for each in _frames_from(caller) if id(each.f_code) not in codes), None)
+
+    def _is_under(self, caller: "FrameType") -> bool:
+        """Whether one of its patches is on the stack. Their helpers may serve other patches too."""
+        is_in_helper = False
+        for frame in _frames_from(caller):
+            entered = _patches.get(monitor.function_of(frame), set())
+            if not entered.isdisjoint(self.patches) or frame.f_globals.get("__name__") == _COMPILER:
+                return True
+            is_in_helper = not entered and (is_in_helper or id(frame.f_code) in self._inside)
+        return is_in_helper
 
     def _is_held(self) -> bool:
         stacks = (stack for stack, _ in self.patches.values())
@@ -183,40 +235,41 @@ class _Original:
 
     def _judge(self, frame: "FrameType", caller: "FrameType") -> None:
         in_force = [
-            (patch, stack)
+            (patch, stack.installed())
             for patch, (stack, _) in list(self.patches.items())
             if patch.record.state == "applied" and stack.is_in_force
         ]
         names, place = caller.f_code.co_names, (caller.f_code, caller.f_lasti)
         is_reachable = "__wrapped__" in names or "unwrap" in names or self._is_held()
-        is_inherited = any(_is_on_new_class(frame, stack) for _, stack in in_force)
+        # An object of a class's replacement may use the methods that it inherits.
+        is_inherited = any(is_class(new) and _is_on(frame, new) for _, new in in_force)
         if not (in_force and is_reachable) or is_inherited or "original" in names:
             self._strays += 1
             self.is_over = self._strays >= _PATIENCE and not (in_force and self._is_held())
             return
-        package = str(caller.f_globals.get("__name__")).partition(".")[0]
-        is_awaited = self._open or place in self._borrowers or package in _SCHEDULERS
-        if not (self._calls and is_awaited and self._is_lent()):
+        is_awaited = self._open or place in self._borrowers or _is_scheduler(caller)
+        if self._begun:
+            self._begun -= 1
+        elif not (self._calls and is_awaited and self._is_lent()):
             self.is_over = True
-            where = f"{caller.f_code.co_filename}:{caller.f_lineno}"
-            self._watch.bypassed(in_force[0][0].record, self._function.__qualname__, where)
+            shown = next((each for each in _frames_from(caller) if not _is_scheduler(each)), caller)
+            where = f"{shown.f_code.co_filename}:{shown.f_lineno}"
+            if not monitor.has_twin(self._function):
+                self._watch.bypassed(in_force[0][0].record, self._function.__qualname__, where)
         elif self._open and kind_of(self._function):
             self._open -= 1
             self._borrowers.add(place)
 
 
-def _is_on_new_class(frame: "FrameType", stack: Stack) -> bool:
-    """An object of a class's replacement may use the methods that it inherits."""
-    new, code = stack.installed(), frame.f_code
-    if not (is_class(new) and code.co_argcount):
-        return False
-    first = frame.f_locals.get(code.co_varnames[0])
-    return is_among(new, mro(first if is_class(first) else type(first)))
+def _is_scheduler(frame: "FrameType") -> bool:
+    return str(frame.f_globals.get("__name__")).partition(".")[0] in _SCHEDULERS
 
 
 def _may_lend(stack: Stack, layer: Layer) -> bool:
     """A wrapper is given the original as its first argument, but may have no use for it."""
-    payload = layer.payload
+    payload, new = layer.payload, stack.installed()
+    if is_class(new) and is_among(stack.original, mro(new)):  # a subclass has its own objects
+        return False
     if not layer.hides_below:
         if type(payload) is not FunctionType or not (code := payload.__code__).co_argcount:
             return True

@@ -19,7 +19,7 @@ class OwnPatch(Wrap):
         vars(self.record).update(payload=decorator, registrar=None, serial=0, order=float("inf"))
         vars(self.record)["target"] = parse_path("builtins:__import__", "target")
 
-    def note_product(self, layer: Layer, product: object) -> None:
+    def note_product(self, layer: Layer, base: object, product: object) -> None:
         """``--calls`` is about the user's patches."""
 
     def keep(self, slot: Slot, is_needed: "Callable[[], object]") -> None:
