@@ -252,7 +252,10 @@ class _Original:
             self._begun -= 1
         elif not (self._calls and is_awaited and self._is_lent()):
             self.is_over = True
-            shown = next((each for each in _frames_from(caller) if not _is_scheduler(each)), caller)
+            callers = _frames_from(caller)  # an event loop only runs what another has called
+            shown = next(
+                (e for e in callers if _is_scheduler(frame) or not _is_scheduler(e)), caller
+            )
             where = f"{shown.f_code.co_filename}:{shown.f_lineno}"
             if not monitor.has_twin(self._function):
                 self._watch.bypassed(in_force[0][0].record, self._function.__qualname__, where)
