@@ -5,7 +5,7 @@ import secrets
 from collections.abc import Iterator
 
 from bench import Bench
-from figure import Figure
+from figure import BASE, OURS, Figure
 
 ALONE = ["unshare", "--net", "--pid", "--fork", "--mount-proc", "--kill-child"]
 ALONE += ["sh", "-c", 'ip link set lo up && "$@"', "sh"]
@@ -14,9 +14,13 @@ PLAIN = "a job without lazypatch"
 
 
 def ray(bench: Bench) -> Iterator[Figure]:
-    found = _samples(bench, "ray")
-    yield Figure("a tiny task on Ray", PLAIN, 1.05, found["task"])
-    yield Figure("the start of a Ray worker", PLAIN, 1.10, found["start"])
+    """For any ``runtime_env``, and so for ours, Ray runs one more Python before each worker."""
+    task, start = _samples(bench, "ray").values()
+    yield Figure("a tiny task on Ray", PLAIN, 1.05, {name: task[name] for name in (BASE, OURS)})
+    with_environment = {BASE: start.pop("runtime_env"), OURS: start[OURS]}
+    yield Figure("the start of a Ray worker", PLAIN, 1.10, start)
+    base = "a job with one variable in its `runtime_env`"
+    yield Figure("the same start", base, 1.10, with_environment)
 
 
 def dask(bench: Bench) -> Iterator[Figure]:

@@ -1,7 +1,7 @@
 """Jobs with and without a patch set take turns on one cluster. Times are wall-clock.
 
     cluster.py ENGINE ROUNDS       start the cluster, and print the samples of each figure
-    cluster.py ENGINE job EXPECTED be one job
+    cluster.py ENGINE job EXPECTED be one job; further words are variables for its runtime_env
 
 It has to run in namespaces of its own, whose end is also that of the cluster.
 """
@@ -19,7 +19,7 @@ from turns import take_turns
 
 BIN = Path(sys.executable).parent
 RAY, DASK = "127.0.0.1:6379", "tcp://127.0.0.1:8786"
-TASKS, ACTORS = 1000, 5
+TASKS, ACTORS = 500, 5
 QUIET = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
 
 
@@ -40,7 +40,7 @@ def per_task(run: Callable[[range], list], expected: str) -> float:
     return statistics.median(elapsed(lambda: run(range(TASKS))) for _ in range(3)) / TASKS
 
 
-def ray_job(expected: str) -> dict[str, float]:
+def ray_job(expected: str, *variables: str) -> dict[str, float]:
     import ray
 
     @ray.remote(num_cpus=0)
@@ -48,7 +48,8 @@ def ray_job(expected: str) -> dict[str, float]:
         def ping(self) -> None:
             pass
 
-    ray.init(RAY, logging_level="ERROR")
+    environment = {"env_vars": dict.fromkeys(variables, "1")} if variables else None
+    ray.init(RAY, logging_level="ERROR", runtime_env=environment)
     remote = ray.remote(task)
     cost = per_task(lambda numbers: ray.get(list(map(remote.remote, numbers))), expected)
     # Each actor takes a worker. The first few get those that are idle, and so do not count.
@@ -81,19 +82,21 @@ def start_cluster(engine: str, folder: str) -> None:
 
 
 def main(engine: str, rounds: int) -> None:
-    def job(*launcher: str) -> dict[str, float]:
+    def job(*launcher: str, variables: tuple[str, ...] = ()) -> dict[str, float]:
         expected = "patched" if launcher else "(0.0, 0.0, 0)"
-        command = [sys.executable, *launcher, __file__, engine, "job", expected]
+        command = [sys.executable, *launcher, __file__, engine, "job", expected, *variables]
         return json.loads(subprocess.check_output(command).splitlines()[-1])
 
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         start_cluster(engine, folder)
         runs = {"base": job, "lazypatch": lambda: job("-m", "lazypatch", "-p", "cluster_set.py")}
+        if engine == "ray":
+            runs["runtime_env"] = lambda: job(variables=("ANY",))
         print(json.dumps(take_turns(runs, rounds)))
 
 
 if __name__ == "__main__":
     if sys.argv[2] == "job":
-        print(json.dumps({"ray": ray_job, "dask": dask_job}[sys.argv[1]](sys.argv[3])))
+        print(json.dumps({"ray": ray_job, "dask": dask_job}[sys.argv[1]](*sys.argv[3:])))
     else:
         main(sys.argv[1], int(sys.argv[2]))

@@ -25,6 +25,7 @@ _tool: "list[int]" = []
 # All by the id of the code, since equal code objects may belong to different functions.
 _codes: "dict[int, CodeType]" = {}
 _functions: "dict[int, dict[tuple[int, ...], list[FunctionType]]]" = {}  # and then by `_key`
+_sole: "dict[int, FunctionType]" = {}  # for code that no other function has, or can get
 _at_start: "dict[int, dict[FunctionType, list[Listener]]]" = {}
 _at_line: "dict[int, Callable[[int], object]]" = {}
 
@@ -42,6 +43,9 @@ def start() -> None:
 
 def on_start(function: FunctionType, listener: Listener) -> None:
     """The listener gets the new frame, and says whether it wants to hear of the next."""
+    probe = [object()]
+    if sys.getrefcount(function.__code__) == sys.getrefcount(probe[0]):
+        _sole[id(function.__code__)] = function
     code, key = function.__code__, _key(closure(function).values())
     known = _functions.get(id(code), {}).get(key, ())
     if function not in known:
@@ -64,8 +68,8 @@ def on_line(code: "CodeType", listener: "Callable[[int], object]") -> None:
 def function_of(frame: "FrameType") -> "FunctionType | None":
     """The one that the frame runs, if that has ever been watched."""
     code = frame.f_code
-    if id(code) not in _functions:
-        return None
+    if id(code) in _sole or id(code) not in _functions:
+        return _sole.get(id(code))
     names = frame.f_locals if code.co_freevars else {}
     held = {name: names[name] for name in code.co_freevars if name in names}
     for function in _functions[id(code)].get(_key(held.values()), ()):
@@ -127,8 +131,8 @@ def _started(code: "CodeType", offset: int) -> None:
             listeners[:] = [each for each in listeners if each is not listener]
     if not listeners:
         waiting.pop(function, None)
-    if not waiting:
-        _switch(code, _monitoring.events.PY_START, False)
+        if not waiting:
+            _switch(code, _monitoring.events.PY_START, False)
 
 
 def _reached(code: "CodeType", line: int) -> object:
