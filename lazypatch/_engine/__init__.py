@@ -4,7 +4,8 @@
 such event gives the patches that are due a ``turn``, and ``lifecycle`` alone changes their states.
 That file is the place to start reading. ``walk`` follows a target's path, with ``lazy`` and
 ``traps`` for lazy names, and ``lookup`` looks under the patches at its end. ``refs`` imports what a
-ref stands for, and ``requirements`` answers ``requires=``, with ``distributions``.
+ref stands for, and ``requirements`` answers ``requires=``, with ``distributions``. ``monitor``
+hears code run, for ``--calls``.
 
 This file knows which patches wait for which module. A patch *watches* a module if the end of that
 module's execution may let it go on. From its registration it watches each module that its target
