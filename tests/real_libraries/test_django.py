@@ -16,7 +16,7 @@ def test_check_with_a_set_that_sets_django_up(project):
         }
     )
     env = {"DJANGO_SETTINGS_MODULE": "settings"}
-    alone = project.lazypatch("check", "-p", "patches.py", env=env, status=1)
-    assert "AppRegistryNotReady" in alone.stdout
+    alone = project.lazypatch("check", "-p", "patches.py", env=env)
+    assert "1 judged from source" in alone.stdout and "AppRegistryNotReady" in alone.stderr
     both = project.lazypatch("check", "-p", "patches.py", "-p", "setup_django.py", env=env)
     assert both.stdout == "ok: 1 patch (1 applied)\n"

@@ -29,7 +29,9 @@ def test_changed_functions_and_their_new_parameters_are_named(project):
     found = {each["patch"]["target"].split(":")[1]: each["detail"] for each in report["findings"]}
     assert found.keys() == {"initialize_model_parallel", "MLP.__init__"}
     assert found["MLP.__init__"].startswith("it has gained the parameters name, pg_collection;")
-    source, gained, lost, _ = found["initialize_model_parallel"].split("; ")
+    words, _, change = found["initialize_model_parallel"].partition("\n")
+    assert "+    rank_offset: int = 0," in change
+    source, gained, lost, _ = words.split("; ")
     assert source == "the original's source has changed"
     assert gained.startswith("it has gained") and " rank_offset, local_world_size," in gained
     assert lost == "it has lost the parameters hybrid_context_parallel, create_all_gather_group"

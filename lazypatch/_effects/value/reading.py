@@ -109,6 +109,10 @@ def reads_of(execution: Execution) -> "Reads | None":
     return execution.code and Reads(execution.code)
 
 
+def _held_once() -> None:
+    """By this module alone, as a measure for ``count_references``."""
+
+
 def count_references(*walks: Walk) -> int:
     """How many there are to the value at the end of the path, apart from our own and its own.
 
@@ -122,6 +126,11 @@ def count_references(*walks: Walk) -> int:
     if is_shared_by_chance(held[0]):
         return 0
     counts = [_getrefcount(held[place]) - _getrefcount(probe[0]) for place in range(len(held))]
+    # A free-threaded build adds a huge number to the count of each function that is not nested.
+    known = [_held_once]
+    extra = _getrefcount(known[0]) - _getrefcount(probe[0]) - 1
+    for place in (each for each in range(len(held)) if type(held[each]) is FunctionType):
+        counts[place] -= extra * (counts[place] >= extra > sys.maxsize >> 8)
     count = counts[0] - sum(each._last_value is held[0] for each in set(walks))
     if is_class(held[0]):
         parts = [mro(held[0]), *members(held[0]).values()]
