@@ -15,7 +15,7 @@ LIST_TARGETS = """
     below = pkgutil.walk_packages(getattr(package, "__path__", []), package.__name__ + ".")
     modules, targets = [], []
     for name in [package.__name__, *(found.name for found in below)]:
-        if "__main__" in name or "windows" in name:
+        if "__main__" in name or ("unix" if sys.platform == "win32" else "windows") in name:
             continue
         modules.append(name)
         for key, value in vars(importlib.import_module(name)).items():
