@@ -89,6 +89,16 @@ def is_among(value: object, values: "Iterable[object]") -> bool:
     return any(value is each for each in values)
 
 
+def is_literal(value: "Any") -> bool:
+    """Whether its repr reads back as an equal value, and will go on doing so."""
+    kind = type(value)
+    if kind is tuple:
+        return all(map(is_literal, value))
+    if kind is int or kind is float:
+        return bool(abs(value) < 1e300)  # not inf or nan
+    return value is None or kind is str or kind is bytes or kind is bool
+
+
 def is_from(module: str, name: str, value: object) -> bool:
     """Whether the value's class is exactly ``module.name``. The module is not imported for it."""
     return type(value) is namespace(sys.modules.get(module)).get(name)

@@ -4,6 +4,7 @@ import compileall
 import gc
 import importlib
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -19,6 +20,21 @@ import lazypatch
 from tests.support import environment
 
 PACKAGE = Path(lazypatch.__file__).parent
+MEMORY = "/dev/shm"
+HARNESS = {}  # the modules of pytest, its plugins and the tests, by name
+# What nearly every fork would import for itself. The fresh processes test the loading.
+PRELOADED = """
+    _diff _effects.text.loaded _effects.value.findings _engine.findings _engine.lookup _engine.refs
+    _group _report.stale _slots.around _slots.classes _slots.provenance _text.edit _text.uses
+"""
+
+
+def pytest_configure():
+    """Making and deleting each test's files on a disk takes longer than most tests do."""
+    if "TMPDIR" not in os.environ and os.access(MEMORY, os.W_OK):
+        disk = os.statvfs(MEMORY)
+        if disk.f_bavail * disk.f_frsize > 4 << 30 and not disk.f_flag & os.ST_NOEXEC:
+            tempfile.tempdir = MEMORY
 
 
 def pytest_sessionstart():
@@ -34,34 +50,37 @@ def pytest_collection_modifyitems(items):
 
 def pytest_collection_finish():
     """Spares each fork's garbage collector all that pytest has loaded, and nothing a test makes."""
+    for name in PRELOADED.split():
+        importlib.import_module(f"lazypatch.{name}")
+    tops = r"_pytest|_?hypothesis|pluggy|xdist|execnet|pygments|sortedcontainers|tests"
+    HARNESS.update(item for item in sys.modules.items() if re.match(tops, item[0]))
+    del HARNESS["tests.support"]
     gc.collect()
     gc.freeze()
 
 
-@pytest.hookimpl(wrapper=True)
-def pytest_runtest_protocol(item):
-    """Empties the other test files during a fork, since `verify()` walks all that modules reach.
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_call(item):
+    """Hides from a fork the modules that only pytest and the other tests need.
 
-    So what two test files share belongs in a `support.py`.
+    A search for copies or holders goes through all modules, and a fork pays for each page that it
+    touches. They come back only to report a failure.
     """
-    if not item.get_closest_marker("forked"):
-        return (yield)
-    files = [file for name, file in sys.modules.items() if name.startswith("tests.")]
-    others = [vars(file) for file in files if ".test_" in file.__name__ and file is not item.module]
-    contents = [names.copy() for names in others]
-    for names in others:
-        names.clear()
-    try:
-        return (yield)
-    finally:
-        for names, content in zip(others, contents, strict=True):
-            names.update(content)
-
-
-def pytest_runtest_setup(item):
-    """Runs in the fork, whose `verify()` would also reach the other tests through the session."""
     if item.get_closest_marker("forked"):
-        item.session.items = [item]
+        item.session.items = [item]  # or `verify()` would reach the other tests through a fixture
+        # Each test file has `pytest`. `verify()` starts only at a module whose name is a plain str.
+        pytest.__name__ = type("Name", (str,), {})("pytest")
+        own = {item.module.__name__}
+        if "st" in vars(item.module):
+            own.update(name for name in HARNESS if "hypothesis" in name)
+        for name in HARNESS.keys() - own:
+            sys.modules.pop(name, None)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_makereport(call):
+    if call.excinfo is not None:
+        sys.modules.update(HARNESS)
 
 
 class Project:

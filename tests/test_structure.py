@@ -6,6 +6,7 @@ import graphlib
 import inspect
 import re
 import sys
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -17,10 +18,8 @@ PAGE = (Path(__file__).parent.parent / "docs" / "architecture.md").read_text(enc
 # The first cell of each row of the layout, from the top down.
 ROWS = re.findall(r"^\| (\W*`.*?) \|", PAGE.split("## Layout")[1].split("\n## ")[0], re.MULTILINE)
 ROW_OF = {part: row for row, cell in enumerate(ROWS) for part in re.findall(r"`(\w+)/?`", cell)}
-TREES = {
-    ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__"): (
-        ast.parse(path.read_bytes())
-    )
+FILES = {
+    ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__"): path
     for path in PACKAGE.rglob("*.py")
 }
 REGISTER = """
@@ -80,15 +79,24 @@ def imports_of(tree):
         if isinstance(node, ast.ImportFrom):
             assert node.level == 0, "a relative import would not be counted"
             names = (f"{node.module}.{alias.name}" for alias in node.names)
-            found |= {name if name in TREES else node.module for name in names}
+            found |= {name if name in FILES else node.module for name in names}
         elif isinstance(node, ast.Import):
             found |= {alias.name for alias in node.names}
-    return found & TREES.keys()
+    return found & FILES.keys()
 
 
-# Code that is pickled by value imports its own module where it arrives.
-IMPORTS = {name: imports_of(tree) - {name} for name, tree in TREES.items()}
-IMPORTS["lazypatch._registry"] -= {"lazypatch._effects", "lazypatch._group"}  # as the page says
+@cache
+def trees():
+    """They take 60 MB. If they were made at collection, each fork would have to copy that."""
+    return {name: ast.parse(path.read_bytes()) for name, path in FILES.items()}
+
+
+@cache
+def imports():
+    # Code that is pickled by value imports its own module where it arrives.
+    found = {name: imports_of(tree) - {name} for name, tree in trees().items()}
+    found["lazypatch._registry"] -= {"lazypatch._effects", "lazypatch._group"}  # as the page says
+    return found
 
 
 def part_of(module):
@@ -101,28 +109,31 @@ def row_of(module):
 
 
 def test_layout_lists_every_part():
-    assert set(map(part_of, TREES)) == ROW_OF.keys()
+    assert set(map(part_of, FILES)) == ROW_OF.keys()
 
 
 def test_imports_run_one_way():
-    graphlib.TopologicalSorter(IMPORTS).prepare()  # raises on a circle
+    graphlib.TopologicalSorter(imports()).prepare()  # raises on a circle
     upwards = [
-        (name, used) for name in IMPORTS for used in IMPORTS[name] if row_of(used) < row_of(name)
+        (name, used)
+        for name in imports()
+        for used in imports()[name]
+        if row_of(used) < row_of(name)
     ]
     assert upwards == []
 
 
 def test_imports_for_annotations_are_counted():
-    assert "lazypatch._errors" in IMPORTS["lazypatch._registry"]
+    assert "lazypatch._errors" in imports()["lazypatch._registry"]
 
 
 def test_what_is_built_on_lazypatch_uses_its_public_names():
-    clients = [name for name in IMPORTS if name.startswith("lazypatch.") and name[10] != "_"]
+    clients = [name for name in imports() if name.startswith("lazypatch.") and name[10] != "_"]
     clients.remove("lazypatch.pytest_plugin")  # it starts a job, as the command does
     clients.remove("lazypatch.dask")  # and this carries one on
     assert "lazypatch.mindspeed" in clients
     for name in clients:
-        assert not [used for used in IMPORTS[name] if used.startswith("lazypatch._")], name
+        assert not [used for used in imports()[name] if used.startswith("lazypatch._")], name
 
 
 def test_files_that_the_page_names_exist():
@@ -132,15 +143,15 @@ def test_files_that_the_page_names_exist():
 
 
 def private_nodes(kind):
-    for name, tree in TREES.items():
+    for name, tree in trees().items():
         if row_of(name) > 0:
             yield from ((name, node) for node in ast.walk(tree) if isinstance(node, kind))
 
 
 def test_text_layer_knows_no_patch():
-    own = [name for name in IMPORTS if part_of(name) == "_text"]
-    used = {part_of(each) for name in own for each in IMPORTS[name]}
-    assert used == {"_text", "_errors", "_hints"}
+    own = [name for name in imports() if part_of(name) == "_text"]
+    used = {part_of(each) for name in own for each in imports()[name]}
+    assert used == {"_text", "_errors", "_hints", "_raw"}
 
 
 @pytest.mark.parametrize(("part", "writer"), [("Spec", "_patch"), ("Status", "_engine.lifecycle")])
@@ -158,7 +169,7 @@ def test_each_part_of_a_record_has_one_writer(part, writer):
 
 @pytest.mark.parametrize("step", [r"\.settle\(", r"\.when\(", r"\.expect\b", r"\.unmet\("])
 def test_only_the_turn_decides_on_a_patch(step):
-    users = [name for name, tree in TREES.items() if re.search(step, ast.unparse(tree))]
+    users = [name for name, tree in trees().items() if re.search(step, ast.unparse(tree))]
     assert users == ["lazypatch._engine.turn"]
 
 
@@ -182,7 +193,7 @@ def test_no_loop_under_the_lock_has_a_jump_that_escapes_it():
     Ctrl-C strikes at such jumps, and the lock would stay held. A generator expression is safe.
     """
     escapes = set()
-    for name, tree in TREES.items():
+    for name, tree in trees().items():
         blocks = [node for node in ast.walk(tree) if isinstance(node, ast.With)]
         blocks = [node for node in blocks if ast.unparse(node.items[0]) == "lock"]
         for code in (codes := [compile(tree, name, "exec")]):

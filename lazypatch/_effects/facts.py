@@ -12,6 +12,7 @@ from typing import Any
 
 from lazypatch._effects.sources import Installed, Sources
 from lazypatch._errors import Missing
+from lazypatch._raw import is_literal
 from lazypatch._target import Target
 from lazypatch._text import syntax
 from lazypatch._text.fingerprint import fingerprints
@@ -119,7 +120,7 @@ def bare(signature: Signature) -> Signature:
     """Without annotations, which say nothing about the calls that work."""
 
     def of(parameter: Parameter) -> Parameter:
-        is_kept = parameter.default is parameter.empty or syntax.is_literal(parameter.default)
+        is_kept = parameter.default is parameter.empty or is_literal(parameter.default)
         return Parameter(
             parameter.name, parameter.kind, default=parameter.default if is_kept else Elided()
         )

@@ -7,7 +7,7 @@ import sys
 
 from lazypatch._cpython import FunctionType
 from lazypatch._hints import Any, Iterator
-from lazypatch._raw import ABSENT, SHORTCUT
+from lazypatch._raw import ABSENT, SHORTCUT, is_literal
 
 # The flags of a code object that tell its kind, with the name of the type that a call gives.
 GENERATOR, COROUTINE, ITERABLE_COROUTINE, ASYNC_GENERATOR = 0x20, 0x80, 0x100, 0x200
@@ -103,8 +103,6 @@ def _give_signature(function: "Any", model: "Any") -> None:
                 return
     if type(model) is FunctionType:
         defaults = (*(model.__defaults__ or ()), *(model.__kwdefaults__ or {}).values())
-        from lazypatch._text.syntax import is_literal
-
         if is_literal(defaults):  # inspect can read no others from a text
             text = f"({', '.join(_parameters(model))})"
             if text.isascii():

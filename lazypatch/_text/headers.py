@@ -4,6 +4,7 @@ import ast
 from inspect import Parameter, Signature
 from typing import Any, NamedTuple
 
+from lazypatch._raw import is_literal
 from lazypatch._text import syntax
 from lazypatch._text.names import (
     Builtin,
@@ -108,7 +109,7 @@ def _default(names: Names | None, place: Definition | None, node: Any) -> object
         value = ast.literal_eval(node)
     except (TypeError, ValueError, RecursionError):
         value = ...
-    return value if syntax.is_literal(value) else Elided(ast.unparse(node))
+    return value if is_literal(value) else Elided(ast.unparse(node))
 
 
 def _of_class(names: Names, cls: Definition) -> Signature | None:

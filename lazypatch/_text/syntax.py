@@ -197,13 +197,3 @@ def descendants(node: "Any") -> "Iterator[Any]":
         node = pending.pop()
         yield node
         pending.extend(children(node))
-
-
-def is_literal(value: "Any") -> bool:
-    """Whether its repr reads back as an equal value, and will go on doing so."""
-    kind = type(value)
-    if kind is tuple:
-        return all(map(is_literal, value))
-    if kind is int or kind is float:
-        return bool(abs(value) < 1e300)  # not inf or nan
-    return value is None or kind is str or kind is bytes or kind is bool

@@ -12,7 +12,8 @@ import lazypatch
 from lazypatch import PatchError, ref
 from tests.support import M, plus, tag, two
 
-ROUNDS = 10_000 if os.environ.get("LONG_TESTS") else 500
+ROUNDS = 10_000 if os.environ.get("LONG_TESTS") else 400
+LIMIT = 200  # the smallest leak is a block a round; the interpreter's caches move by a few dozen
 FILES = {
     "m.py": M + "\nclass A:\n    def f(self): return 1\nclass B(A): pass",
     "u.py": "from m import f",
@@ -69,8 +70,9 @@ def one_round():
 # A leak shows in both stretches. One of the interpreter's caches fills in the first.
 # 3.10 also gives each function a cache at its 1,024th call.
 warm_up = 1100 if sys.version_info < (3, 11) else 200
-counts = [blocks_after(warm_up), blocks_after({rounds}), blocks_after({rounds})]
-print(min(counts[1] - counts[0], counts[2] - counts[1]))
+counts = [blocks_after(warm_up), blocks_after({rounds})]
+growth = counts[1] - counts[0]
+print(growth if growth < {limit} else min(growth, blocks_after({rounds}) - counts[1]))
 """
 # name: (code that runs once, code that runs in each round)
 CYCLES = {
@@ -106,13 +108,14 @@ CYCLES = {
 
 def growth(project, setup, body):
     project.write(FILES)
-    return int(project.code(COUNT_BLOCKS.format(setup=setup, body=body, rounds=ROUNDS)))
+    return int(
+        project.code(COUNT_BLOCKS.format(setup=setup, body=body, rounds=ROUNDS, limit=LIMIT))
+    )
 
 
 @pytest.mark.parametrize("cycle", CYCLES)
 def test_rounds_leak_nothing(project, cycle):
-    # The smallest leak is one block a round. The interpreter's own caches move by a few dozen.
-    assert growth(project, *CYCLES[cycle]) < 200
+    assert growth(project, *CYCLES[cycle]) < LIMIT
 
 
 def test_the_count_sees_a_leak_of_one_object_a_round(project):

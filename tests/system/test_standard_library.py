@@ -1,11 +1,15 @@
 """A pass-through ``around`` on all of a standard package leaves no trace after undo."""
 
+import subprocess
+import sys
+import textwrap
+from functools import cache
 from pathlib import Path
 
 import pytest
 import wrapt
 
-from tests.support import ROOT
+from tests.support import ROOT, environment
 
 PACKAGES = ["enum", "ssl", "urllib", "xml", "warnings", "json", "logging", "asyncio"]
 LIST_TARGETS = """
@@ -110,11 +114,16 @@ SWEEP = """
 """
 
 
+@cache
+def targets_in(package):
+    command = [sys.executable, "-c", textwrap.dedent(LIST_TARGETS), package]
+    return subprocess.check_output(command, env=environment())
+
+
 @pytest.mark.parametrize("is_batch", [False, True], ids=["one by one", "batch"])
 @pytest.mark.parametrize("is_loaded", [False, True], ids=["before import", "after import"])
 @pytest.mark.parametrize("package", PACKAGES)
 def test_every_function_and_method(project, package, is_loaded, is_batch):
-    project.write({"list_targets.py": LIST_TARGETS, "sweep.py": SWEEP})
-    project.write({"targets": project.python("list_targets.py", package).stdout})
+    project.write({"sweep.py": SWEEP, "targets": targets_in(package)})
     folders = [ROOT, Path(wrapt.__file__).parent.parent]
     assert int(project.python("-S", "sweep.py", is_loaded, is_batch, *folders).stdout) > 10
