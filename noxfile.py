@@ -17,12 +17,22 @@ os.environ.setdefault("UV_COMPILE_BYTECODE", "1")
 if links := os.environ.get("PIP_FIND_LINKS", "").split():
     os.environ.setdefault("UV_FIND_LINKS", ",".join(links))
 
+SUITE = "not apps and not heavy and not megatron and not kfp and not clusters"
+
 
 @nox.session(python=["3.10", "3.11", "3.12", "3.13", "3.14t", "3.15"])
 def tests(session):
     """The suite, less the tests on heavy libraries."""
     session.install("-e", ".[test]")
-    session.run("pytest", "-n", "auto", *session.posargs)
+    session.run("pytest", "-n", "auto", "-m", SUITE, *session.posargs)
+
+
+@nox.session(python=["3.12", "3.14t"])
+def core(session):
+    """For the Pythons between the oldest and the newest. Without the GIL, the races matter too."""
+    session.install("-e", ".[test]")
+    chosen = f"{SUITE} and not commands" + " and not system" * (not session.python.endswith("t"))
+    session.run("pytest", "-n", "auto", "-m", chosen, *session.posargs)
 
 
 @nox.session(python="3.10")
@@ -30,7 +40,7 @@ def oldest(session):
     """The suite, with the lowest release of each dependency that pyproject.toml allows."""
     required = nox.project.load_toml(ROOT / "pyproject.toml")["project"]["dependencies"]
     session.install("-e", ".[test]", *(text.replace(">=", "==", 1) for text in required))
-    session.run("pytest", "-n", "auto", *session.posargs)
+    session.run("pytest", "-n", "auto", "-m", SUITE, *session.posargs)
 
 
 @nox.session(python="3.10")
@@ -103,7 +113,9 @@ def windows(session):
     session.run("pip", "download", "--dest", wheels, *for_windows, own, *tools, silent=True)
     install = ("install", "--quiet", "--force-reinstall", "--no-index", "--find-links", wheels)
     wine(python, "-m", "pip", *install, "lazypatch", *tools)
-    wine(python.with_name("pytest.exe"), "-n", "2", r"--basetemp=C:\t", *session.posargs)
+    wine(
+        python.with_name("pytest.exe"), "-n", "2", "-m", SUITE, r"--basetemp=C:\t", *session.posargs
+    )
 
 
 @nox.session

@@ -22,6 +22,13 @@ from tests.support import environment
 PACKAGE = Path(lazypatch.__file__).parent
 MEMORY = "/dev/shm"
 HARNESS = {}  # the modules of pytest, its plugins and the tests, by name
+MARKED = {
+    "system": ("system/",),
+    "commands": (
+        *("cli/", "start/", "upgrades/", "test_docs", "test_pytest_plugin", "edits/test_commands"),
+        *("edits/test_formats", "report/test_job_verdict", "report/test_never_applies"),
+    ),
+}
 # What nearly every fork would import for itself. The fresh processes test the loading.
 PRELOADED = """
     _diff _effects.text.loaded _effects.value.findings _engine.findings _engine.lookup _engine.refs
@@ -42,7 +49,12 @@ def pytest_sessionstart():
     compileall.compile_dir(PACKAGE, quiet=2)
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
+    for item in items:
+        for marker, paths in MARKED.items():
+            if item.nodeid.removeprefix("tests/").startswith(paths):
+                item.add_marker(marker)
     for item in items if os.name == "nt" else ():
         if item.get_closest_marker("forked") or item.get_closest_marker("posix"):
             item.add_marker(pytest.mark.skip(reason="needs a fork, or another part of POSIX"))
@@ -68,8 +80,6 @@ def pytest_runtest_call(item):
     """
     if item.get_closest_marker("forked"):
         item.session.items = [item]  # or `verify()` would reach the other tests through a fixture
-        # Each test file has `pytest`. `verify()` starts only at a module whose name is a plain str.
-        pytest.__name__ = type("Name", (str,), {})("pytest")
         own = {item.module.__name__}
         if "st" in vars(item.module):
             own.update(name for name in HARNESS if "hypothesis" in name)
