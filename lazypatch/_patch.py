@@ -354,6 +354,11 @@ def put_hook_in() -> None:
         _hear_workers()
     else:
         import_listeners.setdefault("multiprocessing.spawn", _hear_workers)
+    for name in ("ray._private.worker", "distributed.client"):
+        if name in sys.modules:
+            _watch_clusters()
+        else:
+            import_listeners.setdefault(name, _watch_clusters)
 
 
 def take_hook_out() -> None:
@@ -418,6 +423,13 @@ def _hear_workers(importing: str = "") -> None:
     """The process may be about to get workers, whose findings would else be lost."""
     load(_VERDICT + ":hear_workers")()
     if importing:  # the verdict has put its own listener there
+        import_listeners[importing](importing)
+
+
+def _watch_clusters(importing: str = "") -> None:
+    """Patches that are in no set do not reach a cluster's workers, and the user has to hear so."""
+    load("lazypatch._start:watch_clusters")()
+    if importing:
         import_listeners[importing](importing)
 
 

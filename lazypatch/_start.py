@@ -125,7 +125,12 @@ def pass_on(plan: Plan) -> None:
 def share(patch_sets: "Iterable[PatchSet]") -> None:
     """Have these sets reach the workers of a cluster, should this process connect to one."""
     sets.shared.update((each.key, each) for each in patch_sets)
-    for module, adapter in _CLUSTERS.items() if sets.shared else ():
+    if sets.shared:
+        watch_clusters()
+
+
+def watch_clusters() -> None:
+    for module, adapter in _CLUSTERS.items():
         _adapting.when_imported(module, lambda each, name=adapter: _registry.load(name)(each))  # type: ignore[misc]
 
 

@@ -28,9 +28,12 @@ def terms() -> "list[str]":
 
 
 def take_in(lines: "Iterable[str]") -> None:
-    """Enter what workers have sent. One without lazypatch can only send "!" and an error."""
+    """Enter what workers have sent. One without lazypatch sends "!" and an error, or "?"
+    and a word.
+    """
     for line in filter(None, lines):
-        found = [["error", line[1:]]] if line.startswith("!") else decode(line)
+        kind = {"!": "error", "?": "word"}.get(line[0])
+        found = [[kind, line[1:]]] if kind else decode(line)
         _enter([["lost", "a worker's report is torn"]] if found is None else found)
 
 
@@ -39,6 +42,12 @@ def fail_job(problem: str) -> None:
     verdict.hear_workers()
     verdict.say(problem)
     _enter([["error", problem]])
+
+
+def mention(words: "Iterable[str]") -> None:
+    """For the verdict, which they do not fail."""
+    verdict.hear_workers()
+    _enter([["word", each] for each in words])
 
 
 def _differences(entries: "list[Entry]") -> "list[Entry]":

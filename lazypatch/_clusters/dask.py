@@ -10,6 +10,7 @@ import os
 import socket
 import time
 from collections.abc import Callable
+from functools import wraps
 from typing import Any
 
 from lazypatch import _adapting, _clusters
@@ -18,6 +19,7 @@ from lazypatch._clusters.visit import Visit, identities, identity
 from lazypatch._errors import PatchError
 from lazypatch._jobs import PatchSet, encode, sets, verdict
 from lazypatch._jobs.verdict import process
+from lazypatch._jobs.workers import not_in_workers, own_patches
 
 _PATIENCE = 30  # in seconds, for the workers' answers
 _CURE = "call client.register_plugin(lazypatch.dask.Plugin()) before you submit work"
@@ -35,13 +37,13 @@ class Delivery:
 
         self.data, self.terms = pack(patch_sets), [*_clusters.terms(), process.ledgers[-1].spare]
         self.topic = f"lazypatch-{self.terms[0]}"
-        self._identities = list(map(identity, patch_sets))
+        self.identities = list(map(identity, patch_sets))
 
     def for_workers(self) -> object:
         """Dask pickles this class by value, so that a worker without lazypatch can say so."""
         from distributed import WorkerPlugin
 
-        data, terms, topic, wanted = self.data, self.terms, self.topic, self._identities
+        data, terms, topic, wanted = self.data, self.terms, self.topic, self.identities
         too_late = "; call client.restart(), or start the workers under `lazypatch exec`"
 
         class OnWorker(WorkerPlugin):  # type: ignore[misc]
@@ -135,15 +137,16 @@ class _Job:
 
     async def attach(self, name: str, delivery: Delivery) -> None:
         self.plugins[name] = delivery.topic
-        await self._client._register_scheduler_plugin(
-            _janitor(self._client.id, name), delivery.topic, False
-        )
+        is_change = bool(await self._hosts_that_lack(delivery.identities))
+        janitor = _janitor(self._client.id, name, delivery.topic, is_change)
+        await self._client._register_scheduler_plugin(janitor, delivery.topic, False)
         self._client.subscribe_topic(delivery.topic, _say_failure)
 
     def note_submission(self) -> None:
         """Workers come and go, so they are asked again now and then."""
         is_first, self.has_submitted = not self.has_submitted, True
-        if not (self.plugins or self._is_told) and time.monotonic() > self._asked_at + 10:
+        is_in_doubt = sets.shared and not (self.plugins or self._is_told)
+        if is_in_doubt and time.monotonic() > self._asked_at + 10:
             self._asked_at = time.monotonic()
             if is_first and not self._client.asynchronous:
                 self._client.sync(self._ask_for_sets)
@@ -180,8 +183,10 @@ class _Job:
         await self._client.scheduler.unregister_worker_plugin(name=name)
 
     async def _gather(self) -> None:
-        if self.has_submitted and not self.plugins:
+        if self.has_submitted and sets.shared and not self.plugins:
             await self._ask_for_sets()
+        if self.has_submitted and (own := own_patches(None)):
+            await self._ask_for_patches(own)
         for topic in self.plugins.values():
             answers = await self._client._run(last_words, on_error="ignore")
             events = await self._client.scheduler.events(topic=topic)
@@ -193,6 +198,15 @@ class _Job:
             )
 
     async def _ask_for_sets(self) -> None:
+        lacking = await self._hosts_that_lack(list(map(identity, sets.shared.values())))
+        if lacking and not (self._is_told or self.plugins):
+            self._is_told = True
+            more = f" and {len(lacking) - 1} more" * (len(lacking) > 1)
+            _clusters.fail_job(
+                f"the Dask workers on {lacking[0]}{more} lack the patch sets; {_CURE}"
+            )
+
+    async def _hosts_that_lack(self, wanted: list[str]) -> list[str]:
         def sets_there() -> tuple[str, list[str]]:  # pickled by value
             import socket
             import sys
@@ -203,20 +217,26 @@ class _Job:
 
             return socket.gethostname(), identities()
 
-        wanted = set(map(identity, sets.shared.values()))
         try:
             answers = await asyncio.wait_for(
                 self._client._run(sets_there, on_error="ignore"), _PATIENCE
             )
         except (OSError, asyncio.TimeoutError):  # they are asked again at the end
-            return
-        lacking = sorted({host for host, there in answers.values() if not wanted <= set(there)})
-        if lacking and not (self._is_told or self.plugins):
-            self._is_told = True
-            more = f" and {len(lacking) - 1} more" * (len(lacking) > 1)
-            _clusters.fail_job(
-                f"the Dask workers on {lacking[0]}{more} lack the patch sets; {_CURE}"
-            )
+            return []
+        return sorted({host for host, there in answers.values() if not set(wanted) <= set(there)})
+
+    async def _ask_for_patches(self, own: list[tuple[str, str, str, str]]) -> None:
+        """Those outside the sets stay at home. That matters if a worker has imported a target."""
+
+        def unpatched() -> list[tuple[str, str]]:  # pickled by value
+            import sys
+
+            records = list(getattr(sys.modules.get("lazypatch._registry"), "records", ()))
+            paths = {record.target.path for record in records}
+            return [(e[0], e[3]) for e in own if e[2] in sys.modules and e[1] not in paths]
+
+        answers = await self._client._run(unpatched, on_error="ignore")
+        _clusters.mention(not_in_workers(*each) for found in answers.values() for each in found)
 
 
 def _say_failure(event: Any) -> None:
@@ -226,12 +246,37 @@ def _say_failure(event: Any) -> None:
         verdict.say(text[1:])
 
 
-def _janitor(client: str, name: str) -> object:
-    """Takes the plugin off the workers if its client has not. It is pickled by value too."""
+def _janitor(own: str, name: str, topic: str, is_change: bool) -> object:
+    """Takes the plugin off the workers if its client has not. It is pickled by value too.
+
+    Dask gives equal tasks one result, whoever asks. If the plugin is a change for the workers, the
+    results that are there already come from upstream's code, and this job must not get them.
+    """
     from distributed import SchedulerPlugin
 
     class Janitor(SchedulerPlugin):  # type: ignore[misc]
-        def remove_client(self, scheduler: Any, client: str, own: str = client) -> None:
+        def start(self, scheduler: Any) -> None:
+            tasks = scheduler.tasks.values() if is_change else ()
+            self.earlier = {e.key for e in tasks if e.run_spec and (e.who_has or e.processing_on)}
+
+        def transition(self, key: object, start: str, finish: str, *_: Any, **more: Any) -> None:
+            if finish in ("released", "forgotten"):
+                self.earlier.discard(key)
+
+        def update_graph(self, scheduler: Any, *, client: str, **graph: Any) -> None:
+            for key in self.earlier.intersection(graph["tasks"]) if client == own else ():
+                users = {each.client_key for each in scheduler.tasks[key].who_wants or ()}
+                is_input = own in users and key not in graph["keys"]  # a future, taken on purpose
+                if not (is_input or any(each.startswith("published-") for each in users)):
+                    problem = (
+                        f"Dask has reused {key!r}, which was computed without the patches; pass "
+                        "pure=False, or wait until the other client has let go of that result"
+                    )
+                    scheduler.log_event(topic, ("the scheduler", f"!{problem}"))
+                    self.earlier = set()
+                    break
+
+        def remove_client(self, scheduler: Any, client: str) -> None:
             if client == own:
                 scheduler.loop.add_callback(self.clean_up, scheduler)
 
@@ -257,7 +302,7 @@ def adapt_client(module: Any) -> None:
         cls._close,
     )
 
-    send_bare = cls._send_to_scheduler
+    send_bare, run_bare = cls._send_to_scheduler, cls.run
 
     def job_of(client: Any) -> _Job:
         if "_lazypatch_job" not in vars(client):
@@ -265,9 +310,16 @@ def adapt_client(module: Any) -> None:
         return client._lazypatch_job  # type: ignore[no-any-return]
 
     def submit(self: Any, *args: object, **options: object) -> object:
-        if sets.shared and not _visits and not self.id.startswith("Client-worker"):
+        if not (_visits or self.id.startswith("Client-worker")):
             job_of(self).note_submission()
         return submit_bare(self, *args, **options)
+
+    @wraps(run_bare)
+    def run(self: Any, *args: object, **options: object) -> object:
+        """This may only prepare for the plugin, so the workers are not asked until the end."""
+        if not (_visits or self.id.startswith("Client-worker")):
+            job_of(self).has_submitted = True
+        return run_bare(self, *args, **options)
 
     def send(self: Any, message: dict[str, object]) -> object:
         if message.get("client") == "fire-and-forget" and "_lazypatch_job" in vars(self):
@@ -290,4 +342,5 @@ def adapt_client(module: Any) -> None:
     _adapting.swap(cls, "_graph_to_futures", submit)
     _adapting.swap(cls, "_register_worker_plugin", register)
     _adapting.swap(cls, "_send_to_scheduler", send)
+    _adapting.swap(cls, "run", run)
     _adapting.swap(cls, "_close", close)

@@ -39,7 +39,7 @@ def pack(patch_sets: Sequence[PatchSet]) -> bytes:
         raise PatchError(f"cannot send the patch sets to the workers: {error}") from None
     rows = [["root", root], *(["file", name, str(len(data))] for name, data in contents.items())]
     rows += (["folder", _inside(root, each)] for each in needs.folders)
-    rows += (["expected", *each] for each in own_patches())
+    rows += (["expected", *each] for each in own_patches(None))
     for each in patch_sets:
         name = _inside(root, each.key) if each.is_file else each.name
         folder = _inside(root, os.path.realpath(each.folder)) if each.folder else ""

@@ -5,6 +5,9 @@ that names it. So a worker loads the sets as any child does, before Ray has impo
 job also gets a setup hook, which Ray calls once the worker is connected. That opens the way home,
 through the same store, and is all that runs on a node without lazypatch.
 
+A driver that has patches but no set sends an empty parcel. Then the workers only tell it if they
+import a target without its patch.
+
 A worker that cannot be patched stays, and answers each task with an error. If it exited, Ray would
 start another, and for an actor that may restart it would do so for ever.
 """
@@ -20,6 +23,7 @@ from lazypatch._errors import PatchError
 from lazypatch._hints import Any, Callable
 from lazypatch._jobs import VARIABLE, Plan, encode, is_disabled, ledger, sets
 from lazypatch._jobs.verdict import process
+from lazypatch._jobs.workers import not_in_workers, own_patches
 
 _NAMESPACE = b"lazypatch"
 _HOOK, _HOOK_VARIABLE = "worker_process_setup_hook", "__RAY_WORKER_PROCESS_SETUP_HOOK_ENV_VAR"
@@ -42,23 +46,41 @@ _visit: "Visit | BaseException | None" = None  # in a worker
 def adapt_driver(module: "Any") -> None:
     connect_bare, disconnect_bare = module.connect, module.disconnect
     if module.global_worker.mode == module.SCRIPT_MODE and module.global_worker.connected:
+        _expect_late_patches()
         if sets.shared.keys() - {key for job in _jobs for key in job.keys}:
             _clusters.fail_job("the Ray workers lack the patch sets; load them before ray.init()")
 
     def connect(node: "Any", *args: "Any", **options: "Any") -> object:
         is_rays_own = str(options.get("namespace")).startswith("_ray_internal")
-        if options.get("mode") == module.SCRIPT_MODE and sets.shared and not is_rays_own:
-            _jobs.append(_Job(node.get_gcs_client()))
-            options["job_config"] = _jobs[-1].add_to(options["job_config"])
+        if options.get("mode") == module.SCRIPT_MODE and not is_rays_own:
+            _expect_late_patches()
+            if sets.shared or own_patches(None):
+                _jobs.append(_Job(node.get_gcs_client()))
+                options["job_config"] = _jobs[-1].add_to(options["job_config"])
         return connect_bare(node, *args, **options)
 
     def disconnect(*args: object, **options: object) -> object:
+        if _mention_late_patches in process.collectors:
+            process.collectors.remove(_mention_late_patches)
+            _mention_late_patches()
         while _jobs:
             _jobs.pop().end()
         return disconnect_bare(*args, **options)
 
     _adapting.swap(module, "connect", connect)
     _adapting.swap(module, "disconnect", disconnect)
+
+
+def _expect_late_patches() -> None:
+    if _mention_late_patches not in process.collectors:
+        process.collectors.append(_mention_late_patches)
+
+
+def _mention_late_patches() -> None:
+    """The workers watch for the patches that they have heard of. They never run the script."""
+    known = {each for job in _jobs for each in job.expected}
+    late = (each for each in own_patches() if each[3] not in known)
+    _clusters.mention(not_in_workers(name, origin) for name, _, _, origin in late)
 
 
 def adapt_client(module: "Any") -> None:
@@ -106,8 +128,11 @@ def adapt_submission(module: "Any") -> None:
     submit_bare = module.JobSubmissionClient.submit_job
 
     def submit_job(self: object, **options: object) -> object:
-        is_patched = any(_OWN_CLUSTER in each.read() for each in process.ledgers)
-        if sets.shared and not (is_patched or "lazypatch" in str(options.get("entrypoint"))):
+        words = (each.strip("'\"") for each in str(options.get("entrypoint")).split())
+        has_its_own = "lazypatch" in map(os.path.basename, words)
+        if sets.shared and not (
+            has_its_own or any(_OWN_CLUSTER in e.read() for e in process.ledgers)
+        ):
             _clusters.fail_job(
                 "the patch sets do not reach a job that is submitted to Ray; put lazypatch into "
                 "its command, as in `ray job submit -- lazypatch -p SET driver.py`"
@@ -124,7 +149,7 @@ class _Job:
         from lazypatch._clusters.packing import pack
 
         data = pack(list(sets.shared.values()))
-        self.keys = list(sets.shared)
+        self.keys, self.expected = list(sets.shared), [each[3] for each in own_patches()]
         self._store, self._terms, self._name = store, _clusters.terms(), parcel.name_of(data)
         self._prefix, self._pid = self._terms[0].encode(), os.getpid()
         store.internal_kv_put(self._prefix + b"-parcel", data, True, _NAMESPACE, _TIMEOUT)
@@ -144,7 +169,9 @@ class _Job:
         variables.pop(_HOOK_VARIABLE, None)
         rows = [["parcel", self._name, *self._terms], *[["verbose", "1"]] * _registry.verbose]
         environment["env_vars"] = {**variables, VARIABLE: encode(rows)}
-        config.set_runtime_env({**environment, _HOOK: _setup_hook(self._prefix, own_hook)})
+        config.set_runtime_env(
+            {**environment, _HOOK: _setup_hook(self._prefix, own_hook, bool(self.keys))}
+        )
         return config
 
     def collect(self) -> None:
@@ -191,7 +218,7 @@ def _has_detached_actors() -> bool:
     return any(each["IsDetached"] and each["State"] != "DEAD" for each in actors.values())
 
 
-def _setup_hook(prefix: bytes, own_hook: "Any") -> "Callable[[], None]":
+def _setup_hook(prefix: bytes, own_hook: "Any", has_sets: bool) -> "Callable[[], None]":
     """Ray pickles this function by value. So it may use no name of this file's."""
     namespace, missing = (
         _NAMESPACE,
@@ -217,7 +244,8 @@ def _setup_hook(prefix: bytes, own_hook: "Any") -> "Callable[[], None]":
             kind, problem = connect_worker(worker, send)
         if problem:
             message = f"a Ray worker on {socket.gethostname()} cannot be patched: {problem}"
-            send(f"!{message}".replace("\n", " "))
+            send(f"{'!' if has_sets else '?'}{message}".replace("\n", " "))
+        if problem and has_sets:
 
             def refuse(*_: object) -> None:
                 raise kind(message)

@@ -87,7 +87,6 @@ def _parents_patches() -> "Iterator[str]":
     own = {record.target.path for record in list(_registry.records)}
     for name, path, module, origin in process.expected:
         if path not in own and module in sys.modules:
-            yield (
-                f"{name} (from {origin}) is not patched in the program's spawned workers; register "
-                "it in a patch set, or for multiprocessing at the top level of the script"
-            )
+            from lazypatch._jobs.workers import not_in_workers
+
+            yield not_in_workers(name, origin)

@@ -56,15 +56,27 @@ def adapt_spawn(spawn: "Any") -> None:
     swap(spawn, "get_preparation_data", get_preparation_data)
 
 
-def own_patches() -> "list[tuple[str, str, str, str]]":
-    """Those that the program has registered for good. A worker gets them only if it does so too."""
+def own_patches(registrar: "str | None" = "__main__") -> "list[tuple[str, str, str, str]]":
+    """Those that this module, or any, has registered for good and outside the sets.
+
+    A worker gets them only if it registers them too.
+    """
+    loads = list(sets.loaded.values())
     return [
         (record.target.text, record.target.path, module, record.origin)
         for record in list(_registry.records)
-        if record.registrar == "__main__" and record.is_lasting and not record.is_for_program
+        if registrar in (record.registrar, None) and record.is_lasting and not record.is_for_program
         if record.state in ("pending", "applied") and record.target.modules
+        if not any(load.has(record.owner or record) for load in loads)
         if (module := record.effect.found_in or record.target.modules[-1])
     ]
+
+
+def not_in_workers(name: str, origin: str) -> str:
+    return (
+        f"{name} (from {origin}) is not patched in the program's workers; register it in a patch "
+        "set, or for multiprocessing at the top level of the script"
+    )
 
 
 def adapt_interpreters(interpreters: "Any") -> None:

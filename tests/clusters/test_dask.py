@@ -71,6 +71,52 @@ def test_job_without_the_plugin_is_told_at_once(cluster):
     assert lines[1] == "later"
 
 
+def test_client_run_without_the_plugin_fails_the_job(cluster):
+    assert "lack the patch sets" in said(run(cluster, "client.run(int)", *SET, status=1)[1])[0]
+    assert run(cluster, f"client.run(int)\n{PLUGIN}print(do(work))", *SET) == ("(2, 5)\n", "")
+
+
+@pytest.mark.parametrize(
+    ("task", "count"), [("work", 1), ("int", 0), ("lambda: (patch(), work())[1]", 0)]
+)
+def test_patch_outside_the_sets_is_named_if_a_worker_goes_without_it(cluster, task, count):
+    program = f"""
+        def patch(): __import__("lazypatch").replace("m:f", int)  # the scheduler lacks it
+        patch()
+        do({task})
+    """
+    lines = said(finish(drive(cluster, program, "python"))[1])
+    assert len(lines) == count
+    assert all("m:f" in line and "not patched in the program's workers" in line for line in lines)
+
+
+def test_result_that_another_client_has_got_unpatched_fails_the_job(cluster):
+    task = "client.submit(eval, '__import__(\"m\").f()')"
+    program = f"kept = {task}; print(kept.result(), flush=True); wait_for('let go')"
+    first = drive(cluster, program, "python", name="first.py")
+    assert first.stdout.readline() == "1\n"
+    assert run(cluster, f"{PLUGIN}print(do(work)[0])", "-p", "other.py") == ("3\n", "")
+    errors = run(cluster, f"{PLUGIN}{task}.result()", "-p", "other.py", status=1)[1]
+    assert "computed without the patches" in said(errors)[0]
+    cluster.write({"let go": ""})
+    finish(first)
+    assert run(cluster, f"{PLUGIN}print({task}.result())", "-p", "other.py") == ("3\n", "")
+
+
+def test_earlier_results_that_are_taken_on_purpose_raise_no_alarm(cluster):
+    program = f"""
+        import dask.bag
+        client.publish_dataset(shared=dask.bag.range(3, 1).persist())
+        earlier = client.submit(abs, -4)
+        distributed.wait(earlier)
+        lazypatch.install("other.py")
+        {PLUGIN.strip()}
+        print(client.submit(str, earlier).result(), client.get_dataset("shared").sum().compute())
+        client.unpublish_dataset("shared")
+    """
+    assert finish(drive(cluster, program, "python")) == ("4 3\n", "")
+
+
 @pytest.mark.parametrize("ending", ["", "client.close()", "client.restart()", "os._exit(0)"])
 def test_displaced_patch_fails_the_driver_and_names_the_host(cluster, ending):
     [line, _] = said(run(cluster, f"{PLUGIN}do(displace); {ending}", *SET, status=1)[1])

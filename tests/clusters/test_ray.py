@@ -113,13 +113,46 @@ def test_job_submit_with_its_own_python_path(cluster):
     submit = ("ray", "job", "submit", "--address=http://127.0.0.1:8265", "--working-dir=job")
     command = ("--", "lazypatch", "-p", "set.py", "driver.py")
     assert "gives (42, 0)" in cluster.run(*submit, f"--runtime-env-json={env}", *command)[0]
-    outside = ("lazypatch", "exec", "-p", "other.py", *submit, "--no-wait", "--", "true")
+    elsewhere = ("ls", "/lazypatch/driver.py")
+    outside = ("lazypatch", "exec", "-p", "other.py", *submit, "--no-wait", "--", *elsewhere)
     assert "put lazypatch into its command" in said(cluster.run(*outside, status=1)[1])[0]
 
 
 def test_set_that_comes_after_the_connection_is_told_at_once(cluster):
     program = "import lazypatch; connect(); lazypatch.install('other.py')"
     assert "load them before ray.init()" in said(finish(drive(cluster, program, "python"))[1])[0]
+
+
+@pytest.mark.parametrize(
+    ("steps", "count"),
+    [
+        ("patch(); connect(); do(work)", 1),
+        ("connect(); patch(); do(work)", 1),
+        ("patch(); connect(); do(lambda: 0)", 0),
+        ("patch(); connect(); do(lambda: (patch(), work())[1])", 0),
+    ],
+)
+def test_patch_outside_the_sets_is_named_if_a_worker_goes_without_it(cluster, steps, count):
+    program = f"""
+        import lazypatch
+        def patch(): lazypatch.replace("m:f", int)
+        def do(function): ray.get(on("second", function).remote())
+        {steps}
+    """
+    lines = said(finish(drive(cluster, program, "python"))[1])
+    assert len(lines) == count
+    assert all("m:f" in line and "not patched in the program's workers" in line for line in lines)
+
+
+def test_driver_without_sets_can_use_a_node_without_lazypatch(cluster):
+    program = """
+        import lazypatch
+        lazypatch.replace("m:f", int)
+        connect()
+        print(ray.get(on("bare", work).remote()))
+    """
+    output, errors = finish(drive(cluster, program, "python"))
+    assert output == "(1, 1)\n" and "on bare cannot be patched" in said(errors)[0]
 
 
 @pytest.mark.parametrize(

@@ -303,4 +303,4 @@ def test_scripts_own_patch_that_a_spawned_worker_lacks(project, place, is_said):
     )
     project.write({"m.py": M, "own.py": script})
     result = project.python("own.py")
-    assert (result.stdout, result.stderr.count("spawned workers")) == (f"{is_said:d}\n", is_said)
+    assert (result.stdout, result.stderr.count("program's workers")) == (f"{is_said:d}\n", is_said)
