@@ -44,6 +44,7 @@ if sys.version_info >= (3, 15):  # the type has no name outside `types`, so make
     _names: "dict[str, Any]" = {"__name__": __name__}
     exec("lazy import sys", _names)
     _LAZY_IMPORT = type(_names.pop("sys"))
+IS_FUNCTION = 0x02  # a flag of code; that of a module or a class lacks it
 IMPORTLIB_FILE = "<frozen importlib._bootstrap>"
 _PRIVATE_FILES = os.path.join(os.path.dirname(__file__), "_")
 
@@ -63,6 +64,8 @@ def namespace(owner: object) -> "dict[str, Any]":
     What has none, such as None itself, gives a new empty dict.
     """
     kind = type(owner)
+    if kind is FunctionType or kind is ModuleSpec:  # common, and with no code that could run
+        return owner.__dict__
     if issubclass(kind, ModuleType):
         names: dict[str, Any] | None = module_dict(owner)
         return {} if names is None else names

@@ -168,6 +168,8 @@ def declared_module(value: object) -> "str | None":
 
 def function_inside(raw: "Any") -> "Any":
     """What a property, static method or class method calls. Any other value stays as it is."""
+    if type(raw) is FunctionType:
+        return raw
     for kind, name in ((staticmethod, "__func__"), (classmethod, "__func__"), (property, "fget")):
         if issubclass(type(raw), kind):
             return vars(kind)[name].__get__(raw)
@@ -182,6 +184,8 @@ def unwrapped(value: object, by_calls: bool = False) -> "list[Any]":
     function's closure instead, and takes it that the function calls all that it holds there.
     """
     found: list[Any] = [value]
+    if type(value) is FunctionType and not (by_calls or "__wrapped__" in vars(value)):
+        return found
     for each in found:  # the list grows
         inner = [each.__func__ if type(each) is MethodType else function_inside(each)]
         if by_calls and type(each) is FunctionType:

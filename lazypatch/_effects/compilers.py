@@ -48,15 +48,19 @@ def notice(outdated: "Iterable[object] | None") -> None:
         dynamo["reset_code_caches"]()
 
 
+def scripted() -> "tuple[Any, list[object]]":
+    """The functions that TorchScript has compiled, and the classes."""
+    functions = namespace(sys.modules.get("torch.jit._state")).get("_jit_caching_layer", ())
+    store = namespace(sys.modules.get("torch.jit._recursive")).get("concrete_type_store")
+    return functions, list(namespace(store).get("type_store", ()))
+
+
 def has_been_scripted(function: object, owner: object) -> bool:
     """Whether TorchScript has compiled this function, by itself or as a method of its owner."""
     if type(function) is not FunctionType:
         return False
-    store = namespace(sys.modules.get("torch.jit._recursive")).get("concrete_type_store")
-    classes = list(namespace(store).get("type_store", ()))
-    if function.__name__ == "forward" and is_among(owner, classes):
-        return True
-    return function in namespace(sys.modules.get("torch.jit._state")).get("_jit_caching_layer", ())
+    functions, classes = scripted()
+    return function in functions or (function.__name__ == "forward" and is_among(owner, classes))
 
 
 def _allow_operators(dynamo: "Any") -> None:

@@ -20,7 +20,7 @@ from lazypatch._cpython import namespace
 from lazypatch._engine import monitor
 from lazypatch._hints import Any, Callable
 from lazypatch._jobs.ledger import Entry, Ledger
-from lazypatch._jobs.verdict import fields_of, process
+from lazypatch._jobs.verdict import fields_of, identity, process
 from lazypatch._registry import Record
 
 _TRACED = "torch.compile has traced code, which then never starts"
@@ -63,9 +63,9 @@ class _Watch:
         stats, frames = counters.get("stats", {}), counters.get("frames", {})
         if stats.get("unique_graphs") or frames.get("total"):
             self._said["unseen", _TRACED] = None
-        scripted = namespace(sys.modules.get("torch.jit._state")).get("_jit_caching_layer")
-        store = namespace(sys.modules.get("torch.jit._recursive")).get("concrete_type_store")
-        if scripted or namespace(store).get("type_store"):
+        if "torch" in sys.modules and any(
+            _registry.load("lazypatch._effects.compilers:scripted")()
+        ):
             self._said["unseen", _SCRIPTED] = None
         self._say()
 
@@ -107,22 +107,19 @@ class Tally:
     """``entries_of`` gives the ledger's entries of a kind, without their first word."""
 
     def __init__(self, entries_of: "Callable[[str], list[Entry]]") -> None:
-        def key(fields: "list[str]") -> "tuple[str, ...]":
-            return fields[0], fields[1], fields[3]
-
         patches: dict[tuple[str, ...], tuple[list[str], set[str]]] = {}
         for parts, *fields in entries_of("parts"):
-            known = patches.get(key(fields), (fields, set()))
-            patches[key(fields)] = (
+            known = patches.get(identity(fields), (fields, set()))
+            patches[identity(fields)] = (
                 fields if parts else known[0],
                 known[1] | set(parts.split(" ")[:-1]),
             )
         for parts, *fields in entries_of("unreached"):
-            patches.setdefault(key(fields), (fields, set(parts.split(" ")[:-1])))
-        ran = {(part, *key(fields)) for part, *fields in entries_of("ran")}
+            patches.setdefault(identity(fields), (fields, set(parts.split(" ")[:-1])))
+        ran = {(part, *identity(fields)) for part, *fields in entries_of("ran")}
         self.caveats = sorted({why for (why,) in entries_of("unseen")})
         self.counts = dict.fromkeys(("patches", "patches_ran", "hunks", "hunks_ran"), 0)
-        self.unused: list[tuple[str, ...]] = []  # each a finding
+        self.unused: list[tuple[str, ...]] = []  # each a finding, without the caveats
         for name, (fields, own) in patches.items():
             idle = sorted(
                 (part for part in own if (part, *name) not in ran), key=lambda e: int(e or 0)
@@ -137,8 +134,11 @@ class Tally:
                     else "no new line ran of " + ", ".join(f"hunk {e}" for e in idle)
                 )
                 detail += "; none imported its module" * (fields[2] == "pending")
-                detail += "".join(f"; that may be wrong, since {why}" for why in self.caveats)
                 self.unused.append(("unused", detail, *fields))
+
+    def findings(self) -> "list[tuple[str, ...]]":
+        doubts = "".join(f"; that may be wrong, since {why}" for why in self.caveats)
+        return [(kind, detail + doubts, *fields) for kind, detail, *fields in self.unused]
 
     def __str__(self) -> str:
         counts = self.counts

@@ -6,7 +6,7 @@ import sys
 from lazypatch import _registry
 from lazypatch._hints import Any, Iterator
 from lazypatch._jobs.ledger import Entry, Ledger
-from lazypatch._jobs.verdict import A_PYTHON, NO_PATCH, say
+from lazypatch._jobs.verdict import A_PYTHON, NO_PATCH, identity, say
 
 _FIELDS = ("target", "verb", "state", "origin", "reason", "skipped_because")
 _STATES = ("undone", "pending", "skipped", "applied", "failed")  # a later one tells more
@@ -77,10 +77,7 @@ class Summary:
     def lines_on_calls(self) -> "list[str]":
         if self.tally is None:
             return []
-        lines = [
-            f"unused {e[2]} (from {e[5]}): {e[1].partition('; that may')[0]}"
-            for e in self.tally.unused
-        ]
+        lines = [f"unused {e[2]} (from {e[5]}): {e[1]}" for e in self.tally.unused]
         if len(lines) > 2 * _MOST_SHOWN:
             lines[2 * _MOST_SHOWN :] = [
                 f"and {len(lines) - 2 * _MOST_SHOWN} more; --report FILE lists all"
@@ -93,18 +90,18 @@ class Summary:
 
         patches: dict[tuple[str, ...], Entry] = {}
         for fields in (*self._all("patch"), *(list(finding[2:]) for finding in self.problems)):
-            known = patches.setdefault(_identity(fields), fields)
+            known = patches.setdefault(identity(fields), fields)
             if _STATES.index(fields[2]) > _STATES.index(known[2]):
-                patches[_identity(fields)] = fields
-        troubled = {_identity(finding[2:]) for finding in self.problems}
+                patches[identity(fields)] = fields
+        troubled = {identity(finding[2:]) for finding in self.problems}
         findings = [
             {**_finding(finding), **_places(pids)} for finding, pids in self.problems.items()
         ]
         for note in dict.fromkeys(map(tuple, self._all("note"))):
-            patch = _identity(note[2:])
+            patch = identity(note[2:])
             if note[0] != "pending" or (patches[patch][2] == "pending" and patch not in troubled):
                 findings.append(_finding(note))
-        findings += map(_finding, self.tally.unused if self.tally else ())
+        findings += map(_finding, self.tally.findings() if self.tally else ())
         findings.sort(key=lambda finding: KINDS.index(finding["kind"]))
         document = {"format": FORMAT, "ok": self.is_ok, "findings": findings}
         document["patches"] = [_patch(fields) for fields in patches.values()]
@@ -116,13 +113,13 @@ class Summary:
 
     def _add_what_nobody_has_found(self) -> None:
         sets = ("", *self._ledger.sets) if self._ledger and self._ledger.rule else ()
-        told = {_identity(finding[2:]) for finding in self.problems}
+        told = {identity(finding[2:]) for finding in self.problems}
         for key, name, module, *finding in self._all("absent"):
             if key in sets and self._found.isdisjoint((name, module)):
                 if len(finding) == 1:
                     self.errors += finding
-                elif _identity(finding[2:]) not in told:
-                    told.add(_identity(finding[2:]))
+                elif identity(finding[2:]) not in told:
+                    told.add(identity(finding[2:]))
                     self.problems[tuple(finding)] = []
 
     def _lines(self) -> "Iterator[str]":
@@ -152,10 +149,6 @@ def _places(pids: "list[str]") -> "dict[str, object]":
     """A worker of a cluster is called "PID on HOST"."""
     numbers, hosts = ([each.partition(" on ")[part] for each in pids] for part in (0, 2))
     return {"processes": list(map(int, numbers)), **({"hosts": hosts} if any(hosts) else {})}
-
-
-def _identity(fields: "Any") -> "tuple[str, ...]":
-    return fields[0], fields[1], fields[3]
 
 
 def _patch(fields: "Any") -> "dict[str, object]":

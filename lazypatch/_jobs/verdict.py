@@ -23,7 +23,7 @@ import os
 import sys
 
 from lazypatch import _adapting, _cpython, _patch, _registry
-from lazypatch._hints import Callable, Collection, Iterable
+from lazypatch._hints import Callable, Collection, Iterable, Sequence
 from lazypatch._jobs import endings, is_disabled, ledger, sets
 from lazypatch._jobs.ledger import Entry, Ledger
 from lazypatch._registry import Record, load
@@ -141,6 +141,11 @@ def fields_of(record: Record) -> "list[str]":
         record.reason or "",
         why,
     ]
+
+
+def identity(fields: "Sequence[str]") -> "tuple[str, ...]":
+    """Those of a patch's fields that are the same in every process."""
+    return fields[0], fields[1], fields[3]
 
 
 def is_found(name: str) -> bool:

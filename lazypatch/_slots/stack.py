@@ -202,6 +202,8 @@ class Stack:
     @property
     def is_in_force(self) -> bool:
         """Whether the attribute still holds this stack's value."""
+        if len(rivals := by_slot.get(self.slot.key, ())) == 1:  # as a rule
+            return self in rivals and self.installed() is self.slot.read()
         return stack_at(self.slot) is self
 
     @property

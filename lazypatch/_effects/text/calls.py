@@ -1,10 +1,9 @@
 """For ``--calls``: which hunks of an edit or a diff have had a new line run."""
 
+from lazypatch._cpython import IS_FUNCTION
 from lazypatch._effects.text import Draft, Text
 from lazypatch._engine import monitor
 from lazypatch._hints import Any, CodeType
-
-_IS_FUNCTION = 0x02  # a flag of code; that of a module or a class lacks it
 
 # By the file that the code names, and then by line: the patch, and the number of its hunk.
 _owners: "dict[str, tuple[Draft, dict[int, tuple[Text, str]]]]" = {}
@@ -42,7 +41,7 @@ def watch_code(whole: "CodeType", watch: "Any") -> None:
 
 
 def _is_function(code: "CodeType") -> bool:
-    return bool(code.co_flags & _IS_FUNCTION) and not code.co_name.startswith("<")
+    return bool(code.co_flags & IS_FUNCTION) and not code.co_name.startswith("<")
 
 
 def _lines_of(code: "CodeType") -> "set[int]":

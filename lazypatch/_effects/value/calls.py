@@ -23,6 +23,7 @@ from lazypatch._raw import (
     function_inside,
     functions_in,
     is_among,
+    is_cached_property,
     is_class,
     is_from,
     members,
@@ -89,7 +90,7 @@ def _ways_in(value: "Any") -> "list[FunctionType]":
         return [e for each in members(value).values() if not is_class(each) for e in _ways_in(each)]
     if type(value) is MethodType or function_inside(value) is not value:
         parts = [getattr(value, name, None) for name in ("__func__", "fget", "fset", "fdel")]
-    elif is_from("functools", "partial", value) or is_from("functools", "cached_property", value):
+    elif is_from("functools", "partial", value) or is_cached_property(value):
         parts = [value.func]
     elif type(value).__module__ == "lazypatch._slots.around":
         parts = [value._function]

@@ -9,7 +9,7 @@ may suspect too much. ``_text/uses.py`` and ``_report/stale.py`` have the last w
 import sys
 
 from lazypatch import _source
-from lazypatch._cpython import FunctionType
+from lazypatch._cpython import IS_FUNCTION, FunctionType
 from lazypatch._engine.executions import Execution
 from lazypatch._engine.walk import Walk
 from lazypatch._hints import CodeType
@@ -18,7 +18,6 @@ from lazypatch._slots.search import load_tools
 from lazypatch._slots.stack import is_shared_by_chance, stack_at
 
 _getrefcount = sys.getrefcount
-_IS_FUNCTION = 0x02  # a flag of code; that of a module or a class lacks it
 
 
 def _sample() -> None:
@@ -53,12 +52,12 @@ class Reads:
         bodies = [code]
         for body in bodies:  # the list grows
             self._scan(body)
-            bodies += (each for each in _inner(body) if not each.co_flags & _IS_FUNCTION)
+            bodies += (each for each in _inner(body) if not each.co_flags & IS_FUNCTION)
             # A comprehension runs at once, and so does what a generic class is wrapped in.
             for each in _inner(body):
                 if each.co_name.startswith("<") and each.co_name != "<lambda>":
                     self._called |= names_in(each)
-        functions = {each.co_name for each in _inner(code) if each.co_flags & _IS_FUNCTION}
+        functions = {each.co_name for each in _inner(code) if each.co_flags & IS_FUNCTION}
         self._called |= functions & self._read  # a decorator is called without the mark
         unseen = _inner(code)
         while reached := [each for each in unseen if self._is_entered(each)]:
@@ -77,7 +76,7 @@ class Reads:
 
     def _is_entered(self, code: "CodeType") -> bool:
         if code.co_name in self._called:
-            self._makes_objects |= not code.co_flags & _IS_FUNCTION
+            self._makes_objects |= not code.co_flags & IS_FUNCTION
             return True
         # As in `Config.load()`.
         methods = (each.co_name for each in _inner(code))
@@ -113,24 +112,31 @@ def _held_once() -> None:
     """By this module alone, as a measure for ``count_references``."""
 
 
+def _added_to_functions() -> int:
+    """A free-threaded build adds a huge number to the count of each function that is not nested."""
+    known, probe = [_held_once], [object()]
+    extra = _getrefcount(known[0]) - _getrefcount(probe[0]) - 1
+    return extra * (extra > sys.maxsize >> 8)
+
+
+_ADDED = _added_to_functions()
+
+
 def count_references(*walks: Walk) -> int:
     """How many there are to the value at the end of the path, apart from our own and its own.
 
     Under a decorator it is the function inside that a route or a registry may hold. Then each
     reference beyond the decorator's two, in its closure and in ``__wrapped__``, counts for many.
     """
-    walk, probe = walks[0], [object()]
-    if stack_at(walk.slot) is not None or walk.slot.address() is None:
+    slot, probe = walks[0].slot, [object()]
+    if stack_at(slot) is not None or slot.address() is None:
         return 0
-    held = unwrapped(function_inside(walk.slot.read()))
+    held = unwrapped(function_inside(slot.read()))
     if is_shared_by_chance(held[0]):
         return 0
     counts = [_getrefcount(held[place]) - _getrefcount(probe[0]) for place in range(len(held))]
-    # A free-threaded build adds a huge number to the count of each function that is not nested.
-    known = [_held_once]
-    extra = _getrefcount(known[0]) - _getrefcount(probe[0]) - 1
-    for place in (each for each in range(len(held)) if type(held[each]) is FunctionType):
-        counts[place] -= extra * (counts[place] >= extra > sys.maxsize >> 8)
+    for place in range(len(held)) if _ADDED else ():
+        counts[place] -= _ADDED * (type(held[place]) is FunctionType and counts[place] >= _ADDED)
     count = counts[0] - sum(each._last_value is held[0] for each in set(walks))
     if is_class(held[0]):
         parts = [mro(held[0]), *members(held[0]).values()]
