@@ -4,7 +4,6 @@ import copy
 import json
 import os
 import platform
-import resource
 import shutil
 import subprocess
 import sys
@@ -84,10 +83,16 @@ class Bench:
         return json.loads(self.output(*arguments).splitlines()[-1])
 
     def cpu_time(self, *arguments: object, env: dict[str, str] | None = None) -> float:
-        before = resource.getrusage(resource.RUSAGE_CHILDREN)
-        self.output(*arguments, env=env)
-        after = resource.getrusage(resource.RUSAGE_CHILDREN)
-        return after.ru_utime - before.ru_utime + after.ru_stime - before.ru_stime
+        """That of the program and of the children that it waits for."""
+        command = [self.python, *map(str, arguments)]
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+        environment = self.environment | (env or {})
+        with subprocess.Popen(command, cwd=self.work, env=environment, **pipes) as process:
+            output = process.stdout.read()
+            _, process.returncode, usage = os.wait4(process.pid, 0)
+        if process.returncode:
+            raise Failure(f"{' '.join(command)} failed:\n{output}")
+        return usage.ru_utime + usage.ru_stime
 
     def time_until(self, text: str, *arguments: object, env: dict[str, str] | None = None) -> float:
         """Wall-clock seconds until the program prints this text. It then runs to its end."""

@@ -3,6 +3,7 @@
 import socket
 import sys
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 from bench import ROOT, Bench
@@ -37,11 +38,15 @@ def to_first_step(bench: Bench) -> Iterator[Figure]:
 
 
 def watched_training(bench: Bench) -> Iterator[Figure]:
-    def run(*options: str) -> float:
-        command = ("-m", "lazypatch", "exec", *options, "-p", SETS[OURS], *_training(bench, 30))
-        return bench.cpu_time(*command, env=LOOPBACK)
+    """A run is longer than a slow spell of the machine, so the two of a round run at once."""
 
-    samples = take_turns({name: partial(run, *WATCH[name]) for name in WATCH}, bench.rounds(11))
+    def run(options: tuple[str, ...]) -> float:
+        command = ("-m", "lazypatch", "exec", *options, "-p", SETS[OURS], *_training(bench, 30))
+        return bench.cpu_time(*command, env=LOOPBACK | {"OMP_NUM_THREADS": "1"})
+
+    with ThreadPoolExecutor() as pool:
+        rounds = [list(pool.map(run, WATCH.values())) for _ in range(bench.rounds(15) + 1)]
+    samples = dict(zip(WATCH, map(list, zip(*rounds[1:], strict=True)), strict=True))
     yield Figure("30 steps of Megatron with `--calls`", "the same without it", 1.02, samples)
 
 
@@ -52,9 +57,9 @@ def watched_call(bench: Bench) -> Iterator[Figure]:
         for name, options in WATCH.items()
     }
     found = take_turns(runs, bench.rounds(21))
-    for case, words in (("free", ""), ("held", ", original still held")):
+    for case, verb in (("free", "around"), ("replaced", "replace"), ("held", "around")):
         samples = {name: [each[case] for each in own] for name, own in found.items()}
-        work = f"call through `around` with `--calls`{words}"
+        work = f"call through `{verb}` with `--calls`" + ", original still held" * (case != "free")
         yield Figure(work, "the same without it", 1.1, samples)
 
 

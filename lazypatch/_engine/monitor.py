@@ -55,7 +55,8 @@ def on_start(function: FunctionType, listener: Listener) -> None:
                 on_line(function.__code__, _at_line[id(code)])
             code = function.__code__
         _functions.setdefault(id(code), {}).setdefault(key, []).append(function)
-    _at_start.setdefault(id(code), {}).setdefault(function, []).append(listener)
+    listeners = _at_start.setdefault(id(code), {}).setdefault(function, [])
+    listeners += [listener] * (listener not in listeners)
     _switch(code, _monitoring.events.PY_START, True)
 
 

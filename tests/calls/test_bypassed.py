@@ -199,3 +199,14 @@ def test_coroutines_and_generators_that_start_after_the_patch_has_returned(proje
 )
 def test_original_that_may_run(project, patches, program):
     assert not Run(project, LIBRARY, patches, program).bypassed
+
+
+def test_replacement_runs_unwatched_while_its_original_is_still_watched(project):
+    program = """
+        import sys
+        for _ in range(500): m.f()
+        print(sys.monitoring.get_local_events(4, m.f.__code__))
+        m.HELD['f']()
+    """
+    run = Run(project, LIBRARY, "import m\nz.replace('m:f', lambda: 2)", program)
+    assert (run.result.stdout, list(run.bypassed)) == ("0\n", ["m:f"])

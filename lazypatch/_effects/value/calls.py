@@ -175,7 +175,7 @@ class _Original:
         if patch not in self.patches:
             self.patches[patch], self._may_be_lent = (stack, layer), None
             self._unexplored.append(layer)
-            for function in _entries[patch]:
+            for function in (e for each in self.patches for e in _entries[each]):
                 self.count_calls(function)
             self._inside |= _ids_of_code(_ways_in(layer.payload))
             if kind_of(self._function) and self._is_held():
@@ -194,7 +194,8 @@ class _Original:
             self.is_over = True
         if self._open == _PATIENCE and self._is_lent():
             self.is_over = True
-        return not self.is_over
+        # Open calls matter only if the original may be lent. A plain replacement goes free.
+        return not self.is_over and (self._calls < _PATIENCE or self._is_lent())
 
     def _started(self, frame: "FrameType") -> bool:
         caller = frame.f_back
