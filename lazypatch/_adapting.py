@@ -4,26 +4,10 @@ They are plain assignments, and no patches: a process that starts workers must n
 engine for that.
 """
 
-import sys
-
-from lazypatch import _cpython, _registry
-from lazypatch._hints import Any, Callable
+from lazypatch import _registry
+from lazypatch._hints import Any
 
 _swapped: "dict[tuple[Any, str], tuple[object, object]]" = {}  # the old value and ours
-
-
-def when_imported(name: str, adapt: "Callable[[Any], None]") -> None:
-    """Call ``adapt(module)`` now if the module is loaded, and after each later import of it."""
-
-    def adapt_if_loaded() -> None:
-        if sys.modules.get(name) is not None:
-            adapt(sys.modules[name])
-
-    _registry.import_listeners[name] = lambda _: _cpython.after_whole_import(name, adapt_if_loaded)
-    if _cpython.is_executing(name, sys.modules.get(name)):
-        _cpython.after_whole_import(name, adapt_if_loaded)
-    else:
-        adapt_if_loaded()
 
 
 def swap(owner: object, name: str, new: object) -> None:
@@ -44,6 +28,5 @@ def restore(owner: object, name: str) -> None:
 
 
 def restore_all() -> None:
-    _registry.import_listeners.clear()
     for owner, name in list(_swapped):
         restore(owner, name)

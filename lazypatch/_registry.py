@@ -310,6 +310,21 @@ def load(path: str) -> "Any":
     return loaded[path]
 
 
+def when_imported(name: str, adapt: "Callable[[Any], None]") -> None:
+    """Call ``adapt(module)`` now if the module is loaded, and after each later import of it."""
+    from lazypatch import _cpython
+
+    def adapt_if_loaded() -> None:
+        if sys.modules.get(name) is not None:
+            adapt(sys.modules[name])
+
+    import_listeners[name] = lambda _: _cpython.after_whole_import(name, adapt_if_loaded)
+    if _cpython.is_executing(name, sys.modules.get(name)):
+        _cpython.after_whole_import(name, adapt_if_loaded)
+    else:
+        adapt_if_loaded()
+
+
 loaded: "dict[str, Any]" = {}
 lock = _ImportLock({None: ""}.get, iter(_imp.release_lock, True))
 _bind: "Any" = type(lock.outside)

@@ -3,7 +3,7 @@
 import os
 import sys
 
-from lazypatch import _adapting, _cpython, _patch, _registry
+from lazypatch import _cpython, _patch, _registry
 from lazypatch._hints import Any, Iterable, NoReturn
 from lazypatch._jobs import (
     VARIABLE,
@@ -131,7 +131,7 @@ def share(patch_sets: "Iterable[PatchSet]") -> None:
 
 def watch_clusters() -> None:
     for module, adapter in _CLUSTERS.items():
-        _adapting.when_imported(module, lambda each, name=adapter: _registry.load(name)(each))  # type: ignore[misc]
+        _registry.when_imported(module, lambda each, name=adapter: _registry.load(name)(each))  # type: ignore[misc]
 
 
 def forget(patch_sets: "Iterable[PatchSet]") -> None:
@@ -199,8 +199,8 @@ def _join_job(plan: Plan) -> None:
 
 
 def _watch_for_workers() -> None:
-    _adapting.when_imported("multiprocessing.pool", lambda each: verdict.adapt("adapt_pool", each))
-    _adapting.when_imported(
+    _registry.when_imported("multiprocessing.pool", lambda each: verdict.adapt("adapt_pool", each))
+    _registry.when_imported(
         "concurrent.interpreters", lambda each: verdict.adapt("adapt_interpreters", each)
     )
 

@@ -13,7 +13,7 @@ import os
 import sys
 from time import monotonic
 
-from lazypatch import _adapting, _registry, _start
+from lazypatch import _registry, _start
 from lazypatch._clusters.parcel import Parcel
 from lazypatch._cpython import namespace
 from lazypatch._hints import Any, Callable
@@ -72,7 +72,7 @@ class Visit:
         self._folders = parcel.folders if parcel.is_unpacked else []
         sys.path[:0] = self._folders
         for package in _packages(parcel) if parcel.is_unpacked else ():
-            _adapting.when_imported(package, _add_the_nodes_own)
+            _registry.when_imported(package, _add_the_nodes_own)
         try:
             _start.carry_out(plan)
         except BaseException:

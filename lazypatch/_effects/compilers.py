@@ -30,10 +30,10 @@ def notice(outdated: "Iterable[object] | None") -> None:
     """See ``tell_compilers``."""
     for module, path, adapt in _ADAPTERS:
         if module not in _registry.import_listeners:
-            _adapting.when_imported(module, _adapter(path, adapt))
+            _registry.when_imported(module, _adapter(path, adapt))
     dynamo = namespace(sys.modules.get("torch._dynamo"))
     if "torch._dynamo" not in _registry.import_listeners:
-        _adapting.when_imported("torch._dynamo", _allow_operators)
+        _registry.when_imported("torch._dynamo", _allow_operators)
     elif outdated != () and not is_loaded_and_running("torch._dynamo") and dynamo:
         _allow_operators(sys.modules["torch._dynamo"])
     # What it remembers of the parameters of each function that it has traced.

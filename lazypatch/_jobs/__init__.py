@@ -3,9 +3,10 @@
 ``project`` reads ``pyproject.toml``, ``names`` finds a patch set, and ``sets`` loads it.
 ``calls`` tells which patches have run.
 ``program`` patches the launched program's own names, and ``workers`` sees to those of
-multiprocessing. ``verdict`` judges a process when it hears from ``endings``. It leaves the patches
-that may be amiss to ``doubts``, and those without a module to ``absence``. The ``ledger`` takes all
-that to the job's first process, where ``summary`` words it and ``status`` fails the launcher.
+multiprocessing. ``verdict`` judges a process when it hears from ``endings`` or ``asking``. It
+leaves the patches that may be amiss to ``doubts``, and those without a module to ``absence``. The
+``ledger`` takes all that to the job's first process, where ``summary`` words it and ``status``
+fails the launcher.
 
 This file has the *plan*: what a job's processes load. A plan travels in one environment variable,
 and each Python that sees the variable starts lazypatch, through ``_boot``.

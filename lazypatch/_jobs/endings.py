@@ -1,19 +1,13 @@
 """Calling a function, the *judge*, at the end of a process, however it ends.
 
 An exit handler is enough only for an orderly end. A forked worker ends with ``os._exit``, a program
-can call ``os.exec``, and uvicorn's workers raise SIGTERM once they have shut down. multiprocessing
-ends a pool's workers and its daemons with SIGTERM. A handler for that signal would not do: in
-Python none runs during a call to C, and then the worker would not end at all. So the parent first
-*asks* with another signal, which does no harm if it goes unheard; see ``workers``.
-Windows has no such signal, so there a thread of the worker waits for an event.
+can call ``os.exec``, and uvicorn's workers raise SIGTERM once they have shut down. ``workers`` sees
+to those that multiprocessing terminates.
 """
 
-import _imp
-import _thread
 import os
 import sys
 
-from lazypatch._cpython import modules_being_imported
 from lazypatch._hints import TYPE_CHECKING, Any, Callable, NoReturn
 from lazypatch._registry import load
 
@@ -30,7 +24,7 @@ class _End:
     judge: "Callable[[bool], bool]"
     status: object = None  # the exit status that the launched program has asked for
     judged_in = 0  # the process in which the judge has been called; a fork has an end of its own
-    is_passed = is_answering = has_listener = False
+    is_passed = False
     replaced: "list[tuple[object, Any, object]]" = []  # noqa: RUF012 (module, ours and the old)
 
 
@@ -75,60 +69,6 @@ def watch(judge: "Callable[[bool], bool]", before_exec: "Callable[[], None]") ->
         vars(sys.modules["signal"])["raise_signal"] = raise_signal
 
 
-def listen(answer: "Callable[[], None]") -> None:
-    """Have a worker call ``answer`` when its parent asks. The parent asks until it has."""
-
-    def handle(*_: object) -> None:
-        # The signal comes between any two lines, where a patch or a module may be half ready.
-        is_loading = any(name.startswith("lazypatch") for name in modules_being_imported())
-        if not (
-            _End.is_answering or _End.judged_in == os.getpid() or _imp.lock_held() or is_loading
-        ):
-            _End.is_answering = True
-            try:
-                answer()
-            except Exception:  # the worker's own code must not get this. It is asked again.
-                pass
-            finally:
-                _End.is_answering = False
-
-    if sys.platform != "win32":
-        try:
-            if _signal.getsignal(_signal.SIGURG) == _signal.SIG_DFL:  # which is to ignore it
-                _signal.signal(_signal.SIGURG, handle)
-        except ValueError:  # this is not the main thread
-            pass
-    elif "multiprocessing" in sys.modules and not _End.has_listener:
-        import _winapi
-
-        def wait(event: int) -> None:
-            while not _winapi.WaitForSingleObject(event, _winapi.INFINITE):
-                handle()
-
-        _End.has_listener = True
-        _thread.start_new_thread(wait, (_event_of(os.getpid()),))
-
-
-def ask(worker: "Any") -> None:
-    """``worker`` is a Popen of multiprocessing."""
-    if sys.platform == "win32":
-        import _overlapped
-        import _winapi
-
-        _overlapped.SetEvent(event := _event_of(worker.pid))
-        _winapi.CloseHandle(event)
-    else:
-        worker._send_signal(_signal.SIGURG)
-
-
-if sys.platform == "win32":
-
-    def _event_of(pid: int) -> int:
-        import _overlapped
-
-        return _overlapped.CreateEvent(None, False, False, f"lazypatch-{pid}")
-
-
 def note_status(code: object) -> None:
     _End.status = code
 
@@ -149,8 +89,12 @@ def end_in_order() -> None:
             end_with((status % 256 if os.name == "posix" else status) or 1)
 
 
+def is_judged() -> bool:
+    return _End.judged_in == os.getpid()
+
+
 def _judge_once(is_orderly: bool) -> bool:
-    if _End.judged_in != os.getpid():
+    if not is_judged():
         _End.judged_in = os.getpid()
         _End.is_passed = _End.judge(is_orderly)
     return _End.is_passed

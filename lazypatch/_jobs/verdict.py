@@ -22,7 +22,7 @@ import _thread
 import os
 import sys
 
-from lazypatch import _adapting, _cpython, _patch, _registry
+from lazypatch import _cpython, _patch, _registry
 from lazypatch._hints import Callable, Collection, Iterable, Sequence
 from lazypatch._jobs import endings, is_disabled, ledger, sets
 from lazypatch._jobs.ledger import Entry, Ledger
@@ -33,6 +33,7 @@ NO_PATCH = (
     "there is no patch set and no patch; give -p, set LAZYPATCH, or add [tool.lazypatch] to "
     "pyproject.toml"
 )
+_ASKING = "lazypatch._jobs.asking"
 
 
 class process:
@@ -70,10 +71,10 @@ def join(rows: "Iterable[list[str]] | None" = None) -> None:
         endings.watch(_judge, _before_exec)
         _registry.state_listeners.append(_tell_at_once)
     if "--multiprocessing-fork" in sys.orig_argv:
-        listen()
-    _adapting.when_imported("multiprocessing.spawn", lambda m: adapt("adapt_spawn", m))
+        load(f"{_ASKING}:listen")()
+    _registry.when_imported("multiprocessing.spawn", lambda m: adapt("adapt_spawn", m))
     popen = "multiprocessing.popen_spawn_win32" if os.name == "nt" else "multiprocessing.popen_fork"
-    _adapting.when_imported(popen, lambda m: adapt("adapt_ending", m))
+    _registry.when_imported(popen, lambda m: load(f"{_ASKING}:adapt_popen")(m))
 
 
 def adapt(adapter: str, module: object) -> None:
@@ -251,21 +252,11 @@ def note_inheritance() -> None:
         for record in list(_registry.records)
         if record.state in ("applied", "failed")
     }
-    if process.has_joined:
-        listen()
+    if process.has_joined and _ASKING in sys.modules:  # or nobody is going to ask
+        sys.modules[_ASKING].listen()
 
 
-def listen() -> None:
-    endings.listen(_answer)
-
-
-def _answer() -> None:
-    _tell()
-    for each in process.ledgers[-1:]:
-        each.enter([["answer", str(os.getpid())]])
-
-
-def _tell(is_orderly: bool = False) -> "list[Entry]":
+def tell(is_orderly: bool = False) -> "list[Entry]":
     is_kept = any(each.report not in ("", os.devnull) for each in process.ledgers)
     entries, is_heard = enter(seeks_holders=is_orderly and is_kept)
     if not (is_heard or process.own) and any(each[0] in ("problem", "word") for each in entries):
@@ -275,7 +266,7 @@ def _tell(is_orderly: bool = False) -> "list[Entry]":
 
 def _before_exec() -> None:
     """The next program may be no Python. If it is one, it takes this job's ledger over."""
-    entries = _tell()
+    entries = tell()
     problems = [entry for entry in entries if entry[0] == "problem"]
     for own in process.own if problems else ():
         own.enter(problems, is_problem=True)
@@ -286,7 +277,7 @@ def _before_exec() -> None:
 def _judge(is_orderly: bool) -> bool:
     """Only the launcher fails for the verdict. If judging itself raises, there is no good one."""
     try:
-        entries = _tell(is_orderly)
+        entries = tell(is_orderly)
         is_written = not (is_orderly and process.report_file) or _write_own_report()
     except Exception as error:
         entries, is_written = [["error", f"the patches cannot be judged: {error!r}"]], True

@@ -2,8 +2,7 @@
 
 A worker that has inherited ``-E``, ``-I`` or ``-S`` does not run ``_boot``, and nor does a
 subinterpreter of the launcher. Each is handed a few lines that do the same. A pool must not start
-new workers for ever when none of them can load the sets. And a worker has to give its verdict
-before it is terminated.
+new workers for ever when none of them can load the sets.
 
 Each ``adapt_*`` function is called with its module, once that is imported.
 """
@@ -14,18 +13,17 @@ import sys
 from lazypatch import _registry
 from lazypatch._adapting import swap
 from lazypatch._hints import Any
-from lazypatch._jobs import BOOT_FOLDER, VARIABLE, WORKER_CANNOT_LOAD, endings, inherited, sets
+from lazypatch._jobs import BOOT_FOLDER, VARIABLE, WORKER_CANNOT_LOAD, inherited, sets
 from lazypatch._jobs.verdict import process
 
 _IMPORT = f"""
 import sys
 sys.path.append({os.path.dirname(os.path.dirname(BOOT_FOLDER))!a})
 from lazypatch import _start
-from lazypatch._jobs import verdict
+from lazypatch._jobs import asking, verdict
 sys.path.pop()
 """
 _START = _IMPORT + "_start.install_in_child()\n"
-_PATIENCE = 1.0  # in seconds, for workers that are in a long call to C
 _NO_WORKER = "a worker of this pool could not load the patch sets, and has said why on stderr"
 
 
@@ -47,7 +45,7 @@ def adapt_spawn(spawn: "Any") -> None:
         data: dict[str, object] = get_data(name)
         if process.ledgers:
             text = f"{_IMPORT}verdict.join({[each.row for each in process.ledgers]!a})\n"
-            text += "verdict.listen()\n"
+            text += "asking.listen()\n"
             if VARIABLE in os.environ and all(each.key in sets.loaded for each in inherited().sets):
                 text += _START
             data["lazypatch"] = _Start(f"{text}verdict.process.expected = {own_patches()!a}")
@@ -93,46 +91,6 @@ def adapt_interpreters(interpreters: "Any") -> None:
 
     create.__doc__ = create_bare.__doc__
     swap(interpreters, "create", create)
-
-
-def adapt_ending(popen: "Any") -> None:
-    """Before a worker is terminated, it is asked for its verdict. See ``endings``."""
-    from time import monotonic, sleep
-
-    terminate_at_once = popen.Popen.terminate
-    asked: dict[int, float] = {}  # when each worker last was
-
-    def answers() -> "list[str]":
-        return [entry[1] for entry in process.ledgers[-1].read() if entry[0] == "answer"]
-
-    def ask(workers: "list[Any]") -> None:
-        before, deadline, waiting = answers(), monotonic() + _PATIENCE, workers
-        pause = 0.001
-        while waiting and monotonic() < deadline:
-            for worker in waiting:
-                endings.ask(worker)
-            sleep(pause := min(2 * pause, 0.05))
-            now = answers()
-            waiting = [e for e in waiting if now.count(str(e.pid)) == before.count(str(e.pid))]
-            waiting = [worker for worker in waiting if worker.poll() is None]
-        asked.clear()
-        asked.update(dict.fromkeys((worker.pid for worker in workers), monotonic()))
-
-    def terminate(self: "Any") -> None:
-        # A pool terminates its workers one after another. Asking all at once takes one wait.
-        is_due = monotonic() > asked.get(self.pid, -_PATIENCE) + _PATIENCE / 10
-        if is_due and process.ledgers and process.ledgers[-1].is_open and self.poll() is None:
-            children = list(sys.modules["multiprocessing.process"]._children)
-            kinds = {each._popen: (each.daemon, each.name.rpartition("-")[0]) for each in children}
-            is_daemon = kinds.get(self, (False,))[0]
-            ask(
-                [each for each in kinds if each and kinds[each] == kinds[self]]
-                if is_daemon
-                else [self]
-            )
-        terminate_at_once(self)
-
-    swap(popen.Popen, "terminate", terminate)
 
 
 def adapt_pool(module: "Any") -> None:

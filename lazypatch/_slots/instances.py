@@ -1,6 +1,6 @@
 """An attribute of one object as a slot. A copy of that object is to work with its own state."""
 
-from lazypatch import _adapting
+from lazypatch import _adapting, _registry
 from lazypatch._cpython import FunctionType, MethodType, namespace
 from lazypatch._errors import Refusal
 from lazypatch._hints import Any, Callable
@@ -37,7 +37,7 @@ class InstanceSlot(Slot):
             raise Refusal(f"{describe_owner(owner)} has no __dict__ to hold a patch; {instead}")
 
     def flush(self) -> None:
-        _adapting.when_imported("copy", _adapt_copy)
+        _registry.when_imported("copy", _adapt_copy)
 
     def bases(self) -> "tuple[type, ...]":
         return () if self.owner() is None else mro(type(self.owner()))

@@ -8,7 +8,7 @@ we answer there. Neither that module nor ``inspect`` is imported for this.
 import os
 import sys
 
-from lazypatch import _adapting, _cpython
+from lazypatch import _adapting, _cpython, _registry
 from lazypatch._hints import Any
 from lazypatch._source import edited_texts
 
@@ -21,13 +21,13 @@ def show(module: str, file: str, cached: str, text: bytes) -> None:
     hide(file)
     edited_texts[file] = edited_texts[cached] = text
     _modules_by_file[os.path.normcase(os.path.abspath(cached))] = module
-    _adapting.when_imported("linecache", _adapt_linecache)
+    _registry.when_imported("linecache", _adapt_linecache)
     whole = os.path.abspath(cached)
     _installed_files.update(dict.fromkeys((cached, whole, os.path.normcase(whole)), file))
     edited_texts[os.path.normcase(file)] = text  # as pdb spells it
-    _adapting.when_imported("bdb", _adapt_debugger)
+    _registry.when_imported("bdb", _adapt_debugger)
     # For inspect.getmodule(frame).
-    _adapting.when_imported("inspect", lambda module: module.modulesbyfile.update(_modules_by_file))
+    _registry.when_imported("inspect", lambda module: module.modulesbyfile.update(_modules_by_file))
 
 
 def hide(file: str) -> None:
