@@ -18,6 +18,13 @@ if links := os.environ.get("PIP_FIND_LINKS", "").split():
     os.environ.setdefault("UV_FIND_LINKS", ",".join(links))
 
 SUITE = "not apps and not heavy and not megatron and not kfp and not clusters"
+SHORT_SUITE = f"{SUITE} and (races or not system)"
+
+
+def skip_the_last_collection(session):
+    """A process that has loaded torch or Ray spends a quarter of its time on it, as it exits."""
+    for packages in Path(session.virtualenv.location).glob("lib/python3.*/site-packages"):
+        (packages / "quick_exit.pth").write_text("import atexit, gc; atexit.register(gc.freeze)\n")
 
 
 @nox.session(python=["3.10", "3.11", "3.12", "3.13", "3.14t", "3.15"])
@@ -31,7 +38,7 @@ def tests(session):
 def core(session):
     """For the Pythons between the oldest and the newest. Without the GIL, the races matter too."""
     session.install("-e", ".[test]")
-    chosen = f"{SUITE} and not commands" + " and not system" * (not session.python.endswith("t"))
+    chosen = f"{SHORT_SUITE} and not commands" + " and not races" * (session.python[-1] != "t")
     session.run("pytest", "-n", "auto", "-m", chosen, *session.posargs)
 
 
@@ -40,7 +47,7 @@ def oldest(session):
     """The suite, with the lowest release of each dependency that pyproject.toml allows."""
     required = nox.project.load_toml(ROOT / "pyproject.toml")["project"]["dependencies"]
     session.install("-e", ".[test]", *(text.replace(">=", "==", 1) for text in required))
-    session.run("pytest", "-n", "auto", "-m", SUITE, *session.posargs)
+    session.run("pytest", "-n", "auto", "-m", SHORT_SUITE, *session.posargs)
 
 
 @nox.session(python="3.10")
@@ -62,6 +69,7 @@ def apps(session):
 def heavy(session):
     """The tests on torch, transformers and megatron-core 0.16.1."""
     session.install("-e", ".[test,heavy]")
+    skip_the_last_collection(session)
     session.run("pytest", "-n", "2", "-m", "heavy", *session.posargs)
 
 
@@ -70,6 +78,7 @@ def megatron(session):
     """Training on megatron-core 0.21, with conda-forge's CPU build of torch and no triton."""
     session.conda_install("pytorch-cpu=2.13", channel="conda-forge")
     session.install("megatron-core==0.21.0", "pyyaml", "-e", ".[test]")
+    skip_the_last_collection(session)
     session.run("pytest", "-n", "2", "-m", "megatron", *session.posargs)
 
 
@@ -84,6 +93,7 @@ def kfp(session):
 def clusters(session):
     """The tests on Ray and Dask. They need iproute2, and the right to make namespaces."""
     session.install("-e", ".[test,ray,distributed]", "ray[default,serve]")
+    skip_the_last_collection(session)
     session.run("pytest", "-n", "2", "--dist", "loadfile", "-m", "clusters", *session.posargs)
 
 

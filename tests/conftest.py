@@ -24,6 +24,7 @@ MEMORY = "/dev/shm"
 HARNESS = {}  # the modules of pytest, its plugins and the tests, by name
 MARKED = {
     "system": ("system/",),
+    "races": ("system/test_races", "system/test_threads", "system/test_interrupts"),
     "commands": (
         *("cli/", "start/", "upgrades/", "test_docs", "test_pytest_plugin", "edits/test_commands"),
         *("edits/test_formats", "report/test_job_verdict", "report/test_never_applies"),
