@@ -91,7 +91,7 @@ def install(
             check_option("missing", missing)
         if is_disabled():
             return
-        plan = plan_from_environment(missing)
+        plan, before = plan_from_environment(missing), len(_installed)
         if given:
             from lazypatch._jobs.names import find
 
@@ -112,6 +112,12 @@ def install(
         pass_on(plan)
         verdict.hear_workers()
         ledger.export(verdict.process.ledgers)
+        workers: Any = getattr(sys.modules.get("multiprocessing"), "active_children", list)()
+        if workers and len(_installed) > before:
+            names = ", ".join(sorted(each.name for each in workers)[:3]) + ", ..." * (
+                len(workers) > 3
+            )
+            verdict.say(f"install() does not reach the workers that are running already: {names}")
 
 
 def pass_on(plan: Plan) -> None:
@@ -140,12 +146,15 @@ def forget(patch_sets: "Iterable[PatchSet]") -> None:
         sets.shared.pop(each.key, None)
 
 
-def install_in_child() -> None:
-    """Called by ``_boot``, in a Python that has inherited a plan.
+def install_in_child(latest: str = "") -> None:
+    """Called by ``_boot``, in a Python that has inherited a plan. ``latest`` is the parent's now.
 
     That parent may have another version of lazypatch, so this function has to keep its path.
     """
     global _has_followed_plan
+    if latest and latest != os.environ.get(VARIABLE):
+        os.environ[VARIABLE], _has_followed_plan = latest, False
+        ledger.export(verdict.process.ledgers)
     if is_disabled() or _has_followed_plan:
         return
     _has_followed_plan = True

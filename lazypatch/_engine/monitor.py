@@ -26,8 +26,11 @@ _tool: "list[int]" = []
 _codes: "dict[int, CodeType]" = {}
 _functions: "dict[int, dict[tuple[int, ...], list[FunctionType]]]" = {}  # and then by `_key`
 _sole: "dict[int, FunctionType]" = {}  # for code that no other function has, or can get
-_at_start: "dict[int, dict[FunctionType, list[Listener]]]" = {}
+_at_start: "dict[int, set[FunctionType]]" = {}
 _at_line: "dict[int, Callable[[int], object]]" = {}
+_one_liners: "set[int]" = set()  # whose start stands for their line, which may have no event
+
+_listeners: "dict[FunctionType, list[Listener]]" = {}
 
 
 def start() -> None:
@@ -55,15 +58,30 @@ def on_start(function: FunctionType, listener: Listener) -> None:
                 on_line(function.__code__, _at_line[id(code)])
             code = function.__code__
         _functions.setdefault(id(code), {}).setdefault(key, []).append(function)
-    listeners = _at_start.setdefault(id(code), {}).setdefault(function, [])
+    _at_start.setdefault(id(code), set()).add(function)
+    listeners = _listeners.setdefault(function, [])
     listeners += [listener] * (listener not in listeners)
     _switch(code, _monitoring.events.PY_START, True)
+
+
+def follow_new_code(functions: "Iterable[FunctionType] | None" = None) -> None:
+    """An edit or a patch in place may have given these functions, or any, other code."""
+    for function in list(_listeners if functions is None else functions):
+        if function not in _at_start.get(id(function.__code__), ()):
+            for listener in _listeners.get(function, [])[:1]:
+                on_start(function, listener)
 
 
 def on_line(code: "CodeType", listener: "Callable[[int], object]") -> None:
     """The listener hears of each line once."""
     _at_line[id(code)] = listener
-    _switch(code, _monitoring.events.LINE, True)
+    is_short = lines_of(code) == {code.co_firstlineno}
+    _one_liners.update([id(code)] * is_short)
+    _switch(code, _monitoring.events.PY_START if is_short else _monitoring.events.LINE, True)
+
+
+def lines_of(code: "CodeType") -> "set[int]":
+    return {line for _, _, line in code.co_lines() if line}
 
 
 def function_of(frame: "FrameType") -> "FunctionType | None":
@@ -124,14 +142,17 @@ def _switch(code: "CodeType", event: int, is_on: bool) -> None:
 
 
 def _started(code: "CodeType", offset: int) -> None:
-    frame, waiting = sys._getframe(1), _at_start[id(code)]
+    if id(code) in _one_liners:
+        _one_liners.discard(id(code))
+        _at_line[id(code)](code.co_firstlineno)
+    frame, waiting = sys._getframe(1), _at_start.setdefault(id(code), set())
     function: Any = function_of(frame)
-    listeners = waiting.get(function, [])
+    listeners = _listeners.get(function, [])
     for listener in listeners[:]:
         if not listener(frame):
             listeners[:] = [each for each in listeners if each is not listener]
     if not listeners:
-        waiting.pop(function, None)
+        waiting.discard(function)
         if not waiting:
             _switch(code, _monitoring.events.PY_START, False)
 

@@ -4,6 +4,9 @@ A pool's workers and a program's daemons end by SIGTERM. A handler for that sign
 Python none runs during a call to C, and then the worker would not end at all. So the parent first
 asks with another signal, which does no harm if it goes unheard. Windows has no such signal, so
 there a thread of the worker waits for an event.
+
+A worker that is in a long call to C cannot answer. So a pool's worker also answers unasked, before
+it hands in its 1st, 2nd, 4th, 8th result and so on.
 """
 
 import _imp
@@ -16,6 +19,7 @@ from lazypatch._cpython import modules_being_imported
 from lazypatch._hints import TYPE_CHECKING, Any
 from lazypatch._jobs import endings, verdict
 from lazypatch._jobs.verdict import process
+from lazypatch._registry import when_imported
 
 if TYPE_CHECKING:
     import signal as _signal
@@ -27,6 +31,7 @@ _PATIENCE = 1.0  # in seconds, for workers that are in a long call to C
 
 class _Worker:
     is_answering = has_listener = False
+    results = 0  # how many it has handed in
 
 
 def adapt_popen(popen: "Any") -> None:
@@ -71,25 +76,12 @@ def adapt_popen(popen: "Any") -> None:
 
 def listen() -> None:
     """Have this worker answer when its parent asks."""
-
-    def handle(*_: object) -> None:
-        # The signal comes between any two lines, where a patch or a module may be half ready.
-        is_loading = any(name.startswith("lazypatch") for name in modules_being_imported())
-        if not (_Worker.is_answering or endings.is_judged() or _imp.lock_held() or is_loading):
-            _Worker.is_answering = True
-            try:
-                verdict.tell()
-                for each in process.ledgers[-1:]:
-                    each.enter([["answer", str(os.getpid())]])
-            except Exception:  # the worker's own code must not get this. It is asked again.
-                pass
-            finally:
-                _Worker.is_answering = False
-
+    _Worker.results = 0
+    when_imported("multiprocessing.queues", _adapt_queues)
     if sys.platform != "win32":
         try:
             if _signal.getsignal(_signal.SIGURG) == _signal.SIG_DFL:  # which is to ignore it
-                _signal.signal(_signal.SIGURG, handle)
+                _signal.signal(_signal.SIGURG, _answer)
         except ValueError:  # this is not the main thread
             pass
     elif "multiprocessing" in sys.modules and not _Worker.has_listener:
@@ -97,10 +89,37 @@ def listen() -> None:
 
         def wait(event: int) -> None:
             while not _winapi.WaitForSingleObject(event, _winapi.INFINITE):
-                handle()
+                _answer()
 
         _Worker.has_listener = True
         _thread.start_new_thread(wait, (_event_of(os.getpid()),))
+
+
+def _answer(*_: object) -> None:
+    # The signal comes between any two lines, where a patch or a module may be half ready.
+    is_loading = any(name.startswith("lazypatch") for name in modules_being_imported())
+    if not (_Worker.is_answering or endings.is_judged() or _imp.lock_held() or is_loading):
+        _Worker.is_answering = True
+        try:
+            verdict.tell()
+            for each in process.ledgers[-1:]:
+                each.enter([["answer", str(os.getpid())]])
+        except Exception:  # the worker's own code must not get this. It is asked again.
+            pass
+        finally:
+            _Worker.is_answering = False
+
+
+def _adapt_queues(queues: "Any") -> None:
+    put_bare = queues.SimpleQueue.put
+
+    def put(self: object, obj: object) -> None:
+        _Worker.results += 1
+        if _Worker.results.bit_count() == 1:
+            _answer()
+        put_bare(self, obj)
+
+    swap(queues.SimpleQueue, "put", put)
 
 
 def _call_on(worker: "Any") -> None:

@@ -37,8 +37,8 @@ class _Watch:
 
     def bypassed(self, record: Record, original: str, place: str) -> None:
         detail = (
-            f"the original {original} ran without the patch, first from {place}; verify() names "
-            "its holder and a cure, and lazypatch.original() serves a caller that means it"
+            f"the original {original} ran without the patch, first from {place}; --report FILE "
+            "names its holder and a cure, and lazypatch.original() serves a caller that means it"
         )
         key = str(os.getpid()), f"{id(record)} bypassed"
         if all(entry[1:3] != key for entry in list(self._said)):

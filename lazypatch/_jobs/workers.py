@@ -38,16 +38,21 @@ class _Start:
 
 
 def adapt_spawn(spawn: "Any") -> None:
-    """A worker unpickles this data before it imports anything of the program."""
+    """A worker unpickles this data before it imports anything of the program.
+
+    A fork server's workers inherit its environment, which may be older than the plan, and its
+    ledger, if it has run the program's top level.
+    """
     get_data = spawn.get_preparation_data
 
     def get_preparation_data(name: str) -> "dict[str, object]":
         data: dict[str, object] = get_data(name)
         if process.ledgers:
-            text = f"{_IMPORT}verdict.join({[each.row for each in process.ledgers]!a})\n"
+            text = f"{_IMPORT}verdict.process.ledgers[:] = verdict.process.own\n"
+            text += f"verdict.join({[each.row for each in process.ledgers]!a})\n"
             text += "asking.listen()\n"
             if VARIABLE in os.environ and all(each.key in sets.loaded for each in inherited().sets):
-                text += _START
+                text += f"_start.install_in_child({os.environ[VARIABLE]!a})\n"
             data["lazypatch"] = _Start(f"{text}verdict.process.expected = {own_patches()!a}")
         return data
 

@@ -210,3 +210,31 @@ def test_replacement_runs_unwatched_while_its_original_is_still_watched(project)
     """
     run = Run(project, LIBRARY, "import m\nz.replace('m:f', lambda: 2)", program)
     assert (run.result.stdout, list(run.bypassed)) == ("0\n", ["m:f"])
+
+
+STACKED = {
+    "around": "z.around('m:f', lambda f, _, args, kwargs: f(*args) + 1)",
+    "replace": "z.replace('m:f', lambda: 5)",
+    "in place": "z.around('m:f', through, in_place=True)",
+    "edit": "z.edit('m:f', 'return 1', 'return 2')",
+}
+
+
+@pytest.mark.parametrize("step", [1, -1])
+@pytest.mark.parametrize("other", ["replace", "in place", "edit"])
+def test_bypass_of_one_among_several_patches(project, other, step):
+    patches = "\n".join(["import m", *[STACKED["around"], STACKED[other]][::step]])
+    assert not Run(project, LIBRARY, patches, "for _ in range(200): m.f()").bypassed
+    assert list(Run(project, LIBRARY, patches, "m.f(); m.HELD['f']()").bypassed) == ["m:f"]
+
+
+def test_wrapper_may_lend_the_original_once_the_replacement_under_it_is_gone(project):
+    program = """
+        import lazypatch as z
+        patch = z.replace("m:f", lambda: 5)
+        z.around("m:f", lambda f, *_: f)
+        for _ in range(200): m.f()
+        patch.undo()
+        m.f()()
+    """
+    assert not Run(project, LIBRARY, "z.replace('m:later', len)", program).bypassed

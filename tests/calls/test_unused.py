@@ -173,3 +173,9 @@ def test_callbacks_dummies_and_redirects_count_when_they_act(project):
         z.redirect("old", "fork.py")
     """
     assert set(Run(project, "", patches, "import absent").unused) == {"other", "lacking", "old"}
+
+
+@pytest.mark.parametrize(("program", "count"), [("", 0), ("m.f()", 1)])
+def test_edit_of_a_function_that_has_one_line(project, program, count):
+    run = Run(project, LIBRARY, "z.edit('m:f', 'return 1', 'return 2')", program)
+    assert run.last_line == f"lazypatch: {count} of 1 hunks ran"

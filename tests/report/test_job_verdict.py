@@ -304,3 +304,35 @@ def test_scripts_own_patch_that_a_spawned_worker_lacks(project, place, is_said):
     project.write({"m.py": M, "own.py": script})
     result = project.python("own.py")
     assert (result.stdout, result.stderr.count("program's workers")) == (f"{is_said:d}\n", is_said)
+
+
+@pytest.mark.parametrize("method", [FORK, "spawn"])
+def test_worker_that_is_stuck_in_c_has_answered_with_its_result(project, method):
+    program = f"""
+        import multiprocessing, os, time, m
+        def displace(): m.f = len
+        def stick(): open("stuck", "w").close(); sum(range(10**12))
+        if __name__ == "__main__":
+            with multiprocessing.get_context({method!r}).Pool(1) as pool:
+                pool.apply(displace)
+                pool.apply_async(stick)
+                while not os.path.exists("stuck"): time.sleep(0.01)
+                time.sleep(0.05)
+    """
+    project.write({"m.py": M, "s.py": "import lazypatch as z; z.replace('m:f', int)"})
+    project.write({"main.py": program})
+    assert "displaced m:f" in project.lazypatch("-p", "s.py", "main.py", status=1).stderr
+
+
+@pytest.mark.posix
+def test_finding_is_said_once_though_the_fork_server_has_run_the_script(project, short_tmp):
+    program = """
+        import multiprocessing, lazypatch, m
+        lazypatch.replace("m:f", int)
+        def displace(): m.f = len
+        if __name__ == "__main__":
+            with multiprocessing.get_context("forkserver").Pool(1) as pool: pool.apply(displace)
+    """
+    project.write({"m.py": M, "main.py": program})
+    errors = project.python("main.py", env={"TMPDIR": str(short_tmp)}).stderr
+    assert errors.count("displaced m:f") == 1

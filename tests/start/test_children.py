@@ -11,6 +11,7 @@ from tests.job import (
     SET,
     files,  # noqa: F401 (an autouse fixture)
 )
+from tests.support import FORKSERVER
 
 
 def test_launcher(project):
@@ -124,3 +125,34 @@ def test_child_with_a_python_path_of_its_own(project, flag, result):
 
 def test_start_outside_a_job_imports_nothing(project):
     assert project.code("import sys; print('lazypatch' in sys.modules)") == "False\n"
+
+
+@pytest.mark.parametrize("method", ["spawn", FORKSERVER])
+def test_install_after_a_pool_has_come_and_gone(project, short_tmp, method):
+    program = f"""
+        import multiprocessing, lazypatch
+        def work():
+            import late
+            return late.A, late.B
+        if __name__ == "__main__":
+            for sets in ([], ["a.py"], ["b.py"]):
+                lazypatch.install(*sets)
+                with multiprocessing.get_context({method!r}).Pool(1) as pool:
+                    print(pool.apply(work))
+    """
+    sets = {f"{e}.py": f"import lazypatch as z; z.replace('late:{e.upper()}', 1)" for e in "ab"}
+    project.write({"late.py": "A = 0\nB = 0", "main.py": program, **sets})
+    result = project.python("main.py", env={"TMPDIR": str(short_tmp)})
+    assert (result.stdout, result.stderr) == ("(0, 0)\n(1, 0)\n(1, 1)\n", "")
+
+
+def test_install_names_the_workers_that_are_running_already(project):
+    program = f"""
+        import multiprocessing, lazypatch
+        if __name__ == "__main__":
+            with multiprocessing.get_context("spawn").Pool(1):
+                lazypatch.install({SET!r})
+                lazypatch.install({SET!r})
+    """
+    project.write({"main.py": program})
+    assert project.python("main.py").stderr.count("running already: SpawnPoolWorker-1") == 1

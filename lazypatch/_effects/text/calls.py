@@ -3,6 +3,7 @@
 from lazypatch._cpython import IS_FUNCTION
 from lazypatch._effects.text import Draft, Text
 from lazypatch._engine import monitor
+from lazypatch._engine.monitor import lines_of
 from lazypatch._hints import Any, CodeType
 
 # By the file that the code names, and then by line: the patch, and the number of its hunk.
@@ -16,6 +17,7 @@ def watch_hunks(patch: Text, draft: Draft, watch: "Any") -> "list[str]":
 
 
 def watch_draft(draft: Draft, watch: "Any") -> "dict[int, tuple[Text, str]]":
+    monitor.follow_new_code()
     if draft.code is None:
         return {}
     file = draft.code.co_filename
@@ -33,19 +35,15 @@ def watch_code(whole: "CodeType", watch: "Any") -> None:
         return line in owners and watch.ran(owners[line][0].record, owners[line][1])
 
     for code in monitor.with_inner(whole) if owners else ():
-        if not _lines_of(code).isdisjoint(owners):
+        if not lines_of(code).isdisjoint(owners):
             # The line of `def f(): return 1` also runs as the function is defined.
             inner = [e for e in monitor.with_inner(code)[1:] if _is_function(e)]
-            short = {e.co_firstlineno for e in inner if _lines_of(e) == {e.co_firstlineno}}
+            short = {e.co_firstlineno for e in inner if lines_of(e) == {e.co_firstlineno}}
             monitor.on_line(code, lambda line, short=short: line in short or reached(line))  # type: ignore[misc]
 
 
 def _is_function(code: "CodeType") -> bool:
     return bool(code.co_flags & IS_FUNCTION) and not code.co_name.startswith("<")
-
-
-def _lines_of(code: "CodeType") -> "set[int]":
-    return {line for _, _, line in code.co_lines() if line}
 
 
 def _lines_that_count(draft: Draft, whole: "CodeType") -> "dict[int, tuple[Text, str]]":
@@ -55,10 +53,10 @@ def _lines_that_count(draft: Draft, whole: "CodeType") -> "dict[int, tuple[Text,
             owners[span.start : span.stop] = [(patch, str(number))] * added
     found = {line: owner for line, owner in enumerate(owners, 1) if owner}
     codes = monitor.with_inner(whole)
-    lines = set().union(*map(_lines_of, codes))
+    lines = set().union(*map(lines_of, codes))
     # A new function's `def` runs at the import, which shows nothing.
     for code in filter(_is_function, codes):
-        body = min(_lines_of(code) - {code.co_firstlineno}, default=0)
+        body = min(lines_of(code) - {code.co_firstlineno}, default=0)
         if body in found:
             lines -= {
                 line for line in range(code.co_firstlineno, body) if found.get(line) == found[body]

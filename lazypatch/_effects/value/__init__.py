@@ -271,8 +271,14 @@ class Value(Effect, Footprint):
         return self.stacks[-2:]
 
     def has_holders(self, stack: Stack) -> bool:
-        """Each name for the original has a stack. Any reference beyond those is a holder's."""
-        return self._references > (sys.maxsize - 1 if self.record.in_place else stack.top.size)
+        """Each name for the original has a stack. Any reference beyond those is a holder's.
+
+        A patch in place reaches the holders. If it came first, it has counted them for this one.
+        """
+        if self.record.in_place:
+            return self._references == sys.maxsize
+        in_place: list[Any] = [each.footprint for each in stack.layers if each.record.in_place]
+        return max(each._references for each in (self, *in_place)) > stack.top.size
 
     def note_product(self, layer: Layer, base: object, product: object) -> None:
         if _registry.watch:

@@ -33,7 +33,7 @@ from lazypatch._raw import (
 from lazypatch._slots import slot_of
 from lazypatch._slots.lookalike import kind_of
 from lazypatch._slots.own_code import may_reach, objects_in_reach
-from lazypatch._slots.stack import Layer, Stack, body_of, effective, stack_at
+from lazypatch._slots.stack import Layer, Stack, effective, stack_at
 
 WHOLE = ""  # the one part of such a patch
 # Watching slows each call down. So after this many it ends, if it is not likely to show anything.
@@ -73,6 +73,7 @@ def note_product(layer: Layer, base: object, product: object, watch: "Any") -> N
 
 def watch_original(patch: Value, watch: "Any") -> "list[str]":
     """Returns the patch's parts: none if it has no code to run."""
+    monitor.follow_new_code([patch.body.slot.owner()] if patch.body else [])
     for stack in patch.stacks[-1:] if _entries.get(patch) else ():
         for layer in (each for each in effective(stack.layers) if each.footprint is patch):
             for function in _put_out_of_use(stack, layer):
@@ -125,7 +126,7 @@ def _put_out_of_use(stack: Stack, layer: Layer) -> "list[FunctionType]":
     """Nothing for a patch of one name, object, item or subclass: others may keep the original."""
     old, record = function_inside(stack.original), layer.record
     is_for_all = layer.reaches_copies or (is_class(stack.slot.owner()) and layer.is_inherited)
-    if old is ABSENT or not is_for_all or record.target.keys or record.in_place or body_of(old):
+    if old is ABSENT or not is_for_all or record.target.keys or record.in_place:
         return []
     if is_class(old):
         new = stack.installed()
@@ -173,7 +174,7 @@ class _Original:
 
     def add(self, patch: Value, stack: Stack, layer: Layer) -> None:
         if patch not in self.patches:
-            self.patches[patch], self._may_be_lent = (stack, layer), None
+            self.patches[patch] = stack, layer
             self._unexplored.append(layer)
             for function in (e for each in self.patches for e in _entries[each]):
                 self.count_calls(function)
@@ -182,6 +183,7 @@ class _Original:
                 self._begun = monitor.count_unstarted(self._function)
 
     def count_calls(self, entry: FunctionType) -> None:
+        self._may_be_lent = None  # the layers have changed
         self.is_over |= entry is self._function  # the patch has kept it, as a cache in C does
         self._inside |= _ids_of_code([entry])
         monitor.on_start(entry, self._called)
@@ -271,11 +273,14 @@ def _is_scheduler(frame: "FrameType") -> bool:
 
 
 def _may_lend(stack: Stack, layer: Layer) -> bool:
-    """A wrapper is given the original as its first argument, but may have no use for it."""
+    """A wrapper is given the original as its first argument, unless a replacement lies between.
+
+    It may have no use for it.
+    """
     payload, new = layer.payload, stack.installed()
     if is_class(new) and is_among(stack.original, mro(new)):  # a subclass has its own objects
         return False
-    if not layer.hides_below:
+    if not any(each.hides_below for each in (layer, *effective(stack.layers)[:1])):
         if type(payload) is not FunctionType or not (code := payload.__code__).co_argcount:
             return True
         from dis import get_instructions
