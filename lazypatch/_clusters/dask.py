@@ -26,7 +26,9 @@ _CURE = "call client.register_plugin(lazypatch.dask.Plugin()) before you submit 
 
 # In a worker: the one visit, the name of its parcel, and how to reach each job that shares it.
 _visits: dict[str, tuple[Visit, dict[str, Callable[[str], None]]]] = {}
-_said: set[str] = set()  # in the driver
+# In the driver.
+_said: set[str] = set()
+_topics: set[str] = set()  # those of all its clients' plugins
 
 
 class Delivery:
@@ -131,16 +133,41 @@ class _Job:
     def __init__(self, client: Any) -> None:
         self._client = client
         self.plugins: dict[str, str] = {}  # the topic of each, by its name
-        self.has_submitted = self.has_left_tasks = self._is_told = False
+        self.has_submitted = self.has_called_run = self.has_left_tasks = self._is_told = False
         self._asked_at = -float("inf")
+        self._latest: dict[str, str] = {}  # each worker's message
         process.collectors.append(self.collect)
 
     async def attach(self, name: str, delivery: Delivery) -> None:
         self.plugins[name] = delivery.topic
         is_change = bool(await self._hosts_that_lack(delivery.identities))
+        if is_change and self.has_called_run:
+            _clusters.mention([f"what client.run did before the plugin was unpatched; {_CURE}"])
         janitor = _janitor(self._client.id, name, delivery.topic, is_change)
         await self._client._register_scheduler_plugin(janitor, delivery.topic, False)
-        self._client.subscribe_topic(delivery.topic, _say_failure)
+        _topics.add(delivery.topic)
+        await self.introduce(list(self._client.futures))
+        self._client.subscribe_topic(delivery.topic, self._hear)
+
+    def _hear(self, event: Any) -> None:
+        """A worker that joins later has nobody to raise its error to."""
+        worker, text = event[1]
+        self._latest[worker] = text
+        if text.startswith("!") and text not in _said:
+            _said.add(text)
+            verdict.say(text[1:])
+
+    @property
+    def _is_cut_off(self) -> bool:
+        """As when the cluster is closed before its client. Then what has been heard must do."""
+        return self._client.scheduler_comm is None or bool(self._client.scheduler_comm.closed())
+
+    async def introduce(self, keys: list[object]) -> None:
+        """Tell the janitors that this client is the job's, and takes these results on purpose."""
+        for topic in list(_topics):
+            await self._client.scheduler.log_event(
+                topic=f"{topic}-clients", msg=(self._client.id, keys)
+            )
 
     def note_submission(self) -> None:
         """Workers come and go, so they are asked again now and then."""
@@ -158,18 +185,22 @@ class _Job:
             self._client.sync(self.gather)
 
     async def gather(self) -> None:
+        from distributed.comm import CommClosedError
+
         try:
-            await asyncio.wait_for(self._gather(), _PATIENCE)
+            if not self._is_cut_off:
+                await asyncio.wait_for(self._gather(), _PATIENCE)
         except Exception as error:
-            _clusters.take_in(
-                [encode([["lost", f"Dask's workers cannot be asked: {error!r:.300}"]])]
-                * bool(self.plugins)
-            )
+            if self.plugins and not (self._is_cut_off or isinstance(error, CommClosedError)):
+                why = f"Dask's workers cannot be asked: {error!r:.300}"
+                _clusters.take_in([encode([["lost", why]])])
+        texts = list(self._latest.values())
+        _clusters.take_in(text if text[:1] == "!" else text.partition("\n")[0] for text in texts)
 
     async def end(self) -> None:
         process.collectors.remove(self.collect)
         await self.gather()
-        for name, topic in () if self.has_left_tasks else self.plugins.items():
+        for name, topic in () if self.has_left_tasks or self._is_cut_off else self.plugins.items():
             try:
                 await asyncio.wait_for(self._leave(name, topic), _PATIENCE)
             except Exception:  # the user has unregistered it, or the cluster has gone
@@ -183,21 +214,19 @@ class _Job:
         await self._client.scheduler.unregister_worker_plugin(name=name)
 
     async def _gather(self) -> None:
-        if self.has_submitted and sets.shared and not self.plugins:
+        has_worked = self.has_submitted or self.has_called_run
+        if has_worked and sets.shared and not self.plugins:
             await self._ask_for_sets()
-        if self.has_submitted and (own := own_patches(None)):
+        if has_worked and (own := own_patches(None)):
             await self._ask_for_patches(own)
         for topic in self.plugins.values():
             answers = await self._client._run(last_words, on_error="ignore")
             events = await self._client.scheduler.events(topic=topic)
-            latest = dict(
-                [*(message for _, message in events), *(e for e in answers.values() if e[1])]
-            )
-            _clusters.take_in(
-                text if text[:1] == "!" else text.partition("\n")[0] for text in latest.values()
-            )
+            self._latest.update(message for _, message in events)
+            self._latest.update(each for each in answers.values() if each[1])
 
     async def _ask_for_sets(self) -> None:
+        await self.introduce([])
         lacking = await self._hosts_that_lack(list(map(identity, sets.shared.values())))
         if lacking and not (self._is_told or self.plugins):
             self._is_told = True
@@ -233,17 +262,12 @@ class _Job:
 
             records = list(getattr(sys.modules.get("lazypatch._registry"), "records", ()))
             paths = {record.target.path for record in records}
+            there = getattr(sys.modules.get("lazypatch._jobs.verdict"), "process", None)
+            paths.update(each[1] for each in getattr(there, "expected", ()))  # it tells of those
             return [(e[0], e[3]) for e in own if e[2] in sys.modules and e[1] not in paths]
 
         answers = await self._client._run(unpatched, on_error="ignore")
         _clusters.mention(not_in_workers(*each) for found in answers.values() for each in found)
-
-
-def _say_failure(event: Any) -> None:
-    """A worker that joins later cannot raise in the driver."""
-    if (text := event[1][1]).startswith("!") and text not in _said:
-        _said.add(text)
-        verdict.say(text[1:])
 
 
 def _janitor(own: str, name: str, topic: str, is_change: bool) -> object:
@@ -258,19 +282,24 @@ def _janitor(own: str, name: str, topic: str, is_change: bool) -> object:
         def start(self, scheduler: Any) -> None:
             tasks = scheduler.tasks.values() if is_change else ()
             self.earlier = {e.key for e in tasks if e.run_spec and (e.who_has or e.processing_on)}
+            self.clients = {own}
+
+        def log_event(self, subject: str, msg: Any) -> None:
+            if subject == f"{topic}-clients":
+                self.clients.add(msg[0])
+                self.earlier.difference_update(msg[1])
 
         def transition(self, key: object, start: str, finish: str, *_: Any, **more: Any) -> None:
             if finish in ("released", "forgotten"):
                 self.earlier.discard(key)
 
         def update_graph(self, scheduler: Any, *, client: str, **graph: Any) -> None:
-            for key in self.earlier.intersection(graph["tasks"]) if client == own else ():
+            for key in self.earlier.intersection(graph["tasks"]) if client in self.clients else ():
                 users = {each.client_key for each in scheduler.tasks[key].who_wants or ()}
-                is_input = own in users and key not in graph["keys"]  # a future, taken on purpose
-                if not (is_input or any(each.startswith("published-") for each in users)):
+                if client not in users or key in graph["keys"]:  # so it is no future given as input
                     problem = (
-                        f"Dask has reused {key!r}, which was computed without the patches; pass "
-                        "pure=False, or wait until the other client has let go of that result"
+                        f"Dask has reused {key!r}, which was computed without the patches; give "
+                        "the task another key, as with pure=False, or have that result released"
                     )
                     scheduler.log_event(topic, ("the scheduler", f"!{problem}"))
                     self.earlier = set()
@@ -296,13 +325,8 @@ def _janitor(own: str, name: str, topic: str, is_change: bool) -> object:
 
 def adapt_client(module: Any) -> None:
     cls = module.Client
-    submit_bare, register_bare, close_bare = (
-        cls._graph_to_futures,
-        cls._register_worker_plugin,
-        cls._close,
-    )
-
-    send_bare, run_bare = cls._send_to_scheduler, cls.run
+    submit_bare, register_bare = cls._graph_to_futures, cls._register_worker_plugin
+    send_bare, run_bare, get_bare = cls._send_to_scheduler, cls.run, cls._get_dataset
 
     def job_of(client: Any) -> _Job:
         if "_lazypatch_job" not in vars(client):
@@ -318,7 +342,7 @@ def adapt_client(module: Any) -> None:
     def run(self: Any, *args: object, **options: object) -> object:
         """This may only prepare for the plugin, so the workers are not asked until the end."""
         if not (_visits or self.id.startswith("Client-worker")):
-            job_of(self).has_submitted = True
+            job_of(self).has_called_run = True
         return run_bare(self, *args, **options)
 
     def send(self: Any, message: dict[str, object]) -> object:
@@ -334,13 +358,25 @@ def adapt_client(module: Any) -> None:
             plugin = delivery.for_workers()
         return await register_bare(self, plugin, name, *args, **options)
 
-    async def close(self: Any, *args: object, **options: object) -> object:
-        if (job := vars(self).pop("_lazypatch_job", None)) is not None:
-            await job.end()
-        return await close_bare(self, *args, **options)
+    async def get_dataset(self: Any, *args: object, **options: object) -> object:
+        held = set(self.futures)
+        found = await get_bare(self, *args, **options)
+        if _topics:
+            await job_of(self).introduce(list(self.futures.keys() - held))
+        return found
+
+    def ending(close_bare: Any) -> object:
+        async def close(self: Any, *args: object, **options: object) -> object:
+            if (job := vars(self).pop("_lazypatch_job", None)) is not None:
+                await job.end()
+            return await close_bare(self, *args, **options)
+
+        return close
 
     _adapting.swap(cls, "_graph_to_futures", submit)
     _adapting.swap(cls, "_register_worker_plugin", register)
     _adapting.swap(cls, "_send_to_scheduler", send)
     _adapting.swap(cls, "run", run)
-    _adapting.swap(cls, "_close", close)
+    _adapting.swap(cls, "_get_dataset", get_dataset)
+    for name in ("_close", "_shutdown"):  # the second ends the scheduler before it calls the first
+        _adapting.swap(cls, name, ending(getattr(cls, name)))

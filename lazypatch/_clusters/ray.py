@@ -87,6 +87,7 @@ def adapt_client(module: "Any") -> None:
     connect_bare = module._ClientContext.connect
 
     def connect(*args: object, **options: object) -> object:
+        _expect_late_patches()
         if sets.shared:
             _clusters.fail_job(
                 "the patch sets cannot reach the workers through Ray Client; start the driver on "

@@ -73,7 +73,8 @@ def test_job_without_the_plugin_is_told_at_once(cluster):
 
 def test_client_run_without_the_plugin_fails_the_job(cluster):
     assert "lack the patch sets" in said(run(cluster, "client.run(int)", *SET, status=1)[1])[0]
-    assert run(cluster, f"client.run(int)\n{PLUGIN}print(do(work))", *SET) == ("(2, 5)\n", "")
+    output, errors = run(cluster, f"client.run(int)\n{PLUGIN}print(do(work))", *SET)
+    assert output == "(2, 5)\n" and "what client.run did before the plugin" in errors
 
 
 @pytest.mark.parametrize(
@@ -96,8 +97,9 @@ def test_result_that_another_client_has_got_unpatched_fails_the_job(cluster):
     first = drive(cluster, program, "python", name="first.py")
     assert first.stdout.readline() == "1\n"
     assert run(cluster, f"{PLUGIN}print(do(work)[0])", "-p", "other.py") == ("3\n", "")
-    errors = run(cluster, f"{PLUGIN}{task}.result()", "-p", "other.py", status=1)[1]
-    assert "computed without the patches" in said(errors)[0]
+    for client in ("", f"first, client = client, distributed.Client({ADDRESS!r})\n"):
+        errors = run(cluster, f"{PLUGIN}{client}{task}.result()", "-p", "other.py", status=1)[1]
+        assert "computed without the patches" in said(errors)[0]
     cluster.write({"let go": ""})
     finish(first)
     assert run(cluster, f"{PLUGIN}print({task}.result())", "-p", "other.py") == ("3\n", "")
@@ -112,9 +114,15 @@ def test_earlier_results_that_are_taken_on_purpose_raise_no_alarm(cluster):
         lazypatch.install("other.py")
         {PLUGIN.strip()}
         print(client.submit(str, earlier).result(), client.get_dataset("shared").sum().compute())
-        client.unpublish_dataset("shared")
     """
     assert finish(drive(cluster, program, "python")) == ("4 3\n", "")
+    program = PLUGIN + "print(client.get_dataset('shared').compute())"
+    assert run(cluster, program, "-p", "other.py") == ("[0, 1, 2]\n", "")
+    program = PLUGIN + "import dask.bag; dask.bag.range(3, 1).persist().compute()"
+    errors = run(cluster, program + "; del client.datasets['shared']", "-p", "other.py", status=1)[
+        1
+    ]
+    assert "computed without the patches" in said(errors)[0]
 
 
 @pytest.mark.parametrize("ending", ["", "client.close()", "client.restart()", "os._exit(0)"])
@@ -176,6 +184,36 @@ def test_local_cluster_needs_no_plugin_and_is_not_patched_twice(cluster, options
     cluster.write({"local.py": program})
     output, errors = cluster.run("lazypatch", "-p", "plus.py", "local.py")
     assert (output, said(errors)) == ("2\n", [])
+
+
+@pytest.mark.parametrize("ending", ["client.shutdown()", "client.cluster.close(); client.close()"])
+def test_no_question_goes_to_a_scheduler_that_has_ended(cluster, ending):
+    program = f"""
+        import distributed, lazypatch._clusters.dask
+        lazypatch._clusters.dask._PATIENCE = 1000  # so a question would hang
+        client = distributed.Client(n_workers=1, dashboard_address=":0", processes=True)
+        {PLUGIN.strip()}
+        print(client.submit(lambda: __import__("m").f()).result())
+        {ending}
+    """
+    program = textwrap.dedent(program)
+    output, errors = cluster.run("lazypatch", "-p", "other.py", "-c", program)
+    assert (output, said(errors)) == ("3\n", [])
+
+
+def test_findings_count_though_the_scheduler_has_gone_first(cluster):
+    cluster.node("spare", "dask", "scheduler", "--host=127.0.0.1", "--port=8790", "--no-dashboard")
+    command = ("dask", "worker", "127.0.0.1:8790", "--host=127.0.0.1", "--no-dashboard")
+    cluster.node("own", *command, "--nthreads=1")
+    cluster.wait_for("own", "Registered to")
+    program = f"""
+        client = distributed.Client("127.0.0.1:8790")
+        {PLUGIN.strip()}
+        do(displace); do(int)
+        distributed.Client("127.0.0.1:8790").shutdown()
+    """
+    [line, _] = said(run(cluster, program, *SET, status=1)[1])
+    assert "displaced m:f" in line and " on own: " in line
 
 
 @needs_monitoring

@@ -262,6 +262,10 @@ def test_ray_client_is_told_at_once(cluster):
         except Exception: pass
     """
     assert "through Ray Client" in said(run(cluster, program, *SET, status=1)[1])[0]
+    own = "import lazypatch; lazypatch.replace('m:f', int)" + textwrap.dedent(program)
+    assert (
+        "not patched in the program's workers" in said(finish(drive(cluster, own, "python"))[1])[0]
+    )
 
 
 def test_cluster_that_the_driver_starts(cluster):
