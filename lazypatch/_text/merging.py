@@ -240,7 +240,7 @@ class _Stray:
             return Merged(hunk, range(start, start + len(old)), old, new)
         if start is None and made is None:
             made = self._start_without_neighbours(block)
-        if start is None and made is not None and self._has_lost(old):
+        if start is None and made is not None and self._has_lost(old, new):
             return Taken(hunk, range(made, made + len(new)), old, new)
         return None
 
@@ -289,10 +289,12 @@ class _Stray:
         is_whole = self._lines.has_at(start, list(map(bytes.rstrip, self._side("+", block))))
         return start if is_whole else None
 
-    def _has_lost(self, old: "list[bytes]") -> bool:
+    def _has_lost(self, old: "list[bytes]", new: "list[bytes]") -> bool:
         span, kept = self.span or range(0), set(map(bytes.strip, self._hunk.new.lines))
-        gone = {line.strip() for line in old if is_telling(line)} - kept
-        return gone.isdisjoint(map(bytes.strip, self._lines.all[span.start : span.stop]))
+        gone = {line.strip() for line in old if is_telling(line)}
+        if gone & kept and not new:  # of two equal lines, either may be the one that is left
+            return False
+        return (gone - kept).isdisjoint(map(bytes.strip, self._lines.all[span.start : span.stop]))
 
     def _neighbours(self, block: range, span: range) -> "Iterator[tuple[int, int]]":
         for row, place in ((block.start - 1, span.start - 1), (block.stop, span.stop)):

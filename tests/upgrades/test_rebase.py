@@ -172,6 +172,11 @@ def test_twin_function_does_not_get_the_change():
     assert step.conflicts and b"+ 2" not in step.result
 
 
+def test_removal_of_a_repeated_line_is_not_credited_to_upstream():
+    text = "begin()\nread()\nwrite()\n{}flush()\nseek()\ntell()\nclose()\n".format
+    assert merged(text("log()\nflush()\n"), text(""), text("flush()\n")).conflicts
+
+
 @pytest.mark.parametrize("seed", range(40 if os.environ.get("LONG_TESTS") else 4))
 def test_merged_lines_land_between_their_own_neighbours(seed):
     """Each line has an identity, so the right result is known. Their texts repeat."""
@@ -203,5 +208,11 @@ def test_merged_lines_land_between_their_own_neighbours(seed):
                 own = [line for _, line in side if line.startswith(tag)]
                 assert [line for line in result if line.startswith(tag)] == own
             kept = text(each for each in base if each in ours and each in theirs)
-            assert "".join(line for line in result if line.startswith("value")) == kept
+            # If the two sides remove equal lines, no diff shows whether those are the same ones.
+            only_ours, only_theirs = (
+                {each[1] for each in base if each not in one and each in other}
+                for one, other in ((ours, theirs), (theirs, ours))
+            )
+            if only_ours.isdisjoint(only_theirs):
+                assert "".join(line for line in result if line.startswith("value")) == kept
     assert outcomes == {True, False}
