@@ -1,5 +1,6 @@
 """The real case: Megatron's ``pretrain`` on a CPU, under the recipe, and ``--calls`` there."""
 
+import os
 import socket
 import sys
 from collections.abc import Iterator
@@ -38,14 +39,16 @@ def to_first_step(bench: Bench) -> Iterator[Figure]:
 
 
 def watched_training(bench: Bench) -> Iterator[Figure]:
-    """A run is longer than a slow spell of the machine, so the two of a round run at once."""
+    """A run is longer than a slow spell of the machine, so the two of a round share a core."""
 
     def run(options: tuple[str, ...]) -> float:
+        if hasattr(os, "sched_setaffinity"):  # for this thread and its children
+            os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
         command = ("-m", "lazypatch", "exec", *options, "-p", SETS[OURS], *_training(bench, 30))
         return bench.cpu_time(*command, env=LOOPBACK | {"OMP_NUM_THREADS": "1"})
 
     with ThreadPoolExecutor() as pool:
-        rounds = [list(pool.map(run, WATCH.values())) for _ in range(bench.rounds(15) + 1)]
+        rounds = [list(pool.map(run, WATCH.values())) for _ in range(bench.rounds(9) + 1)]
     samples = dict(zip(WATCH, map(list, zip(*rounds[1:], strict=True)), strict=True))
     yield Figure("30 steps of Megatron with `--calls`", "the same without it", 1.02, samples)
 

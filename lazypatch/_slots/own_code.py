@@ -16,7 +16,7 @@ import sys
 from lazypatch._cpython import FunctionType, is_module, namespace
 from lazypatch._hints import Any, CodeType, Container, Iterator
 from lazypatch._raw import closure, defining_module, is_class, is_immutable
-from lazypatch._slots.search import load_tools
+from lazypatch._slots.search import all_modules, holders, load_tools
 
 _MOST_OBJECTS = 5000
 
@@ -38,11 +38,9 @@ def objects_in_reach(payload: object, modules: "set[str | None]") -> "set[int]":
 def may_reach(payload: object, modules: "set[str | None]", originals: "list[object]") -> bool:
     """Whether its code holds one of these, or may ask ``lazypatch.original()`` for it."""
     package = sys.modules["lazypatch"]
-    ours = {id(package), id(vars(package)["original"])}
-    tables = {name: namespace(each).copy() for name, each in sys.modules.copy().items()}
-    askers = {
-        name for name, table in tables.items() if not ours.isdisjoint(map(id, table.values()))
-    }
+    ours = {id(each): each for each in (package, vars(package)["original"])}
+    slots = (slot for found in holders(ours, all_modules()).values() for slot in found)
+    askers = {namespace(slot.owner()).get("__name__") for slot in slots}
     askers = {name for name in askers if str(name).partition(".")[0] != "lazypatch"}
     names, seen = _reach(payload, {*modules, *askers, defining_module(payload)})
     is_held = any(id(each) in seen for each in (*originals, vars(package)["original"]))
