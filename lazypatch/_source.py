@@ -33,10 +33,13 @@ def loader_for_text(spec: object, loader: "Any") -> "Any":
 
     pytest takes over each module of a library that ships a plugin, only to make more of its asserts
     when they fail. It has no way to run other code, so an ordinary loader stands in for it.
+    Another import hook, such as ddtrace's, may have wrapped it, and then keeps its place.
     """
-    if not is_from("_pytest.assertion.rewrite", "AssertionRewritingHook", loader):
-        return loader
-    return _external.SourceFileLoader(namespace(spec)["name"], namespace(spec)["origin"])
+    if is_from("_pytest.assertion.rewrite", "AssertionRewritingHook", loader):
+        return _external.SourceFileLoader(namespace(spec)["name"], namespace(spec)["origin"])
+    if (inner := namespace(loader).get("loader")) is not None and inner is not loader:
+        namespace(loader)["loader"] = loader_for_text(spec, inner)
+    return loader
 
 
 def read(loader: "Any", name: str) -> "tuple[str, bytes]":

@@ -33,6 +33,31 @@ def test_library_that_ships_a_pytest_plugin(project, way):
     assert "1 passed" in project.python(*before.get(way, []), "-m", "pytest", env=env).stdout
 
 
+def test_loader_of_pytest_inside_that_of_another_hook(project):
+    hook = """
+        import sys
+        [PYTEST] = [e for e in sys.meta_path if type(e).__name__ == "AssertionRewritingHook"]
+        class Hook:
+            def __init__(self, loader): self.loader = loader
+            def create_module(self, spec): pass
+            def exec_module(self, module):
+                self.loader.exec_module(module)
+                module.HOOKED = True
+            @classmethod
+            def find_spec(cls, name, path, target=None):
+                if name == "pkg.a":
+                    spec = PYTEST.find_spec(name, path)
+                    spec.loader = cls(spec.loader)
+                    return spec
+        sys.meta_path.insert(0, Hook)
+    """
+    test = "import pkg.a\ndef test(): assert (pkg.a.f(), pkg.a.HOOKED) == (2, True)"
+    prepare(project)
+    project.write({**PLUGIN, "conftest.py": hook, "test_it.py": test})
+    env = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": ""}
+    assert "1 passed" in project.lazypatch("-p", "fix.patch", "-m", "pytest", env=env).stdout
+
+
 @pytest.mark.parametrize("patch", ["edit('m:f', '1', '2')", "replace('m:f', int, early=True)"])
 def test_loader_that_runs_its_own_code_fails_the_patch(project, patch):
     project.write({"m.py": "def f(): return 1"})
