@@ -99,10 +99,16 @@ def function_of(frame: "FrameType") -> "FunctionType | None":
 
 def has_twin(function: FunctionType) -> bool:
     """Whether any other function's frames look like its own. This takes a pass over the heap."""
-    from gc import get_referrers
+    from gc import collect, get_referrers
 
-    others = [each for each in get_referrers(function.__code__) if type(each) is FunctionType]
-    return any(each is not function and _has_closure(each, closure(function)) for each in others)
+    def is_found() -> bool:
+        others = [each for each in get_referrers(function.__code__) if type(each) is FunctionType]
+        return any(e is not function and _has_closure(e, closure(function)) for e in others)
+
+    if not is_found():
+        return False
+    collect()  # on a free-threaded build, a function that nobody holds lives until then
+    return is_found()
 
 
 def count_unstarted(function: FunctionType) -> int:
