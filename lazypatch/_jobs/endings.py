@@ -1,7 +1,7 @@
 """Calling a function, the *judge*, at the end of a process, however it ends.
 
 An exit handler is enough only for an orderly end. A forked worker ends with ``os._exit``, a program
-can call ``os.exec``, and uvicorn's workers raise SIGTERM once they have shut down. ``workers`` sees
+can call ``os.exec``, and uvicorn's workers raise SIGTERM once they have shut down. ``asking`` sees
 to those that multiprocessing terminates.
 """
 
