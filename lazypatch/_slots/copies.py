@@ -221,12 +221,12 @@ def _has_no_stack(slot: Slot) -> bool:
 
 def _attach_all(slots: "list[Slot]", value: object) -> bool:
     has_attached = False
-    patched = list(by_base.get(id(value), ()))
+    patched = [stack for stack in list(by_base.get(id(value), ())) if not stack.reaches_copies]
     parents = _parents(slots, value) if slots else []
     for slot, parent in zip(slots, parents, strict=True):
         has_attached |= parent is not None and _attach_new(slot, value, parent)
     with lock:
-        return _attach_patched(patched, value) or has_attached
+        return (bool(patched) and _attach_patched(patched, value)) or has_attached
 
 
 def _attach_patched(patched: "list[Stack]", value: object) -> bool:

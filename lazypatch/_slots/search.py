@@ -10,7 +10,7 @@ import sys
 
 from lazypatch import _cpython
 from lazypatch._cpython import ModuleType, is_module, module_dict, namespace
-from lazypatch._hints import Any, Collection, Iterable
+from lazypatch._hints import Any, Collection
 from lazypatch._raw import is_class, is_immutable, members
 from lazypatch._registry import seen_modules
 from lazypatch._slots import ClassSlot, ModuleSlot, Slot
@@ -88,15 +88,21 @@ def classes_in(modules: "list[object]") -> "list[object]":
     return list(found.values())
 
 
-def holders(values: "dict[int, object]", modules: "list[object]") -> "dict[int, list[Slot]]":
+def holders(values: "dict[int, object]", modules: "list[Any]") -> "dict[int, list[Slot]]":
     """The names in these modules that hold each of the values. Both are by the value's id."""
+    _, compress, repeat, _ = load_tools()
+    modules = list(compress(modules, map(issubclass, map(type, modules), repeat(ModuleType))))
+    # With many values, hardly a part of the modules is without one.
+    if len(values) <= _MODULES_AT_A_TIME < len(modules):
+        modules = _likely_holders(values, modules)
     found: dict[int, list[Slot]] = {}
-    for module in _modules_that_hold(values, modules) if values else ():
-        names = namespace(module).copy()
-        if not str(names.get("__name__")).startswith("lazypatch._"):
-            for name, value in _items_that_hold(values, names):
-                if type(name) is str:
-                    found.setdefault(id(value), []).append(ModuleSlot(module, name))
+    is_wanted = values.__contains__
+    # By id, since sys.modules can have a module twice.
+    for module in dict(zip(map(id, modules), modules, strict=True)).values() if values else ():
+        names = module_dict(module).copy()
+        for name in compress(names, map(is_wanted, map(id, names.values()))):
+            if type(name) is str and not str(names.get("__name__")).startswith("lazypatch._"):
+                found.setdefault(id(names[name]), []).append(ModuleSlot(module, name))
     return found
 
 
@@ -114,17 +120,15 @@ def names_among(names: "Collection[str]", modules: "list[object]") -> "list[Slot
 def class_holders(values: "dict[int, object]", classes: "list[object]") -> "dict[int, list[Slot]]":
     found: dict[int, list[Slot]] = {}
     for cls in classes:
-        for name, value in _items_that_hold(values, members(cls).copy()):
-            if type(name) is str:
+        for name, value in members(cls).copy().items():
+            if id(value) in values and type(name) is str:
                 found.setdefault(id(value), []).append(ClassSlot(cls, name))
     return found
 
 
-def _modules_that_hold(values: "dict[int, object]", candidates: "list[Any]") -> "Iterable[object]":
+def _likely_holders(values: "dict[int, object]", modules: "list[object]") -> "list[object]":
     is_, compress, repeat, get_referents = load_tools()
-    modules = list(compress(candidates, map(issubclass, map(type, candidates), repeat(ModuleType))))
-    dicts = list(map(module_dict, modules))
-    ids = set(values)
+    dicts, ids = list(map(module_dict, modules)), set(values)
 
     def has_one(*tables: object) -> bool:
         held = get_referents(*tables)
@@ -132,20 +136,12 @@ def _modules_that_hold(values: "dict[int, object]", candidates: "list[Any]") -> 
             return any(map(is_, held, repeat(*values.values())))
         return not ids.isdisjoint(map(id, held))
 
-    found: dict[int, object] = {}  # by id, since sys.modules can have a module twice
-    for start in range(0, len(dicts), _MODULES_AT_A_TIME):
+    found: list[object] = []
+    for start in range(0, len(dicts) if values else 0, _MODULES_AT_A_TIME):
         part = slice(start, start + _MODULES_AT_A_TIME)
-        # With many values, hardly a part is without one.
-        if len(values) > _MODULES_AT_A_TIME or has_one(*dicts[part]):
-            found.update(
-                (id(each), each) for each in compress(modules[part], map(has_one, dicts[part]))
-            )
-    return found.values()
-
-
-def _items_that_hold(values: "dict[int, object]", names: "dict[str, Any]") -> "Iterable[Any]":
-    compress = load_tools()[1]
-    return list(compress(names.items(), map(values.__contains__, map(id, names.values()))))
+        if has_one(*dicts[part]):
+            found += compress(modules[part], map(has_one, dicts[part]))
+    return found
 
 
 def _newest_modules(goes_on: "Any") -> "tuple[list[str], list[str]]":

@@ -499,6 +499,8 @@ class _Layering(Work):
         tell_compilers(replaced if replaced and not self.event.just_imported else ())
         with lock:
             found = {each for value in replaced for each in _through_objects.get(id(value), ())}
+        if not found:
+            return
         applied = [each for each in found if each.record.state == "applied"]
         moved = [each for each in applied if each.has_moved(self.event)]
         moved.sort(key=lambda each: each.record.serial)
