@@ -12,8 +12,9 @@ nox.options.error_on_missing_interpreters = True
 
 ROOT = Path(__file__).parent.resolve()
 
-# Make uv do as pip does: compile what it installs, and see local wheels such as torch's CPU build.
-os.environ.setdefault("UV_COMPILE_BYTECODE", "1")
+# A library is compiled as it is first imported, which spares most of its files.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+# Make uv see the local wheels that pip sees, such as torch's CPU build.
 if links := os.environ.get("PIP_FIND_LINKS", "").split():
     os.environ.setdefault("UV_FIND_LINKS", ",".join(links))
 
@@ -70,7 +71,7 @@ def heavy(session):
     """The tests on torch, transformers and megatron-core 0.16.1."""
     session.install("-e", ".[test,heavy]")
     skip_the_last_collection(session)
-    session.run("pytest", "-n", "2", "-m", "heavy", *session.posargs)
+    session.run("pytest", "-n", "auto", "-m", "heavy", *session.posargs)
 
 
 @nox.session(python="3.12", venv_backend="micromamba")
@@ -79,7 +80,7 @@ def megatron(session):
     session.conda_install("pytorch-cpu=2.13", channel="conda-forge")
     session.install("megatron-core==0.21.0", "pyyaml", "-e", ".[test]")
     skip_the_last_collection(session)
-    session.run("pytest", "-n", "2", "-m", "megatron", *session.posargs)
+    session.run("pytest", "-n", "auto", "-m", "megatron", *session.posargs)
 
 
 @nox.session(python="3.11")
@@ -94,7 +95,7 @@ def clusters(session):
     """The tests on Ray and Dask. They need iproute2, and the right to make namespaces."""
     session.install("-e", ".[test,ray,distributed]", "ray[default,serve]")
     skip_the_last_collection(session)
-    session.run("pytest", "-n", "2", "--dist", "loadfile", "-m", "clusters", *session.posargs)
+    session.run("pytest", "-n", "auto", "--dist", "loadfile", "-m", "clusters", *session.posargs)
 
 
 @nox.session(venv_backend="venv")
