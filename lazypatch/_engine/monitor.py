@@ -75,13 +75,17 @@ def follow_new_code(functions: "Iterable[FunctionType] | None" = None) -> None:
 def on_line(code: "CodeType", listener: "Callable[[int], object]") -> None:
     """The listener hears of each line once."""
     _at_line[id(code)] = listener
-    is_short = lines_of(code) == {code.co_firstlineno}
+    is_short = is_one_liner(code)
     _one_liners.update([id(code)] * is_short)
     _switch(code, _monitoring.events.PY_START if is_short else _monitoring.events.LINE, True)
 
 
 def lines_of(code: "CodeType") -> "set[int]":
     return {line for _, _, line in code.co_lines() if line}
+
+
+def is_one_liner(code: "CodeType") -> bool:
+    return lines_of(code) == {code.co_firstlineno}
 
 
 def function_of(frame: "FrameType") -> "FunctionType | None":
@@ -151,13 +155,14 @@ def _started(code: "CodeType", offset: int) -> None:
     if id(code) in _one_liners:
         _one_liners.discard(id(code))
         _at_line[id(code)](code.co_firstlineno)
-    frame, waiting = sys._getframe(1), _at_start.setdefault(id(code), set())
-    function: Any = function_of(frame)
+    frame = sys._getframe(1)
+    function: Any = _sole.get(id(code)) or function_of(frame)
     listeners = _listeners.get(function, [])
     for listener in listeners[:]:
         if not listener(frame):
             listeners[:] = [each for each in listeners if each is not listener]
     if not listeners:
+        waiting = _at_start.setdefault(id(code), set())
         waiting.discard(function)
         if not waiting:
             _switch(code, _monitoring.events.PY_START, False)

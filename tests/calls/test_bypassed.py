@@ -138,6 +138,40 @@ def test_bypass_is_seen_after_the_patch_has_run(project, body):
     assert Run(project, LIBRARY, patches, "m.f(); m.f(); m.HELD['f']()").bypassed
 
 
+@pytest.mark.parametrize(
+    "patch",
+    [
+        "z.around('m:f', lambda f, _, args, __: f(*args) if args else 2, early=False)",
+        "z.wrap('m:f', lambda f: lambda *args: f(*args) if args else 2, early=False)",
+    ],
+)
+def test_bypass_is_seen_after_a_call_that_had_no_need_of_the_original(project, patch):
+    calls = "for _ in range(200): m.f(), m.f(1)\n"
+    assert not Run(project, LIBRARY, patch, calls).bypassed
+    assert Run(project, LIBRARY, patch, calls + "m.HELD['f']()").bypassed
+
+
+def test_original_that_is_lent_further_down_is_no_bypass(project):
+    library = """
+        import functools, threading
+        def in_thread(function):
+            thread = threading.Thread(target=function)
+            thread.start()
+            thread.join()
+        def background(function): return functools.wraps(function)(lambda: in_thread(function))
+        def f(): pass
+        def g(): pass
+        HELD = f, g
+        g = background(g)
+    """
+    patches = """
+        import m
+        z.around("m:f", lambda f, *_: m.in_thread(f), aliases=False)
+        for target in ("m:f", "m:g"): z.around(target, through)
+    """
+    assert not Run(project, library, patches, "for _ in range(3): m.f(), m.g()").bypassed
+
+
 def test_bypass_is_seen_under_two_wrappers_and_of_a_generator(project):
     patches = """
         for target in ("m:f", "m:decorated", "m:steps"):

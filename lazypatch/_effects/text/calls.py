@@ -38,7 +38,7 @@ def watch_code(whole: "CodeType", watch: "Any") -> None:
         if not lines_of(code).isdisjoint(owners):
             # The line of `def f(): return 1` also runs as the function is defined.
             inner = [e for e in monitor.with_inner(code)[1:] if _is_function(e)]
-            short = {e.co_firstlineno for e in inner if lines_of(e) == {e.co_firstlineno}}
+            short = {e.co_firstlineno for e in inner if monitor.is_one_liner(e)}
             monitor.on_line(code, lambda line, short=short: line in short or reached(line))  # type: ignore[misc]
 
 

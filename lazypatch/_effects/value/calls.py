@@ -7,7 +7,8 @@ But a patch may also *lend* the original, and be gone when that starts::
 
 So a call of the patch stays *open* until the patch's own code has started the original. While one
 is open, a start from elsewhere proves nothing. A generator or a coroutine always starts later, so
-there each start closes one call. What is left is a bypass, if the original has a holder.
+there each start closes one call. What is left is a bypass, if the original has a holder. A patch
+that does nothing with its original but call it cannot lend it, and its calls need no counting.
 """
 
 import sys
@@ -201,7 +202,10 @@ class _Original:
 
     def _started(self, frame: "FrameType") -> bool:
         caller = frame.f_back
-        if caller is not None and id(caller.f_code) not in self._inside:
+        if caller is not None and id(caller.f_code) in self._inside:  # as a rule, so be quick
+            self._open -= self._open > 0
+            return not self.is_over
+        if caller is not None:
             caller = self._past_decorators(caller)
             while self._unexplored:
                 layer = self._unexplored.pop()
@@ -234,7 +238,9 @@ class _Original:
 
     def _is_lent(self) -> bool:
         if self._may_be_lent is None:
-            self._may_be_lent = any(_may_lend(*own) for own in list(self.patches.values()))
+            self._may_be_lent = any(
+                _may_lend(self._function, *own) for own in list(self.patches.values())
+            )
         return self._may_be_lent
 
     def _judge(self, frame: "FrameType", caller: "FrameType") -> None:
@@ -272,21 +278,43 @@ def _is_scheduler(frame: "FrameType") -> bool:
     return str(frame.f_globals.get("__name__")).partition(".")[0] in _SCHEDULERS
 
 
-def _may_lend(stack: Stack, layer: Layer) -> bool:
+def _may_lend(function: FunctionType, stack: Stack, layer: Layer) -> bool:
     """A wrapper is given the original as its first argument, unless a replacement lies between.
 
-    It may have no use for it.
+    It may have no use for it, or only call it. But a call does not start a generator, and need not
+    start the function under a decorator.
     """
-    payload, new = layer.payload, stack.installed()
+    new, layers = stack.installed(), effective(stack.layers)
     if is_class(new) and is_among(stack.original, mro(new)):  # a subclass has its own objects
         return False
-    if not any(each.hides_below for each in (layer, *effective(stack.layers)[:1])):
-        if type(payload) is not FunctionType or not (code := payload.__code__).co_argcount:
+    is_given = not any(each.hides_below for each in (layer, *layers[:1]))
+    if is_given and _uses_of_first_argument(layer.payload):
+        starts_at_once = function is function_inside(stack.original) and not kind_of(function)
+        if not starts_at_once or any("other" in _uses_of_first_argument(e.payload) for e in layers):
             return True
-        from dis import get_instructions
+    return may_reach(layer.payload, layer.spared_modules, unwrapped(stack.original))
 
-        operands = [each.argval for each in get_instructions(code)]
-        names = [name for each in operands for name in (each if type(each) is tuple else [each])]
-        if code.co_varnames[0] in names:
-            return True
-    return may_reach(payload, layer.spared_modules, unwrapped(stack.original))
+
+def _uses_of_first_argument(payload: object) -> "set[str]":
+    """Has "call" if the code calls it, and "other" if it may do anything else with it.
+
+    What is about to be called is loaded beside a NULL: after it on Python 3.12, and later before.
+    """
+    if type(payload) is not FunctionType or not payload.__code__.co_argcount:
+        return {"other"}
+    from dis import get_instructions
+
+    name, uses = payload.__code__.co_varnames[0], set()
+    for code in monitor.with_inner(payload.__code__):
+        is_cell = name in (*code.co_cellvars, *code.co_freevars)
+        steps = [each for each in get_instructions(code) if each.opname != "EXTENDED_ARG"]
+        for before, step, after in zip(steps, steps[1:], steps[2:], strict=False):
+            names = step.argval if type(step.argval) is tuple else (step.argval,)
+            # Any other load of a cell only hands that to an inner function.
+            if name in names and ("DEREF" if is_cell else "LOAD_FAST") in step.opname:
+                if sys.version_info >= (3, 13):
+                    is_called = after.opname == "PUSH_NULL" and name not in names[:-1]
+                else:
+                    is_called = before.opname == "PUSH_NULL" and after.opname != "LOAD_ATTR"
+                uses.add("call" if is_called else "other")
+    return uses
