@@ -14,7 +14,7 @@ PLAIN = "a job without lazypatch"
 
 
 def ray(bench: Bench) -> Iterator[Figure]:
-    """For any ``runtime_env``, and so for ours, Ray runs one more Python before each worker."""
+    """For any ``runtime_env``, Ray runs one more Python before each worker. Ours cuts it short."""
     task, start = _samples(bench, "ray").values()
     yield Figure("a tiny task on Ray", PLAIN, 1.05, {name: task[name] for name in (BASE, OURS)})
     with_environment = {BASE: start.pop("runtime_env"), OURS: start[OURS]}

@@ -19,7 +19,7 @@ from turns import take_turns
 
 BIN = Path(sys.executable).parent
 RAY, DASK = "127.0.0.1:6379", "tcp://127.0.0.1:8786"
-TASKS, ACTORS = 500, 5
+TASKS, ACTORS = 500, 15
 QUIET = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
 
 
