@@ -50,6 +50,14 @@ has_program_patches = False  # whether any patch on __main__ has been registered
 last_serial = 0  # so also how many patches there have ever been
 _has_exit_handler = False
 _VERDICT = "lazypatch._jobs.verdict"
+_HEAR_WORKERS, _WATCH_CLUSTERS = _VERDICT + ":hear_workers", "lazypatch._start:watch_clusters"
+# A process that imports one of these may get workers. Their findings must not be lost, and the user
+# has to hear of a patch that does not reach them.
+_WAYS_TO_WORKERS = {
+    "multiprocessing.spawn": _HEAR_WORKERS,
+    "ray._private.worker": _WATCH_CLUSTERS,
+    "distributed.client": _WATCH_CLUSTERS,
+}
 
 
 class Patch:
@@ -350,15 +358,13 @@ def put_hook_in() -> None:
                 hooked.insert(0, finder)
             sys.meta_path = hooked
     watch_exit()
-    if "multiprocessing.spawn" in sys.modules or "_LAZYPATCH_LEDGERS" in os.environ:
-        _hear_workers()
-    else:
-        import_listeners.setdefault("multiprocessing.spawn", _hear_workers)
-    for name in ("ray._private.worker", "distributed.client"):
+    if "_LAZYPATCH_LEDGERS" in os.environ:
+        load(_HEAR_WORKERS)()
+    for name, prepare in _WAYS_TO_WORKERS.items():
         if name in sys.modules:
-            _watch_clusters()
+            load(prepare)()
         else:
-            import_listeners.setdefault(name, _watch_clusters)
+            import_listeners.setdefault(name, _prepare_for_workers)
 
 
 def take_hook_out() -> None:
@@ -419,24 +425,15 @@ def _at_exit() -> None:
     _leave_file_loaders()  # or importlib would keep every patch alive, which slows the exit down
 
 
-def _hear_workers(importing: str = "") -> None:
-    """The process may be about to get workers, whose findings would else be lost."""
-    load(_VERDICT + ":hear_workers")()
-    if importing:  # the verdict has put its own listener there
-        import_listeners[importing](importing)
-
-
-def _watch_clusters(importing: str = "") -> None:
-    """Patches that are in no set do not reach a cluster's workers, and the user has to hear so."""
-    load("lazypatch._start:watch_clusters")()
-    if importing:
-        import_listeners[importing](importing)
+def _prepare_for_workers(importing: str) -> None:
+    load(_WAYS_TO_WORKERS[importing])()
+    import_listeners[importing](importing)  # that has put its own listener there
 
 
 def _before_fork() -> None:
     this = sys.modules.get("lazypatch._patch")
     if this is not None and this.records:
-        this._hear_workers()
+        this.load(this._HEAR_WORKERS)()
 
 
 def _after_fork() -> None:

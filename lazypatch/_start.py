@@ -25,6 +25,7 @@ _CLUSTERS = {
     "ray.dashboard.modules.job.sdk": "lazypatch._clusters.ray:adapt_submission",
     "ray.util.client": "lazypatch._clusters.ray:adapt_client",
     "distributed.client": "lazypatch._clusters.dask:adapt_client",
+    "distributed.deploy.spec": "lazypatch._clusters.dask:adapt_cluster",
 }
 
 _resolved: "set[str]" = set()  # the items of LAZYPATCH that this process has loaded

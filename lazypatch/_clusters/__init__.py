@@ -8,10 +8,11 @@ ledger. ``ray`` and ``dask`` carry both by each engine's own means. This file ha
 import os
 
 from lazypatch import _registry
-from lazypatch._hints import Iterable
+from lazypatch._hints import Container, Iterable
 from lazypatch._jobs import decode, sets, verdict
 from lazypatch._jobs.ledger import Entry
 from lazypatch._jobs.verdict import process
+from lazypatch._jobs.workers import own_patches
 
 
 def terms() -> "list[str]":
@@ -48,6 +49,22 @@ def mention(words: "Iterable[str]") -> None:
     """For the verdict, which they do not fail."""
     verdict.hear_workers()
     _enter([["word", each] for each in words])
+
+
+def mention_unchecked(watched: "Container[str]" = ()) -> None:
+    """For the patches outside the sets, if the workers cannot tell whether they went without.
+
+    ``watched`` are the origins of those for which they can.
+    """
+    if own := [each for each in own_patches(None) if each[3] not in watched]:
+        name, _, _, origin = own[0]
+        more = f", and nor are {len(own) - 1} more" * (len(own) > 1)
+        mention(
+            [
+                f"{name} (from {origin}) is in no patch set{more}; the cluster's workers have such "
+                "a patch only if they register it too"
+            ]
+        )
 
 
 def _differences(entries: "list[Entry]") -> "list[Entry]":

@@ -10,12 +10,14 @@ import os
 import socket
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from functools import wraps
+from inspect import unwrap
 from typing import Any
 
 from lazypatch import _adapting, _clusters
 from lazypatch._clusters import parcel
-from lazypatch._clusters.visit import Visit, identities, identity
+from lazypatch._clusters.visit import BEHIND, Visit, identities, identity
 from lazypatch._errors import PatchError
 from lazypatch._jobs import PatchSet, encode, sets, verdict
 from lazypatch._jobs.verdict import process
@@ -29,6 +31,7 @@ _visits: dict[str, tuple[Visit, dict[str, Callable[[str], None]]]] = {}
 # In the driver.
 _said: set[str] = set()
 _topics: set[str] = set()  # those of all its clients' plugins
+_jobs: dict[Any, "_Job"] = {}  # by client, until that or its cluster closes
 
 
 class Delivery:
@@ -136,6 +139,8 @@ class _Job:
         self.has_submitted = self.has_called_run = self.has_left_tasks = self._is_told = False
         self._asked_at = -float("inf")
         self._latest: dict[str, str] = {}  # each worker's message
+        self._lacking: set[str] = set()  # the hosts of those that have been without the sets
+        self._unpatched: dict[str, list[tuple[str, str]]] = {}  # see _ask_for_patches
         process.collectors.append(self.collect)
 
     async def attach(self, name: str, delivery: Delivery) -> None:
@@ -159,7 +164,7 @@ class _Job:
 
     @property
     def _is_cut_off(self) -> bool:
-        """As when the cluster is closed before its client. Then what has been heard must do."""
+        """As when the scheduler has crashed, or another program has shut it down."""
         return self._client.scheduler_comm is None or bool(self._client.scheduler_comm.closed())
 
     async def introduce(self, keys: list[object]) -> None:
@@ -176,24 +181,48 @@ class _Job:
         if is_in_doubt and time.monotonic() > self._asked_at + 10:
             self._asked_at = time.monotonic()
             if is_first and not self._client.asynchronous:
-                self._client.sync(self._ask_for_sets)
+                self._client.sync(self._insist_on_sets)
             else:
-                self._client.loop.add_callback(self._ask_for_sets)
+                self._client.loop.add_callback(self._insist_on_sets)
+
+    async def note_run(self, workers: list[str] | None) -> None:
+        """No task follows ``client.run``, so nothing would make these workers speak up."""
+        with suppress(Exception):  # they are asked again at the end
+            await asyncio.wait_for(self._ask(workers), _PATIENCE)
 
     def collect(self) -> None:
         if not self._client.asynchronous and self._client.status == "running":
             self._client.sync(self.gather)
+        else:
+            self._do_without_answers()
 
     async def gather(self) -> None:
         from distributed.comm import CommClosedError
 
+        if self._is_cut_off:
+            return self._do_without_answers()
         try:
-            if not self._is_cut_off:
-                await asyncio.wait_for(self._gather(), _PATIENCE)
+            await asyncio.wait_for(self._ask(None), _PATIENCE)
         except Exception as error:
-            if self.plugins and not (self._is_cut_off or isinstance(error, CommClosedError)):
-                why = f"Dask's workers cannot be asked: {error!r:.300}"
-                _clusters.take_in([encode([["lost", why]])])
+            is_gone = self._is_cut_off or isinstance(error, CommClosedError)
+            return self._do_without_answers("" if is_gone else f"{error!r:.300}")
+        return self._enter()
+
+    def _do_without_answers(self, error: str = "") -> None:
+        """A worker's findings arrive ahead of its task's result, unless it says it is behind."""
+        is_behind = any(text.endswith(f"\n{BEHIND}") for text in self._latest.values())
+        if self.plugins and (error or is_behind):
+            why = (
+                error or "the scheduler has gone before their last findings; close the client first"
+            )
+            _clusters.take_in([encode([["lost", f"Dask's workers cannot be asked: {why}"]])])
+        if self.has_submitted:
+            _clusters.mention_unchecked()
+        self._enter()
+
+    def _enter(self) -> None:
+        self._fail_for_lack_of_sets()
+        _clusters.mention(not_in_workers(*e) for found in self._unpatched.values() for e in found)
         texts = list(self._latest.values())
         _clusters.take_in(text if text[:1] == "!" else text.partition("\n")[0] for text in texts)
 
@@ -207,35 +236,50 @@ class _Job:
                 pass
 
     async def _leave(self, name: str, topic: str) -> None:
-        answers = await self._client._run(depart, topic, on_error="ignore")
+        answers = await self._call(None, depart, topic)
         if kept := sorted({package for packages in answers.values() for package in packages}):
             names = ", ".join(kept)
             verdict.say(f"the Dask workers keep some patches on {names} until client.restart()")
         await self._client.scheduler.unregister_worker_plugin(name=name)
 
-    async def _gather(self) -> None:
+    async def _call(self, workers: list[str] | None, *call: object) -> dict[str, Any]:
+        """As ``client.run``, by which the job would take it for the user's work."""
+        run = unwrap(type(self._client)._run)
+        return await run(self._client, *call, workers=workers, on_error="ignore")  # type: ignore[no-any-return]
+
+    async def _ask(self, workers: list[str] | None) -> None:
         has_worked = self.has_submitted or self.has_called_run
         if has_worked and sets.shared and not self.plugins:
-            await self._ask_for_sets()
+            await self._ask_for_sets(workers)
         if has_worked and (own := own_patches(None)):
-            await self._ask_for_patches(own)
+            await self._ask_for_patches(workers, own)
         for topic in self.plugins.values():
-            answers = await self._client._run(last_words, on_error="ignore")
+            answers = await self._call(workers, last_words)
             events = await self._client.scheduler.events(topic=topic)
             self._latest.update(message for _, message in events)
             self._latest.update(each for each in answers.values() if each[1])
 
-    async def _ask_for_sets(self) -> None:
+    async def _insist_on_sets(self) -> None:
+        self._lacking.clear()  # client.run may have brought them since
+        await self._ask_for_sets(None)
+        self._fail_for_lack_of_sets()
+
+    async def _ask_for_sets(self, workers: list[str] | None) -> None:
         await self.introduce([])
-        lacking = await self._hosts_that_lack(list(map(identity, sets.shared.values())))
-        if lacking and not (self._is_told or self.plugins):
+        wanted = list(map(identity, sets.shared.values()))
+        self._lacking.update(await self._hosts_that_lack(wanted, workers))
+
+    def _fail_for_lack_of_sets(self) -> None:
+        if self._lacking and not (self._is_told or self.plugins):
             self._is_told = True
-            more = f" and {len(lacking) - 1} more" * (len(lacking) > 1)
+            more = f" and {len(self._lacking) - 1} more" * (len(self._lacking) > 1)
             _clusters.fail_job(
-                f"the Dask workers on {lacking[0]}{more} lack the patch sets; {_CURE}"
+                f"the Dask workers on {min(self._lacking)}{more} lack the patch sets; {_CURE}"
             )
 
-    async def _hosts_that_lack(self, wanted: list[str]) -> list[str]:
+    async def _hosts_that_lack(
+        self, wanted: list[str], workers: list[str] | None = None
+    ) -> set[str]:
         def sets_there() -> tuple[str, list[str]]:  # pickled by value
             import socket
             import sys
@@ -247,14 +291,14 @@ class _Job:
             return socket.gethostname(), identities()
 
         try:
-            answers = await asyncio.wait_for(
-                self._client._run(sets_there, on_error="ignore"), _PATIENCE
-            )
+            answers = await asyncio.wait_for(self._call(workers, sets_there), _PATIENCE)
         except (OSError, asyncio.TimeoutError):  # they are asked again at the end
-            return []
-        return sorted({host for host, there in answers.values() if not set(wanted) <= set(there)})
+            return set()
+        return {host for host, there in answers.values() if not set(wanted) <= set(there)}
 
-    async def _ask_for_patches(self, own: list[tuple[str, str, str, str]]) -> None:
+    async def _ask_for_patches(
+        self, workers: list[str] | None, own: list[tuple[str, str, str, str]]
+    ) -> None:
         """Those outside the sets stay at home. That matters if a worker has imported a target."""
 
         def unpatched() -> list[tuple[str, str]]:  # pickled by value
@@ -266,8 +310,7 @@ class _Job:
             paths.update(each[1] for each in getattr(there, "expected", ()))  # it tells of those
             return [(e[0], e[3]) for e in own if e[2] in sys.modules and e[1] not in paths]
 
-        answers = await self._client._run(unpatched, on_error="ignore")
-        _clusters.mention(not_in_workers(*each) for found in answers.values() for each in found)
+        self._unpatched.update(await self._call(workers, unpatched))
 
 
 def _janitor(own: str, name: str, topic: str, is_change: bool) -> object:
@@ -323,60 +366,98 @@ def _janitor(own: str, name: str, topic: str, is_change: bool) -> object:
     return Janitor()
 
 
+def _job_of(client: Any) -> _Job:
+    if client not in _jobs:
+        _jobs[client] = _Job(client)
+    return _jobs[client]
+
+
+def _is_drivers(client: Any) -> bool:
+    """A task may have a client too."""
+    return not (_visits or client.id.startswith("Client-worker"))
+
+
+async def _end_job(client: Any) -> None:
+    if (job := _jobs.pop(client, None)) is not None:
+        await job.end()
+
+
+async def _end_jobs_on(address: str) -> None:
+    """While their workers can still be asked. Each client may have an event loop of its own."""
+    for client in list(_jobs):
+        loop = client.loop.asyncio_loop
+        if address == getattr(client.scheduler, "address", None) and loop.is_running():
+            await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(_end_job(client), loop))
+
+
+def adapt_cluster(module: Any) -> None:
+    """That is the base of ``LocalCluster``, and of the clusters for SSH and Slurm."""
+    close_bare = module.SpecCluster._close
+
+    async def close(self: Any) -> object:
+        await _end_jobs_on(self.scheduler_address)
+        return await close_bare(self)
+
+    _adapting.swap(module.SpecCluster, "_close", close)
+
+
 def adapt_client(module: Any) -> None:
     cls = module.Client
     submit_bare, register_bare = cls._graph_to_futures, cls._register_worker_plugin
-    send_bare, run_bare, get_bare = cls._send_to_scheduler, cls.run, cls._get_dataset
-
-    def job_of(client: Any) -> _Job:
-        if "_lazypatch_job" not in vars(client):
-            client._lazypatch_job = _Job(client)
-        return client._lazypatch_job  # type: ignore[no-any-return]
+    send_bare, run_bare, get_bare = cls._send_to_scheduler, cls._run, cls._get_dataset
+    close_bare, shutdown_bare = cls._close, cls._shutdown
 
     def submit(self: Any, *args: object, **options: object) -> object:
-        if not (_visits or self.id.startswith("Client-worker")):
-            job_of(self).note_submission()
+        if _is_drivers(self):
+            _job_of(self).note_submission()
         return submit_bare(self, *args, **options)
 
     @wraps(run_bare)
-    def run(self: Any, *args: object, **options: object) -> object:
-        """This may only prepare for the plugin, so the workers are not asked until the end."""
-        if not (_visits or self.id.startswith("Client-worker")):
-            job_of(self).has_called_run = True
-        return run_bare(self, *args, **options)
+    async def run(self: Any, *args: object, **options: Any) -> object:
+        """This may only prepare for the plugin, so a lack of sets counts only at the end."""
+        if not _is_drivers(self):
+            return await run_bare(self, *args, **options)
+        _job_of(self).has_called_run = True
+        answers = await run_bare(self, *args, **options)
+        if not options.get("nanny"):
+            alive = [name for name, e in (answers or {}).items() if not isinstance(e, OSError)]
+            await _job_of(self).note_run(options.get("workers") if answers is None else alive)
+        return answers
 
     def send(self: Any, message: dict[str, object]) -> object:
-        if message.get("client") == "fire-and-forget" and "_lazypatch_job" in vars(self):
-            job_of(self).has_left_tasks = True
+        if message.get("client") == "fire-and-forget" and self in _jobs:
+            _jobs[self].has_left_tasks = True
         return send_bare(self, message)
 
     async def register(
         self: Any, plugin: Any, name: str, *args: object, **options: object
     ) -> object:
         if isinstance(delivery := getattr(plugin, "_delivery", None), Delivery):
-            await job_of(self).attach(name, delivery)
+            await _job_of(self).attach(name, delivery)
             plugin = delivery.for_workers()
         return await register_bare(self, plugin, name, *args, **options)
 
     async def get_dataset(self: Any, *args: object, **options: object) -> object:
+        if not _topics:
+            return await get_bare(self, *args, **options)
         held = set(self.futures)
         found = await get_bare(self, *args, **options)
-        if _topics:
-            await job_of(self).introduce(list(self.futures.keys() - held))
+        await _job_of(self).introduce(list(self.futures.keys() - held))
         return found
 
-    def ending(close_bare: Any) -> object:
-        async def close(self: Any, *args: object, **options: object) -> object:
-            if (job := vars(self).pop("_lazypatch_job", None)) is not None:
-                await job.end()
-            return await close_bare(self, *args, **options)
+    async def close(self: Any, *args: object, **options: object) -> object:
+        await _end_job(self)
+        return await close_bare(self, *args, **options)
 
-        return close
+    async def shutdown(self: Any) -> object:
+        """This ends the scheduler before it closes the client."""
+        await _end_jobs_on(getattr(self.scheduler, "address", ""))
+        return await shutdown_bare(self)
 
     _adapting.swap(cls, "_graph_to_futures", submit)
     _adapting.swap(cls, "_register_worker_plugin", register)
     _adapting.swap(cls, "_send_to_scheduler", send)
-    _adapting.swap(cls, "run", run)
+    _adapting.swap(cls, "_run", run)
     _adapting.swap(cls, "_get_dataset", get_dataset)
-    for name in ("_close", "_shutdown"):  # the second ends the scheduler before it calls the first
-        _adapting.swap(cls, name, ending(getattr(cls, name)))
+    _adapting.swap(cls, "_close", close)
+    _adapting.swap(cls, "_shutdown", shutdown)

@@ -1,4 +1,5 @@
-"""Ray, which starts workers for each job. All that this needs of its private parts is here.
+"""Ray, which starts workers for each job. What this needs of its private parts is here, apart from
+a shortcut in ``_boot``.
 
 As the driver connects, it puts the parcel into Ray's key-value store, and gives the job a variable
 that names it. So a worker loads the sets as any child does, before Ray has imported anything. The
@@ -23,7 +24,7 @@ from lazypatch._errors import PatchError
 from lazypatch._hints import Any, Callable
 from lazypatch._jobs import VARIABLE, Plan, encode, is_disabled, ledger, sets
 from lazypatch._jobs.verdict import process
-from lazypatch._jobs.workers import not_in_workers, own_patches
+from lazypatch._jobs.workers import own_patches
 
 _NAMESPACE = b"lazypatch"
 _HOOK, _HOOK_VARIABLE = "worker_process_setup_hook", "__RAY_WORKER_PROCESS_SETUP_HOOK_ENV_VAR"
@@ -77,10 +78,8 @@ def _expect_late_patches() -> None:
 
 
 def _mention_late_patches() -> None:
-    """The workers watch for the patches that they have heard of. They never run the script."""
-    known = {each for job in _jobs for each in job.expected}
-    late = (each for each in own_patches() if each[3] not in known)
-    _clusters.mention(not_in_workers(name, origin) for name, _, _, origin in late)
+    """The workers watch only for the patches that the driver had as it connected."""
+    _clusters.mention_unchecked({each for job in _jobs for each in job.expected})
 
 
 def adapt_client(module: "Any") -> None:

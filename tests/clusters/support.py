@@ -72,7 +72,8 @@ class Cluster:
         for path in Path(sysconfig.get_path("purelib")).glob("*lazypatch*"):
             cover = self.root / ("elsewhere" if path.is_dir() else "empty")
             steps += [["mount", "--bind", str(cover), str(path)]] * (not has_lazypatch)
-        steps += [["cd", str(self.root / "elsewhere")], ["exec", *map(str, command)]]
+        steps += [["cd", str(self.root / "elsewhere")], ["unset", "SHLVL"]]
+        steps += [["exec", *map(str, command)]]
         script = " && ".join(map(shlex.join, steps))
         env = self._environment(host) | {"PYTHONPATH": str(self.root / library)}
         with open(self.root / f"{host}.log", "a") as log:

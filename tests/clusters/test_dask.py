@@ -1,5 +1,6 @@
 """A Dask cluster that has been started beforehand. Its workers serve one job after another."""
 
+import itertools
 import textwrap
 
 import pytest
@@ -10,6 +11,7 @@ from tests.clusters.support import WORK, Cluster, finish, said
 pytestmark = pytest.mark.clusters
 ADDRESS = "tcp://127.0.0.1:8786"
 SET = ("-p", "port/patches.py")
+PORTS = itertools.count(8790)
 HEAD = f"""
     import distributed, lazypatch, os, time
     client = distributed.Client({ADDRESS!r})
@@ -201,19 +203,47 @@ def test_no_question_goes_to_a_scheduler_that_has_ended(cluster, ending):
     assert (output, said(errors)) == ("3\n", [])
 
 
-def test_findings_count_though_the_scheduler_has_gone_first(cluster):
-    cluster.node("spare", "dask", "scheduler", "--host=127.0.0.1", "--port=8790", "--no-dashboard")
-    command = ("dask", "worker", "127.0.0.1:8790", "--host=127.0.0.1", "--no-dashboard")
-    cluster.node("own", *command, "--nthreads=1")
-    cluster.wait_for("own", "Registered to")
+@pytest.mark.parametrize(
+    ("work", "words"),
+    [
+        ("client.run(displace)", "lack the patch sets"),
+        (f"{PLUGIN}client.run(displace)", "displaced m:f"),
+        (f"{PLUGIN}do(displace); time.sleep(3)", "displaced m:f"),
+        (f"{PLUGIN}do(slow_examining); do(displace)", "the scheduler has gone before"),
+    ],
+)
+def test_scheduler_that_crashes_hides_nothing(cluster, work, words):
+    port = next(PORTS)
+    name, address = f"own{port}", f"127.0.0.1:{port}"
+    options = ("--host=127.0.0.1", "--no-dashboard")
+    cluster.node("spare", "dask", "scheduler", *options, f"--port={port}")
+    cluster.node(name, "dask", "worker", address, *options, "--no-nanny", "--death-timeout=60")
+    cluster.wait_for(name, "Registered to")
     program = f"""
-        client = distributed.Client("127.0.0.1:8790")
-        {PLUGIN.strip()}
-        do(displace); do(int)
-        distributed.Client("127.0.0.1:8790").shutdown()
+        def slow_examining():
+            import lazypatch._clusters.visit as visit
+            visit._MOST_SAVED, visit._SOON, visit._SELDOM = -1, 1000, 1000
+            time.sleep(3)
+        client = distributed.Client({address!r}, timeout=3)
+        pid = client.run_on_scheduler(os.getpid)
     """
-    [line, _] = said(run(cluster, program, *SET, status=1)[1])
-    assert "displaced m:f" in line and " on own: " in line
+    ending = "\nos.kill(pid, 9)\nwhile client.status == 'running': time.sleep(0.05)"
+    errors = run(cluster, textwrap.dedent(program) + work + ending, *SET, status=1)[1]
+    assert words in said(errors)[0]
+
+
+@pytest.mark.parametrize("client", ["local", "local.scheduler_address"])
+def test_workers_are_asked_before_their_cluster_closes(cluster, client):
+    program = f"""
+        import distributed, lazypatch
+        local = distributed.LocalCluster(n_workers=1, dashboard_address=":0")
+        client = distributed.Client({client})
+        lazypatch.replace("m:f", int)
+        client.submit(lambda: __import__("m").f()).result()
+        local.close()
+    """
+    [line] = said(cluster.run("python", "-c", textwrap.dedent(program))[1])
+    assert "m:f" in line and "not patched in the program's workers" in line
 
 
 @needs_monitoring

@@ -127,7 +127,6 @@ def test_set_that_comes_after_the_connection_is_told_at_once(cluster):
     ("steps", "count"),
     [
         ("patch(); connect(); do(work)", 1),
-        ("connect(); patch(); do(work)", 1),
         ("patch(); connect(); do(lambda: 0)", 0),
         ("patch(); connect(); do(lambda: (patch(), work())[1])", 0),
     ],
@@ -142,6 +141,32 @@ def test_patch_outside_the_sets_is_named_if_a_worker_goes_without_it(cluster, st
     lines = said(finish(drive(cluster, program, "python"))[1])
     assert len(lines) == count
     assert all("m:f" in line and "not patched in the program's workers" in line for line in lines)
+
+
+@pytest.mark.parametrize("launcher", [("python",), ("lazypatch", "-p", "other.py")])
+def test_patches_that_come_after_the_connection_are_named_in_one_line(cluster, launcher):
+    cluster.write({"adapter.py": "import lazypatch\nlazypatch.replace('n:LIMIT', 2)"})
+    program = """
+        connect()
+        import adapter, lazypatch
+        lazypatch.replace("colorsys:rgb_to_hsv", int)
+        print(ray.get(on("second", work).remote())[1])
+    """
+    output, errors = finish(drive(cluster, program, *launcher))
+    [line] = said(errors)
+    assert output == "1\n" and "adapter.py:2) is in no patch set, and nor are 1 more" in line
+
+
+@pytest.mark.parametrize(("own", "is_direct"), [(None, True), ({"env_vars": {"A": "1"}}, False)])
+def test_worker_gets_no_second_python_on_our_account(cluster, own, is_direct):
+    """Ray's setup starts the worker through bash, which counts its depth in SHLVL."""
+    program = f"""
+        import os
+        connect(runtime_env={own})
+        print(*ray.get(on("second", lambda: (work(), os.environ.get("SHLVL"))).remote()))
+    """
+    output = run(cluster, program, *SET)[0]
+    assert output.startswith("(2, 5) ") and output.endswith("None\n") == is_direct
 
 
 def test_driver_without_sets_can_use_a_node_without_lazypatch(cluster):
@@ -263,9 +288,7 @@ def test_ray_client_is_told_at_once(cluster):
     """
     assert "through Ray Client" in said(run(cluster, program, *SET, status=1)[1])[0]
     own = "import lazypatch; lazypatch.replace('m:f', int)" + textwrap.dedent(program)
-    assert (
-        "not patched in the program's workers" in said(finish(drive(cluster, own, "python"))[1])[0]
-    )
+    assert "is in no patch set" in said(finish(drive(cluster, own, "python"))[1])[0]
 
 
 def test_cluster_that_the_driver_starts(cluster):

@@ -358,8 +358,8 @@ def test_no_pass_over_the_modules(project, m, monkeypatch):
     lazypatch.around("m:default", through, in_place=True)
     search = sys.modules["lazypatch._slots.search"]
     passes = []
-    real = search._modules_that_hold
-    monkeypatch.setattr(search, "_modules_that_hold", lambda *a: passes.append(1) or real(*a))
+    real = search.all_modules
+    monkeypatch.setattr(search, "all_modules", lambda: passes.append(1) or real())
     for target in ("m:f", "pkg:f", "m:C.method", "m:nested"):
         with lazypatch.replace(target, two, in_place=True):
             lazypatch.around(target, through, in_place=True).undo()
@@ -372,8 +372,8 @@ def test_undo_of_a_wrapper_that_no_name_holds_makes_no_pass(m, monkeypatch):
     patch = lazypatch.around("m:f", through)
     search = sys.modules["lazypatch._slots.search"]
     passes = []
-    real = search._modules_that_hold
-    monkeypatch.setattr(search, "_modules_that_hold", lambda *a: passes.append(1) or real(*a))
+    real = search.all_modules
+    monkeypatch.setattr(search, "all_modules", lambda: passes.append(1) or real())
     patch.undo()
     assert (patch.state, passes) == ("undone", [])
 
