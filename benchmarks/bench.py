@@ -84,25 +84,25 @@ class Bench:
 
     def cpu_time(self, *arguments: object, env: dict[str, str] | None = None) -> float:
         """That of the program and of the children that it waits for."""
-        command = [self.python, *map(str, arguments)]
-        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
-        environment = self.environment | (env or {})
-        with subprocess.Popen(command, cwd=self.work, env=environment, **pipes) as process:
+        with self._start(arguments, env or {}) as process:
             output = process.stdout.read()
             _, process.returncode, usage = os.wait4(process.pid, 0)
         if process.returncode:
-            raise Failure(f"{' '.join(command)} failed:\n{output}")
+            raise Failure(f"{' '.join(process.args)} failed:\n{output}")
         return usage.ru_utime + usage.ru_stime
 
     def time_until(self, text: str, *arguments: object, env: dict[str, str] | None = None) -> float:
         """Wall-clock seconds until the program prints this text. It then runs to its end."""
-        command = [self.python, *map(str, arguments)]
-        environment = self.environment | (env or {}) | {"PYTHONUNBUFFERED": "1"}
-        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
         start = time.perf_counter()
-        with subprocess.Popen(command, cwd=self.work, env=environment, **pipes) as process:
+        with self._start(arguments, (env or {}) | {"PYTHONUNBUFFERED": "1"}) as process:
             lines = [(line, time.perf_counter() - start) for line in process.stdout]
         moments = [moment for line, moment in lines if text in line]
         if process.returncode or not moments:
-            raise Failure(f"{' '.join(command)} failed:\n{''.join(line for line, _ in lines)}")
+            output = "".join(line for line, _ in lines)
+            raise Failure(f"{' '.join(process.args)} failed:\n{output}")
         return moments[0]
+
+    def _start(self, arguments: tuple[object, ...], env: dict[str, str]) -> subprocess.Popen:
+        command = [self.python, *map(str, arguments)]
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+        return subprocess.Popen(command, cwd=self.work, env=self.environment | env, **pipes)
