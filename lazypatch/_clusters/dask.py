@@ -1,16 +1,15 @@
 """Dask, whose workers serve all clients. All that this needs of its private parts is here.
 
-A job that has registered ``lazypatch.dask.Plugin`` *visits* each worker, and leaves when its client
-does. Findings come home as the scheduler's events, and on request. Without the plugin, the workers
-are asked whether they have the sets, as those of a ``LocalCluster`` do.
+A job that has registered ``lazypatch.dask.Plugin`` *visits* each worker, and leaves with its last
+client. Findings come home as the scheduler's events, and on request. Without the plugin, the
+workers are asked whether they have the sets, as those of a ``LocalCluster`` do.
 """
 
 import asyncio
 import os
 import socket
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Awaitable, Callable
 from functools import wraps
 from inspect import unwrap
 from typing import Any
@@ -23,7 +22,7 @@ from lazypatch._jobs import PatchSet, encode, sets, verdict
 from lazypatch._jobs.verdict import process
 from lazypatch._jobs.workers import not_in_workers, own_patches
 
-_PATIENCE = 30  # in seconds, for the workers' answers
+_PATIENCE = 10  # in seconds, for the workers' answers
 _CURE = "call client.register_plugin(lazypatch.dask.Plugin()) before you submit work"
 
 # In a worker: the one visit, the name of its parcel, and how to reach each job that shares it.
@@ -138,6 +137,7 @@ class _Job:
         self.plugins: dict[str, str] = {}  # the topic of each, by its name
         self.has_submitted = self.has_called_run = self.has_left_tasks = self._is_told = False
         self._asked_at = -float("inf")
+        self._lacks_answers = False  # to its last round of questions
         self._latest: dict[str, str] = {}  # each worker's message
         self._lacking: set[str] = set()  # the hosts of those that have been without the sets
         self._unpatched: dict[str, list[tuple[str, str]]] = {}  # see _ask_for_patches
@@ -151,7 +151,7 @@ class _Job:
         janitor = _janitor(self._client.id, name, delivery.topic, is_change)
         await self._client._register_scheduler_plugin(janitor, delivery.topic, False)
         _topics.add(delivery.topic)
-        await self.introduce(list(self._client.futures))
+        await self.introduce(self._client, list(self._client.futures))
         self._client.subscribe_topic(delivery.topic, self._hear)
 
     def _hear(self, event: Any) -> None:
@@ -167,12 +167,10 @@ class _Job:
         """As when the scheduler has crashed, or another program has shut it down."""
         return self._client.scheduler_comm is None or bool(self._client.scheduler_comm.closed())
 
-    async def introduce(self, keys: list[object]) -> None:
+    async def introduce(self, client: Any, keys: list[object]) -> None:
         """Tell the janitors that this client is the job's, and takes these results on purpose."""
-        for topic in list(_topics):
-            await self._client.scheduler.log_event(
-                topic=f"{topic}-clients", msg=(self._client.id, keys)
-            )
+        tell, news = self._client.scheduler.log_event, (client.id, keys)
+        await self._in_time(*(tell(topic=f"{e}-clients", msg=news) for e in list(_topics)))
 
     def note_submission(self) -> None:
         """Workers come and go, so they are asked again now and then."""
@@ -185,69 +183,83 @@ class _Job:
             else:
                 self._client.loop.add_callback(self._insist_on_sets)
 
-    async def note_run(self, workers: list[str] | None) -> None:
-        """No task follows ``client.run``, so nothing would make these workers speak up."""
-        with suppress(Exception):  # they are asked again at the end
-            await asyncio.wait_for(self._ask(workers), _PATIENCE)
-
     def collect(self) -> None:
         if not self._client.asynchronous and self._client.status == "running":
-            self._client.sync(self.gather)
+            self._client.sync(self._gather)
         else:
-            self._do_without_answers()
+            self._lacks_answers = True
+            self._enter()
 
-    async def gather(self) -> None:
-        from distributed.comm import CommClosedError
-
-        if self._is_cut_off:
-            return self._do_without_answers()
-        try:
-            await asyncio.wait_for(self._ask(None), _PATIENCE)
-        except Exception as error:
-            is_gone = self._is_cut_off or isinstance(error, CommClosedError)
-            return self._do_without_answers("" if is_gone else f"{error!r:.300}")
-        return self._enter()
-
-    def _do_without_answers(self, error: str = "") -> None:
-        """A worker's findings arrive ahead of its task's result, unless it says it is behind."""
-        is_behind = any(text.endswith(f"\n{BEHIND}") for text in self._latest.values())
-        if self.plugins and (error or is_behind):
-            why = (
-                error or "the scheduler has gone before their last findings; close the client first"
-            )
-            _clusters.take_in([encode([["lost", f"Dask's workers cannot be asked: {why}"]])])
-        if self.has_submitted:
-            _clusters.mention_unchecked()
+    async def _gather(self) -> None:
+        self._lacks_answers = self._is_cut_off
+        if not self._lacks_answers:
+            await self.ask(None)
         self._enter()
 
     def _enter(self) -> None:
+        """A worker's findings arrive ahead of its task's result, unless it says it is behind."""
+        texts = list(self._latest.values())
+        if self._lacks_answers and any(text.endswith(f"\n{BEHIND}") for text in texts):
+            why = "a Dask worker had more to send, but is stuck, or its scheduler has gone"
+            _clusters.take_in([encode([["lost", why]])])
+        if self._lacks_answers and self.has_submitted:
+            _clusters.mention_unchecked()
         self._fail_for_lack_of_sets()
         _clusters.mention(not_in_workers(*e) for found in self._unpatched.values() for e in found)
-        texts = list(self._latest.values())
         _clusters.take_in(text if text[:1] == "!" else text.partition("\n")[0] for text in texts)
 
     async def end(self) -> None:
+        """Where this does not take a plugin off the workers, its janitor does."""
         process.collectors.remove(self.collect)
-        await self.gather()
-        for name, topic in () if self.has_left_tasks or self._is_cut_off else self.plugins.items():
-            try:
-                await asyncio.wait_for(self._leave(name, topic), _PATIENCE)
-            except Exception:  # the user has unregistered it, or the cluster has gone
-                pass
+        await self._gather()
+        others = _clients_of(getattr(self._client.scheduler, "address", ""))
+        for name, topic in self.plugins.items():
+            if others:
+                await self._hand_over(name, topic, others[0])
+            elif not (self.has_left_tasks or self._lacks_answers):
+                await self._leave(name, topic)
+
+    async def _hand_over(self, name: str, topic: str, client: Any) -> None:
+        """Another client of this program still works there, and its tasks need the patches."""
+        successor = _job_of(client)
+        successor.plugins = {**successor.plugins, name: topic}
+        successor.has_left_tasks |= self.has_left_tasks
+        await self.introduce(client, [])
+        if client.status == "running":
+            client.subscribe_topic(topic, successor._hear)
 
     async def _leave(self, name: str, topic: str) -> None:
         answers = await self._call(None, depart, topic)
         if kept := sorted({package for packages in answers.values() for package in packages}):
             names = ", ".join(kept)
             verdict.say(f"the Dask workers keep some patches on {names} until client.restart()")
-        await self._client.scheduler.unregister_worker_plugin(name=name)
+        await self._in_time(self._client.scheduler.unregister_worker_plugin(name=name))
 
     async def _call(self, workers: list[str] | None, *call: object) -> dict[str, Any]:
-        """As ``client.run``, by which the job would take it for the user's work."""
-        run = unwrap(type(self._client)._run)
-        return await run(self._client, *call, workers=workers, on_error="ignore")  # type: ignore[no-any-return]
+        """As ``client.run``, by which the job would take it for the user's work.
 
-    async def _ask(self, workers: list[str] | None) -> None:
+        A task in C can keep its worker from answering. That must not hide the others' answers.
+        """
+        run, scheduler = unwrap(type(self._client)._run), self._client.scheduler
+        if workers is None:
+            workers = [e for found in await self._in_time(scheduler.ncores()) for e in found]
+        calls = (run(self._client, *call, workers=[e], on_error="ignore") for e in workers)
+        return {name: e for found in await self._in_time(*calls) for name, e in found.items()}
+
+    async def _in_time(self, *requests: Awaitable[Any]) -> list[Any]:
+        """The answers that come before our patience ends, or the scheduler does."""
+        tasks, deadline = list(map(asyncio.ensure_future, requests)), time.monotonic() + _PATIENCE
+        waiting = set(tasks)
+        while waiting and not self._is_cut_off and time.monotonic() < deadline:
+            _, waiting = await asyncio.wait(waiting, timeout=0.1)
+        for each in waiting:
+            each.cancel()
+        ended = (each for each in tasks if each.done() and not each.cancelled())
+        answers = [each.result() for each in ended if not each.exception()]
+        self._lacks_answers |= len(answers) < len(tasks)
+        return answers
+
+    async def ask(self, workers: list[str] | None) -> None:
         has_worked = self.has_submitted or self.has_called_run
         if has_worked and sets.shared and not self.plugins:
             await self._ask_for_sets(workers)
@@ -255,8 +267,8 @@ class _Job:
             await self._ask_for_patches(workers, own)
         for topic in self.plugins.values():
             answers = await self._call(workers, last_words)
-            events = await self._client.scheduler.events(topic=topic)
-            self._latest.update(message for _, message in events)
+            for events in await self._in_time(self._client.scheduler.events(topic=topic)):
+                self._latest.update(message for _, message in events)
             self._latest.update(each for each in answers.values() if each[1])
 
     async def _insist_on_sets(self) -> None:
@@ -265,7 +277,7 @@ class _Job:
         self._fail_for_lack_of_sets()
 
     async def _ask_for_sets(self, workers: list[str] | None) -> None:
-        await self.introduce([])
+        await self.introduce(self._client, [])
         wanted = list(map(identity, sets.shared.values()))
         self._lacking.update(await self._hosts_that_lack(wanted, workers))
 
@@ -290,10 +302,7 @@ class _Job:
 
             return socket.gethostname(), identities()
 
-        try:
-            answers = await asyncio.wait_for(self._call(workers, sets_there), _PATIENCE)
-        except (OSError, asyncio.TimeoutError):  # they are asked again at the end
-            return set()
+        answers = await self._call(workers, sets_there)
         return {host for host, there in answers.values() if not set(wanted) <= set(there)}
 
     async def _ask_for_patches(
@@ -314,7 +323,7 @@ class _Job:
 
 
 def _janitor(own: str, name: str, topic: str, is_change: bool) -> object:
-    """Takes the plugin off the workers if its client has not. It is pickled by value too.
+    """Takes the plugin off the workers if its clients have not. It is pickled by value too.
 
     Dask gives equal tasks one result, whoever asks. If the plugin is a change for the workers, the
     results that are there already come from upstream's code, and this job must not get them.
@@ -349,7 +358,7 @@ def _janitor(own: str, name: str, topic: str, is_change: bool) -> object:
                     break
 
         def remove_client(self, scheduler: Any, client: str) -> None:
-            if client == own:
+            if client in self.clients and self.clients.isdisjoint(scheduler.clients):
                 scheduler.loop.add_callback(self.clean_up, scheduler)
 
         async def clean_up(self, scheduler: Any) -> None:
@@ -377,6 +386,11 @@ def _is_drivers(client: Any) -> bool:
     return not (_visits or client.id.startswith("Client-worker"))
 
 
+def _clients_of(address: str) -> list[Any]:
+    found = (each for each in list(_jobs) if getattr(each.scheduler, "address", None) == address)
+    return [each for each in found if each.loop.asyncio_loop.is_running()]
+
+
 async def _end_job(client: Any) -> None:
     if (job := _jobs.pop(client, None)) is not None:
         await job.end()
@@ -384,10 +398,9 @@ async def _end_job(client: Any) -> None:
 
 async def _end_jobs_on(address: str) -> None:
     """While their workers can still be asked. Each client may have an event loop of its own."""
-    for client in list(_jobs):
-        loop = client.loop.asyncio_loop
-        if address == getattr(client.scheduler, "address", None) and loop.is_running():
-            await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(_end_job(client), loop))
+    for client in _clients_of(address):
+        ending = asyncio.run_coroutine_threadsafe(_end_job(client), client.loop.asyncio_loop)
+        await asyncio.wrap_future(ending)
 
 
 def adapt_cluster(module: Any) -> None:
@@ -415,13 +428,13 @@ def adapt_client(module: Any) -> None:
     @wraps(run_bare)
     async def run(self: Any, *args: object, **options: Any) -> object:
         """This may only prepare for the plugin, so a lack of sets counts only at the end."""
-        if not _is_drivers(self):
+        if options.get("nanny") or not _is_drivers(self):
             return await run_bare(self, *args, **options)
         _job_of(self).has_called_run = True
         answers = await run_bare(self, *args, **options)
-        if not options.get("nanny"):
-            alive = [name for name, e in (answers or {}).items() if not isinstance(e, OSError)]
-            await _job_of(self).note_run(options.get("workers") if answers is None else alive)
+        # No task follows, so nothing else would make these workers speak up.
+        alive = [name for name, e in (answers or {}).items() if not isinstance(e, OSError)]
+        await _job_of(self).ask(options.get("workers") if answers is None else alive)
         return answers
 
     def send(self: Any, message: dict[str, object]) -> object:
@@ -442,7 +455,7 @@ def adapt_client(module: Any) -> None:
             return await get_bare(self, *args, **options)
         held = set(self.futures)
         found = await get_bare(self, *args, **options)
-        await _job_of(self).introduce(list(self.futures.keys() - held))
+        await _job_of(self).introduce(self, list(self.futures.keys() - held))
         return found
 
     async def close(self: Any, *args: object, **options: object) -> object:

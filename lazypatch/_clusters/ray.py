@@ -149,7 +149,7 @@ class _Job:
         from lazypatch._clusters.packing import pack
 
         data = pack(list(sets.shared.values()))
-        self.keys, self.expected = list(sets.shared), [each[3] for each in own_patches()]
+        self.keys, self.expected = list(sets.shared), [each[3] for each in own_patches(None)]
         self._store, self._terms, self._name = store, _clusters.terms(), parcel.name_of(data)
         self._prefix, self._pid = self._terms[0].encode(), os.getpid()
         store.internal_kv_put(self._prefix + b"-parcel", data, True, _NAMESPACE, _TIMEOUT)
@@ -288,14 +288,20 @@ def connect_worker(worker: "Any", send: "Callable[[str], None]") -> "tuple[Any, 
             "LAZYPATCH_DISABLE is set there" if is_disabled() else f"{VARIABLE} has been changed"
         )
         return PatchError, str(visit or cause)
-    note_end = worker.record_task_log_end
+    note_end, get_context = worker.record_task_log_end, worker.get_serialization_context
 
     def record_task_log_end(*args: object) -> None:
         note_end(*args)
         visit.after_task()
 
-    worker.record_task_log_end = record_task_log_end
+    def get_serialization_context() -> object:
+        """A generator's values leave before its task ends, which it may never do."""
+        visit.glance()
+        return get_context()
+
     visit.begin(send)
+    worker.record_task_log_end = record_task_log_end
+    worker.get_serialization_context = get_serialization_context
     return PatchError, ""
 
 

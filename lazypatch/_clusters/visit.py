@@ -5,9 +5,12 @@ machine. Whenever that has grown, all of it is sent, so a later message makes up
 
 An engine ends its workers without notice, as a rule after the driver. So the patches are examined
 after each task. That must not slow down a stream of tiny tasks, and it gets 1% of the time. Beyond
-that it is put off for a moment, and the worker says that it is *behind*.
+that it is put off for a moment, and the worker says that it is *behind*. It may be killed in that
+moment, so it still takes a *glance* after each task, which costs next to nothing: if a patched name
+has another value, or a module has been imported, nothing is put off.
 """
 
+import _operator
 import _thread
 import os
 import sys
@@ -20,6 +23,7 @@ from lazypatch._hints import Any, Callable
 from lazypatch._jobs import VARIABLE, PatchSet, Plan, digest, encode, ledger, sets, verdict
 from lazypatch._jobs.ledger import Entry, Ledger
 from lazypatch._jobs.verdict import process
+from lazypatch._raw import members
 from lazypatch._target import is_within
 
 BEHIND = "behind"  # the last line of such a worker's message
@@ -43,6 +47,27 @@ class _Relay(Ledger):
         if new and self.owner == str(os.getpid()):
             self.send()
         return is_heard
+
+
+class _Snapshot:
+    """The patched names of modules and classes, in a form that C code alone can compare."""
+
+    def __init__(self) -> None:
+        applied = (each for each in list(_registry.records) if each.state == "applied")
+        slots = (stack.slot for each in applied for stack in each.effect.patched_stacks())
+        places = [(members(slot.owner()), slot.name) for slot in slots]
+        places = [(table, name) for table, name in places if name in table]
+        self._tables, self._names = [e[0] for e in places], [e[1] for e in places]
+        self._seen = self._look()
+
+    def is_outdated(self) -> bool:
+        return self._look() != self._seen
+
+    def _look(self) -> "list[int]":
+        try:
+            return [len(sys.modules), *map(id, map(_operator.getitem, self._tables, self._names))]
+        except KeyError:
+            return []
 
 
 class Visit:
@@ -82,12 +107,13 @@ class Visit:
 
     def begin(self, send: "Callable[[str], object]") -> None:
         self.send = send
+        self._snapshot = _Snapshot()
         self._wake.acquire()
         self._send()
         _thread.start_new_thread(self._watch, ())
 
     def after_task(self) -> None:
-        if self._time_left() > 0 and not self._is_behind:
+        if (self._time_left() > 0 and not self._is_behind) or self._snapshot.is_outdated():
             self.examine()
         elif not self._is_behind:
             with self._lock:
@@ -96,12 +122,17 @@ class Visit:
                 if self._wake.locked():
                     self._wake.release()
 
+    def glance(self) -> None:
+        if self._snapshot.is_outdated():
+            self.examine()
+
     def examine(self) -> str:
         """Returns all that there is to send."""
         with self._lock:
             began, self._is_behind = monotonic(), False
             try:
                 if not self._is_over:
+                    self._snapshot = _Snapshot()
                     verdict.enter()
                     self._relay.enter(self._skipped())
             except Exception as error:  # the task must not get it

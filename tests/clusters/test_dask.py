@@ -155,6 +155,40 @@ def test_second_job_with_other_sets_is_refused_until_the_first_is_gone(cluster):
     assert run(cluster, f"client.restart()\n{PLUGIN}print(do(work))", *SET)[0] == "(2, 5)\n"
 
 
+def test_plugin_stays_until_the_programs_last_client_closes(cluster):
+    program = f"""
+        first, client = client, distributed.Client({ADDRESS!r})
+        print(do(work)[0])
+        first.close()
+        time.sleep(1)
+        print(do(work)[0])
+        client.close()
+    """
+    assert run(cluster, PLUGIN + textwrap.dedent(program), "-p", "other.py") == ("3\n3\n", "")
+    assert finish(drive(cluster, "print(do(work)[0])", "python"))[0] == "1\n"
+
+
+def test_call_on_a_nanny_needs_no_plugin(cluster):
+    assert run(cluster, "client.run(int, nanny=True)", *SET) == ("", "")
+
+
+def test_worker_that_is_stuck_in_c_does_not_keep_the_client_open(cluster):
+    program = f"""
+        import lazypatch._clusters.dask
+        def stuck():
+            open({str(cluster.root / "stuck")!r}, "w").close()
+            __import__("ctypes").PyDLL(None).sleep(1000)
+        pid, task = do(os.getpid), client.submit(stuck)
+        wait_for({str(cluster.root / "stuck")!r})
+        time.sleep(0.5)
+        lazypatch._clusters.dask._PATIENCE = 1
+        try: client.close(timeout=20)
+        finally: os.kill(pid, 9)
+    """
+    assert not said(run(cluster, PLUGIN + textwrap.dedent(program), "-p", "other.py")[1])
+    finish(drive(cluster, "do(int)", "python"))
+
+
 def test_workers_that_join_later(cluster):
     program = """
         print("ready", flush=True)
@@ -209,7 +243,8 @@ def test_no_question_goes_to_a_scheduler_that_has_ended(cluster, ending):
         ("client.run(displace)", "lack the patch sets"),
         (f"{PLUGIN}client.run(displace)", "displaced m:f"),
         (f"{PLUGIN}do(displace); time.sleep(3)", "displaced m:f"),
-        (f"{PLUGIN}do(slow_examining); do(displace)", "the scheduler has gone before"),
+        (f"{PLUGIN}do(slow_examining); do(displace)", "displaced m:f"),
+        (f"{PLUGIN}do(slow_examining); do(int); do(int); do(int)", "had more to send"),
     ],
 )
 def test_scheduler_that_crashes_hides_nothing(cluster, work, words):
@@ -224,10 +259,11 @@ def test_scheduler_that_crashes_hides_nothing(cluster, work, words):
             import lazypatch._clusters.visit as visit
             visit._MOST_SAVED, visit._SOON, visit._SELDOM = -1, 1000, 1000
             time.sleep(3)
-        client = distributed.Client({address!r}, timeout=3)
+        client = distributed.Client({address!r}, timeout=1000)
         pid = client.run_on_scheduler(os.getpid)
     """
-    ending = "\nos.kill(pid, 9)\nwhile client.status == 'running': time.sleep(0.05)"
+    ending = "\nimport lazypatch._clusters.dask as own; own._PATIENCE = 1000  # so it would hang"
+    ending += "\nos.kill(pid, 9)\nclient.close()"
     errors = run(cluster, textwrap.dedent(program) + work + ending, *SET, status=1)[1]
     assert words in said(errors)[0]
 

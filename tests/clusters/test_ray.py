@@ -128,10 +128,13 @@ def test_set_that_comes_after_the_connection_is_told_at_once(cluster):
     [
         ("patch(); connect(); do(work)", 1),
         ("patch(); connect(); do(lambda: 0)", 0),
+        ("import adapter; connect(); do(work)", 1),
+        ("import adapter; connect(); do(lambda: 0)", 0),
         ("patch(); connect(); do(lambda: (patch(), work())[1])", 0),
     ],
 )
 def test_patch_outside_the_sets_is_named_if_a_worker_goes_without_it(cluster, steps, count):
+    cluster.write({"adapter.py": "import lazypatch\nlazypatch.replace('m:f', int)"})
     program = f"""
         import lazypatch
         def patch(): lazypatch.replace("m:f", int)
@@ -225,6 +228,21 @@ def test_serve_keeps_one_jobs_sets_from_the_next(cluster):
             def go(self, number): number == 2999 and displace()
         actor = on("second", Actor).remote()
         ray.get([actor.go.remote(number) for number in range(3000)])
+        ray.kill(actor)
+        """,
+        """
+        class Actor:
+            def go(self, number):
+                import m
+                if number == 2999: m.f.__code__ = (lambda: 1).__code__  # which no glance shows
+        actor = on("second", Actor).remote()
+        ray.get([actor.go.remote(number) for number in range(3000)])
+        """,
+        """
+        def values():
+            yield displace()
+            __import__("time").sleep(1000)
+        ray.get(next(on("second", values).remote()))
         """,
     ],
 )
