@@ -30,8 +30,8 @@ def names_in_reach(payload: object, modules: "set[str | None]") -> "Container[st
     return _reach(payload, modules)[0]
 
 
-def objects_in_reach(payload: object, modules: "set[str | None]") -> "set[int]":
-    """Their ids. The code of the functions among them is there too."""
+def objects_in_reach(payload: object, modules: "set[str | None]") -> "dict[int, object]":
+    """By their ids. The code of the functions among them is there too."""
     return _reach(payload, {*modules, defining_module(payload)})[1]
 
 
@@ -47,20 +47,22 @@ def may_reach(payload: object, modules: "set[str | None]", originals: "list[obje
     return is_held or "original" in names or "__wrapped__" in names
 
 
-def _reach(payload: object, modules: "set[str | None]") -> "tuple[Container[str], set[int]]":
-    """The names, and the ids of the objects."""
+def _reach(
+    payload: object, modules: "set[str | None]"
+) -> "tuple[Container[str], dict[int, object]]":
+    """The names, and the objects by their ids."""
     tables = [namespace(sys.modules.get(name or "")) for name in modules]
     # A module that is still running may define a function later, or define it again.
     later = [code for table in tables for code in _definitions_to_come(table)]
     names: set[str] = set()
     queue: list[Any] = [payload]
-    seen: set[int] = set()
+    seen: dict[int, object] = {}
     for value in queue:  # the list grows
         if len(queue) > _MOST_OBJECTS:
             return _Everything(), seen
         if id(value) in seen or is_module(value):
             continue
-        seen.add(id(value))
+        seen[id(value)] = value
         if type(value) is type(_definitions_to_come.__code__):
             new = {
                 *value.co_names,

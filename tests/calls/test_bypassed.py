@@ -132,6 +132,96 @@ def test_patch_may_call_its_original(project, body, use):
     assert run.last_line == "lazypatch: 1 of 1 patches ran" and not run.bypassed
 
 
+KEEPERS = """
+    import m
+    original, m.kept = m.f, []
+    def call_and_keep(function):
+        m.kept.append(function)
+        return function()
+    def call(function): return function()
+    def keep_by_name(): m.kept.append(original)
+    def ask_once():
+        function = z.original("m:f")
+        m.kept.append(function)
+        return function()
+    class Keeper:
+        def __init__(self): self.function = original
+        def __call__(self): return self.function(), m.kept.append(self.function)
+"""
+
+
+@pytest.mark.parametrize(
+    "patch",
+    [
+        "z.around('m:f', lambda f, *_: (f(), m.kept.append(f)))",
+        "z.around('m:f', lambda f, *_: (f(), m.kept.append(functools.partial(f))))",
+        "z.around('m:f', lambda f, *_: call_and_keep(f))",
+        "z.around('m:f', lambda f, *_: (call(f), m.kept.append(f)))",
+        "z.around('m:f', lambda f, *_: (f(), keep_by_name()))",
+        "z.wrap('m:f', lambda f: lambda: (f(), m.kept.append(f)))",
+        "z.replace('m:f', lambda: (original(), keep_by_name()))",
+        "z.replace('m:f', ask_once)",
+        "z.replace('m:f', lambda: (z.original('m:f')(), m.kept.append(z.original('m:f'))))",
+        "z.replace('m:f', Keeper())",
+        "z.around('m:C.method', lambda f, *_: (f(), m.kept.append(f))); m.f = m.C().method",
+        "z.around('m:decorated', lambda f, *_: (f(), m.kept.append(f))); m.f = m.decorated",
+    ],
+)
+def test_patch_may_call_its_original_and_keep_it_for_later(project, patch):
+    program = "for _ in range(3): m.f(), m.kept.pop()()"
+    assert not Run(project, LIBRARY, f"{KEEPERS}\n    {patch}", program).bypassed
+
+
+@pytest.mark.parametrize(
+    "body",
+    ["[(list(f()), f())[1]]", "[f(), f()]", "[f() for _ in 'ab']", "map(lambda _: f(), 'ab')"],
+)
+@pytest.mark.parametrize(
+    "verb", ["z.around('m:steps', lambda f, *_:", "z.wrap('m:steps', lambda f: lambda:"]
+)
+def test_one_call_of_a_patch_may_make_several_generators(project, verb, body):
+    program = "for each in m.steps(): list(each)\nfor each in m.steps(): next(each)"
+    assert not Run(project, LIBRARY, f"{verb} {body}, early=False)", program).bypassed
+
+
+@pytest.mark.parametrize(
+    ("patch", "call"),
+    [
+        ("z.wrap('m:f', lambda f: functools.wraps(f)(lambda: f()))", "{}['f']()"),
+        ("old = m.f; z.replace('m:f', lambda: old() + 1)", "{}['f']()"),
+        ("z.replace('m:f', lambda: z.original('m:f')() + 1)", "{}['f']()"),
+        ("z.around('m:later', through)", "asyncio.run({}['later']())"),
+        ("z.wrap('m:steps', lambda f: functools.wraps(f)(lambda: f()))", "list({}['steps']())"),
+    ],
+)
+def test_bypass_is_seen_of_a_patch_that_keeps_its_original_to_itself(project, patch, call):
+    calls = "import asyncio\nfor _ in 'ab': m.f(), list(m.steps()), asyncio.run(m.later())\n"
+    assert not Run(project, LIBRARY, f"import m\n{patch}", calls).bypassed
+    assert Run(project, LIBRARY, f"import m\n{patch}", calls + call.format("m.HELD")).bypassed
+
+
+def test_bypass_by_recursion_through_a_table(project):
+    library = "def walk(depth): return depth and TABLE[0](depth - 1)\nTABLE = [walk]"
+    patches = "import m\nz.around('m:walk', through)"
+    assert not Run(project, library, patches, "m.walk(0)").bypassed
+    assert "m.py:1;" in Run(project, library, patches, "m.walk(1)").bypassed["m:walk"]
+
+
+def test_patches_may_come_while_another_thread_runs_the_original(project):
+    program = """
+        import sys, threading, lazypatch as z
+        sys.setswitchinterval(1e-6)
+        def call():
+            while thread.is_alive(): m.decorated()
+        def patch():
+            for _ in range(150): z.around("m:decorated", lambda f, *_: f()).undo()
+        thread = threading.Thread(target=patch)
+        thread.start()
+        call()
+    """
+    Run(project, LIBRARY, "z.around('m:decorated', through, early=False)", program, status=0)
+
+
 @pytest.mark.parametrize("body", ["helper(f)", "2", "in_thread(by_name)"])
 def test_bypass_is_seen_after_the_patch_has_run(project, body):
     patches = f"{HELPERS}\n    z.around('m:f', lambda f, *_: {body})"

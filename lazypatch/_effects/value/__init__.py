@@ -5,7 +5,7 @@ layers, the copies of the value, and undo. The three differ only in ``build``, w
 how the new value comes from the one under it. ``early`` applies them while the module runs,
 if ``reading`` shows that this may matter. ``findings`` tells whether they are still in force, and
 ``review`` has what only ``check`` asks. Where that cannot import, ``on_source`` stands in.
-``calls`` watches them for ``--calls``.
+``calls`` watches them for ``--calls``, with the help of ``lending``.
 """
 
 import sys

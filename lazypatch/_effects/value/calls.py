@@ -7,16 +7,18 @@ But a patch may also *lend* the original, and be gone when that starts::
 
 So a call of the patch stays *open* until the patch's own code has started the original. While one
 is open, a start from elsewhere proves nothing. A generator or a coroutine always starts later, so
-there each start closes one call. What is left is a bypass, if the original has a holder. A patch
-that does nothing with its original but call it cannot lend it, and its calls need no counting.
+there each start closes one call. What is left is a bypass, if the original has a holder.
+
+That count holds only if one call leads to one start. ``lending`` reads the patch's code to see if
+it does, and whether the patch can lend at all.
 """
 
 import sys
 
 from lazypatch._cpython import FunctionType, MethodType, namespace
-from lazypatch._effects.value import Value
+from lazypatch._effects.value import Value, lending
 from lazypatch._engine import monitor
-from lazypatch._hints import Any, CodeType, FrameType, Iterator
+from lazypatch._hints import Any, FrameType, Iterator
 from lazypatch._raw import (
     ABSENT,
     class_attribute,
@@ -33,7 +35,7 @@ from lazypatch._raw import (
 )
 from lazypatch._slots import slot_of
 from lazypatch._slots.lookalike import kind_of
-from lazypatch._slots.own_code import may_reach, objects_in_reach
+from lazypatch._slots.own_code import objects_in_reach
 from lazypatch._slots.stack import Layer, Stack, effective, stack_at
 
 WHOLE = ""  # the one part of such a patch
@@ -166,28 +168,34 @@ class _Original:
         self.patches: dict[Value, tuple[Stack, Layer]] = {}
         self._function, self._watch = function, watch
         self._inside: set[int] = set()  # the ids of these patches' code
-        self._unexplored: list[Layer] = []  # whose helpers are not in that yet
-        self._borrowers: set[tuple[CodeType, int]] = set()  # the places that have closed a call
+        self._tops: set[int] = set()  # of that, what a call of them enters first
+        self._explored: set[Layer] = set()  # whose helpers are inside too
+        self._chains: dict[int, lending.Chain] = {}  # by the id of each caller that is inside
         self._calls = self._open = self._strays = 0
         self._begun = 0  # generators or coroutines from calls before the patch, yet to start
         self._may_be_lent: bool | None = None
+        self._is_count_exact: bool | None = None
         monitor.on_start(function, self._started)
 
     def add(self, patch: Value, stack: Stack, layer: Layer) -> None:
         if patch not in self.patches:
-            self.patches[patch] = stack, layer
-            self._unexplored.append(layer)
-            for function in (e for each in self.patches for e in _entries[each]):
+            self.patches = {**self.patches, patch: (stack, layer)}  # other threads are reading it
+            alive = (each for each in self.patches if each is patch or each.record.is_alive)
+            for function in (e for each in alive for e in list(_entries[each])):
                 self.count_calls(function)
-            self._inside |= _ids_of_code(_ways_in(layer.payload))
+            self._note_code(_ways_in(layer.payload))
             if kind_of(self._function) and self._is_held():
                 self._begun = monitor.count_unstarted(self._function)
 
     def count_calls(self, entry: FunctionType) -> None:
-        self._may_be_lent = None  # the layers have changed
+        self._may_be_lent = self._is_count_exact = None  # the layers have changed
         self.is_over |= entry is self._function  # the patch has kept it, as a cache in C does
-        self._inside |= _ids_of_code([entry])
+        self._note_code([entry])
         monitor.on_start(entry, self._called)
+
+    def _note_code(self, functions: "list[FunctionType]") -> None:
+        self._inside |= _ids_of_code(functions)
+        self._tops |= {id(each.__code__) for each in functions}
 
     def _called(self, frame: "FrameType") -> bool:
         caller = frame.f_back if len(self.patches) > 1 else None
@@ -202,31 +210,44 @@ class _Original:
 
     def _started(self, frame: "FrameType") -> bool:
         caller = frame.f_back
-        if caller is not None and id(caller.f_code) in self._inside:  # as a rule, so be quick
+        if caller is not None and id(caller.f_code) in self._chains:  # as a rule, so be quick
             self._open -= self._open > 0
             return not self.is_over
-        if caller is not None:
+        if caller is not None and id(caller.f_code) not in self._inside:
             caller = self._past_decorators(caller)
-            while self._unexplored:
-                layer = self._unexplored.pop()
-                self._inside |= objects_in_reach(layer.payload, layer.spared_modules)
+            for layer in {layer for _, layer in self.patches.values()} - self._explored:
+                self._inside.update(objects_in_reach(layer.payload, layer.spared_modules))
+                self._explored.add(layer)
         if caller is None or id(caller.f_code) in self._inside:
-            self._open = max(self._open - 1, 0)
+            self._open -= self._open > 0
+            if caller is not None and id(caller.f_code) not in self._chains:
+                chain = lending.Chain(self._function, self._frames_inside(caller))
+                self._chains[id(caller.f_code)], self._is_count_exact = chain, None
         elif not (self.is_over or id(caller.f_code) in _code_of_patches or self._is_under(caller)):
             self._judge(frame, caller)
         return not self.is_over
 
+    def _frames_inside(self, caller: "FrameType") -> "Iterator[FrameType]":
+        for frame in (each for each in _frames_from(caller) if id(each.f_code) in self._inside):
+            yield frame
+            if id(frame.f_code) in self._tops:
+                return
+
     def _past_decorators(self, caller: "FrameType") -> "FrameType | None":
         """They are a part of the original."""
         originals = (function_inside(stack.original) for stack, _ in self.patches.values())
-        codes = {id(each.__code__) for old in originals for each in functions_in(old)}
+        parts = (e for old in originals for e in functions_in(old) if e is not self._function)
+        codes = {id(each.__code__) for each in parts}
         return next((each for each in _frames_from(caller) if id(each.f_code) not in codes), None)
 
     def _is_under(self, caller: "FrameType") -> bool:
         """Whether one of its patches is on the stack. Their helpers may serve other patches too."""
         is_in_helper = False
         for frame in _frames_from(caller):
-            entered = _patches.get(monitor.function_of(frame), set())
+            function = monitor.function_of(frame)
+            if function is self._function and not (is_in_helper or self._is_lent()):
+                return False  # it has called itself, as through a table
+            entered = _patches.get(function, set())
             if not entered.isdisjoint(self.patches) or frame.f_globals.get("__name__") == _COMPILER:
                 return True
             is_in_helper = not entered and (is_in_helper or id(frame.f_code) in self._inside)
@@ -238,18 +259,31 @@ class _Original:
 
     def _is_lent(self) -> bool:
         if self._may_be_lent is None:
-            self._may_be_lent = any(
-                _may_lend(self._function, *own) for own in list(self.patches.values())
-            )
+            found = (lending.may_lend(self._function, *own) for own in self.patches.values())
+            self._may_be_lent = any(found)
         return self._may_be_lent
+
+    def _has_one_start_per_call(self) -> bool:
+        if self._is_count_exact is None:
+            function, layers = self._function, {e: own[1] for e, own in self.patches.items()}
+            if kind_of(function):
+                found = [
+                    lending.calls_once(function, layers[e], _entries[e].copy()) for e in layers
+                ]
+                found += (function is function_inside(e.original) for e, _ in self.patches.values())
+            else:
+                chains = list(self._chains.values())
+                found = [each.is_all_that(list(layers.values()), self._tops) for each in chains]
+            self._is_count_exact = all(found)
+        return self._is_count_exact
 
     def _judge(self, frame: "FrameType", caller: "FrameType") -> None:
         in_force = [
             (patch, stack.installed())
-            for patch, (stack, _) in list(self.patches.items())
+            for patch, (stack, _) in self.patches.items()
             if patch.record.state == "applied" and stack.is_in_force
         ]
-        names, place = caller.f_code.co_names, (caller.f_code, caller.f_lasti)
+        names = caller.f_code.co_names
         is_reachable = "__wrapped__" in names or "unwrap" in names or self._is_held()
         # An object of a class's replacement may use the methods that it inherits.
         is_inherited = any(is_class(new) and _is_on(frame, new) for _, new in in_force)
@@ -257,10 +291,13 @@ class _Original:
             self._strays += 1
             self.is_over = self._strays >= _PATIENCE and not (in_force and self._is_held())
             return
-        is_awaited = self._open or place in self._borrowers or _is_scheduler(caller)
         if self._begun:
             self._begun -= 1
-        elif not (self._calls and is_awaited and self._is_lent()):
+        elif self._calls and self._is_lent() and not self._has_one_start_per_call():
+            self.is_over = True  # from now on, no start can prove anything
+        elif self._open and self._is_lent():
+            self._open -= bool(kind_of(self._function))
+        else:
             self.is_over = True
             callers = _frames_from(caller)  # an event loop only runs what another has called
             shown = next(
@@ -269,52 +306,7 @@ class _Original:
             where = f"{shown.f_code.co_filename}:{shown.f_lineno}"
             if not monitor.has_twin(self._function):
                 self._watch.bypassed(in_force[0][0].record, self._function.__qualname__, where)
-        elif self._open and kind_of(self._function):
-            self._open -= 1
-            self._borrowers.add(place)
 
 
 def _is_scheduler(frame: "FrameType") -> bool:
     return str(frame.f_globals.get("__name__")).partition(".")[0] in _SCHEDULERS
-
-
-def _may_lend(function: FunctionType, stack: Stack, layer: Layer) -> bool:
-    """A wrapper is given the original as its first argument, unless a replacement lies between.
-
-    It may have no use for it, or only call it. But a call does not start a generator, and need not
-    start the function under a decorator.
-    """
-    new, layers = stack.installed(), effective(stack.layers)
-    if is_class(new) and is_among(stack.original, mro(new)):  # a subclass has its own objects
-        return False
-    is_given = not any(each.hides_below for each in (layer, *layers[:1]))
-    if is_given and _uses_of_first_argument(layer.payload):
-        starts_at_once = function is function_inside(stack.original) and not kind_of(function)
-        if not starts_at_once or any("other" in _uses_of_first_argument(e.payload) for e in layers):
-            return True
-    return may_reach(layer.payload, layer.spared_modules, unwrapped(stack.original))
-
-
-def _uses_of_first_argument(payload: object) -> "set[str]":
-    """Has "call" if the code calls it, and "other" if it may do anything else with it.
-
-    What is about to be called is loaded beside a NULL: after it on Python 3.12, and later before.
-    """
-    if type(payload) is not FunctionType or not payload.__code__.co_argcount:
-        return {"other"}
-    from dis import get_instructions
-
-    name, uses = payload.__code__.co_varnames[0], set()
-    for code in monitor.with_inner(payload.__code__):
-        is_cell = name in (*code.co_cellvars, *code.co_freevars)
-        steps = [each for each in get_instructions(code) if each.opname != "EXTENDED_ARG"]
-        for before, step, after in zip(steps, steps[1:], steps[2:], strict=False):
-            names = step.argval if type(step.argval) is tuple else (step.argval,)
-            # Any other load of a cell only hands that to an inner function.
-            if name in names and ("DEREF" if is_cell else "LOAD_FAST") in step.opname:
-                if sys.version_info >= (3, 13):
-                    is_called = after.opname == "PUSH_NULL" and name not in names[:-1]
-                else:
-                    is_called = before.opname == "PUSH_NULL" and after.opname != "LOAD_ATTR"
-                uses.add("call" if is_called else "other")
-    return uses
