@@ -2,7 +2,7 @@
 
 import sys
 
-from lazypatch import _source
+from lazypatch import _registry, _source
 from lazypatch._cpython import FunctionType, namespace
 from lazypatch._engine import followed
 from lazypatch._engine.refs import ImportingWalk
@@ -97,6 +97,8 @@ def original_of(target: Target) -> object:
     raw = raw_original(slot, walk.served)
     if raw is ABSENT:
         raise PatchError(f"{target.text} has no original: a patch added it")
+    if _registry.watch:
+        _registry.watch.asked_for.add(id(raw))
     return slot.as_attribute(raw, under_own_patches(slot) is ABSENT and slot.provider() is not None)
 
 

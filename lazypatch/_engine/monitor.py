@@ -11,7 +11,7 @@ and closure as another watched function, gets a copy.
 
 import sys
 
-from lazypatch._cpython import FunctionType
+from lazypatch._cpython import IS_FUNCTION, FunctionType
 from lazypatch._errors import PatchError
 from lazypatch._hints import Any, Callable, CodeType, FrameType, Iterable, TypeAlias
 from lazypatch._raw import closure
@@ -93,12 +93,22 @@ def function_of(frame: "FrameType") -> "FunctionType | None":
     code = frame.f_code
     if id(code) in _sole or id(code) not in _functions:
         return _sole.get(id(code))
-    names = frame.f_locals if code.co_freevars else {}
+    names = locals_of(frame) if code.co_freevars else {}
     held = {name: names[name] for name in code.co_freevars if name in names}
     for function in _functions[id(code)].get(_key(held.values()), ()):
         if _has_closure(function, held):
             return function
     return None
+
+
+def locals_of(frame: "FrameType") -> "dict[str, object]":
+    """Python 3.12 leaves a copy of them on the frame, which would keep a deleted tensor alive."""
+    own, probe = frame.f_locals, [object()]
+    found = dict(own)
+    if type(own) is dict and frame.f_code.co_flags & IS_FUNCTION:
+        if sys.getrefcount(own) == sys.getrefcount(probe[0]) + 1:  # the program has no locals()
+            own.clear()
+    return found
 
 
 def has_twin(function: FunctionType) -> bool:

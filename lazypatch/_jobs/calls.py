@@ -31,14 +31,15 @@ class _Watch:
     def __init__(self) -> None:
         self._said: dict[tuple[str, ...], None] = {}
         self._heard: dict[Ledger, int] = {}  # how much of that each has
+        self.asked_for: set[int] = set()  # the ids of what lazypatch.original() has handed out
 
     def ran(self, record: Record, part: str) -> None:
         self._say("ran", part, *fields_of(record))
 
     def bypassed(self, record: Record, original: str, place: str) -> None:
         detail = (
-            f"the original {original} ran without the patch, first from {place}; --report FILE "
-            "names its holder and a cure, and lazypatch.original() serves a caller that means it"
+            f"the original {original} ran without the patch, first from {place}; if that is meant, "
+            "call lazypatch.original(), or else look for a stale finding in --report FILE"
         )
         key = str(os.getpid()), f"{id(record)} bypassed"
         if all(entry[1:3] != key for entry in list(self._said)):

@@ -188,6 +188,7 @@ def test_one_call_of_a_patch_may_make_several_generators(project, verb, body):
     ("patch", "call"),
     [
         ("z.wrap('m:f', lambda f: functools.wraps(f)(lambda: f()))", "{}['f']()"),
+        ("z.around('m:f', lambda f, *_: (f(), f.__name__, f'{f.__qualname__}'))", "{}['f']()"),
         ("old = m.f; z.replace('m:f', lambda: old() + 1)", "{}['f']()"),
         ("z.replace('m:f', lambda: z.original('m:f')() + 1)", "{}['f']()"),
         ("z.around('m:later', through)", "asyncio.run({}['later']())"),
@@ -198,6 +199,48 @@ def test_bypass_is_seen_of_a_patch_that_keeps_its_original_to_itself(project, pa
     calls = "import asyncio\nfor _ in 'ab': m.f(), list(m.steps()), asyncio.run(m.later())\n"
     assert not Run(project, LIBRARY, f"import m\n{patch}", calls).bypassed
     assert Run(project, LIBRARY, f"import m\n{patch}", calls + call.format("m.HELD")).bypassed
+
+
+@pytest.mark.parametrize(
+    "start",
+    [
+        "old = m.f; threading.Thread(target=lambda: work(lambda: old()), daemon=True).start()",
+        "old = m.f; threading.Thread(target=work, args=(old,), daemon=True).start()",
+        "threading.Thread(target=work, args=(z.original('m:f'),), daemon=True).start()",
+    ],
+)
+def test_patch_may_leave_the_original_to_a_worker_that_it_shares_a_queue_with(project, start):
+    patches = f"""
+        import m, queue
+        tasks = queue.Queue()
+        def work(function):
+            while True: tasks.get(), function(), tasks.task_done()
+        {start}
+        z.replace("m:f", lambda: (tasks.put(1), tasks.join()))
+    """
+    assert not Run(project, LIBRARY, patches, "m.f(), m.f()").bypassed
+
+
+def test_watching_keeps_no_deleted_variable_alive(project):
+    patches = """
+        import weakref
+        def decorator(f):
+            def wrapper(given):
+                own = set()
+                references = weakref.ref(given), weakref.ref(own)
+                f()
+                del given, own
+                print([each() for each in references])
+            return wrapper
+        for name in ("f", "decorated"): z.wrap(f"m:{name}", decorator, early=False)
+    """
+    run = Run(project, LIBRARY, patches, "m.f(set()), m.decorated(set())")
+    assert run.result.stdout == "[None, None]\n" * 2
+
+
+def test_holders_call_is_no_use_of_a_wrapper_in_c(project):
+    run = Run(project, LIBRARY, "z.wrap('m:f', functools.cache, early=False)", "m.HELD['f']()")
+    assert run.last_line == "lazypatch: 0 of 0 patches ran"
 
 
 def test_bypass_by_recursion_through_a_table(project):
@@ -225,6 +268,7 @@ def test_patches_may_come_while_another_thread_runs_the_original(project):
 @pytest.mark.parametrize("body", ["helper(f)", "2", "in_thread(by_name)"])
 def test_bypass_is_seen_after_the_patch_has_run(project, body):
     patches = f"{HELPERS}\n    z.around('m:f', lambda f, *_: {body})"
+    patches += "\n    del original" * (body == "2")
     assert Run(project, LIBRARY, patches, "m.f(); m.f(); m.HELD['f']()").bypassed
 
 
@@ -307,6 +351,10 @@ def test_coroutines_and_generators_that_start_after_the_patch_has_returned(proje
         (
             "patch = z.around('m:f', through, early=False)",
             "import lazypatch_set_s as s; s.patch.undo(); m.f()",
+        ),
+        (
+            "z.around('m:later', through, early=False)",
+            "import asyncio, lazypatch; asyncio.run(lazypatch.original('m:later')())",
         ),
         ("z.around('m:borrower', through, early=False)", "m.f()"),
         ("z.around('m:second', through, early=False)", "m.f()"),

@@ -78,6 +78,8 @@ def watch_original(patch: Value, watch: "Any") -> "list[str]":
     """Returns the patch's parts: none if it has no code to run."""
     monitor.follow_new_code([patch.body.slot.owner()] if patch.body else [])
     for stack in patch.stacks[-1:] if _entries.get(patch) else ():
+        if _entries[patch].issubset(_ways_in(stack.original)) and patch.has_holders(stack):
+            return []  # a wrapper in C, whose calls look like those of the holder
         for layer in (each for each in effective(stack.layers) if each.footprint is patch):
             for function in _put_out_of_use(stack, layer):
                 if function not in _originals or _originals[function].is_over:
@@ -117,7 +119,7 @@ def _is_on(frame: "FrameType", owner: object) -> bool:
     code = frame.f_code
     if owner is None or not code.co_argcount:
         return True
-    first = frame.f_locals.get(code.co_varnames[0])
+    first = monitor.locals_of(frame).get(code.co_varnames[0])
     return first is owner or is_among(owner, mro(first if is_class(first) else type(first)))
 
 
@@ -263,6 +265,13 @@ class _Original:
             self._may_be_lent = any(found)
         return self._may_be_lent
 
+    def _is_taken(self) -> bool:
+        """On purpose, by code that need not be a part of the patch, such as a queue's worker."""
+        return any(
+            id(stack.original) in self._watch.asked_for or lending.kept_names(stack, layer)
+            for stack, layer in self.patches.values()
+        )
+
     def _has_one_start_per_call(self) -> bool:
         if self._is_count_exact is None:
             function, layers = self._function, {e: own[1] for e, own in self.patches.items()}
@@ -287,15 +296,18 @@ class _Original:
         is_reachable = "__wrapped__" in names or "unwrap" in names or self._is_held()
         # An object of a class's replacement may use the methods that it inherits.
         is_inherited = any(is_class(new) and _is_on(frame, new) for _, new in in_force)
-        if not (in_force and is_reachable) or is_inherited or "original" in names:
+        is_meant = any(lending.is_meant_by(caller, *own) for own in self.patches.values())
+        if not (in_force and is_reachable) or is_inherited or is_meant:
             self._strays += 1
             self.is_over = self._strays >= _PATIENCE and not (in_force and self._is_held())
             return
         if self._begun:
             self._begun -= 1
-        elif self._calls and self._is_lent() and not self._has_one_start_per_call():
+        elif (kind_of(self._function) and self._is_taken()) or (
+            self._calls and self._is_lent() and not self._has_one_start_per_call()
+        ):
             self.is_over = True  # from now on, no start can prove anything
-        elif self._open and self._is_lent():
+        elif self._open and (self._is_lent() or self._is_taken()):
             self._open -= bool(kind_of(self._function))
         else:
             self.is_over = True

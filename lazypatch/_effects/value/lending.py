@@ -11,13 +11,15 @@ Where the code cannot be followed, the answer is that it may lend.
 
 import sys
 
-from lazypatch._cpython import FunctionType
-from lazypatch._engine.monitor import with_inner
+from lazypatch._cpython import FunctionType, namespace
+from lazypatch._engine.monitor import locals_of, with_inner
 from lazypatch._hints import Any, CodeType, Container, FrameType, Iterable
 from lazypatch._raw import closure, function_inside, is_among, is_class, mro, unwrapped
 from lazypatch._slots.lookalike import kind_of
 from lazypatch._slots.own_code import may_reach, objects_in_reach
 from lazypatch._slots.stack import Layer, Stack, effective
+
+_LABELS = ("__name__", "__qualname__", "__module__", "__doc__")  # reading these hands nothing on
 
 
 def may_lend(function: FunctionType, stack: Stack, layer: Layer) -> bool:
@@ -37,6 +39,20 @@ def may_lend(function: FunctionType, stack: Stack, layer: Layer) -> bool:
     return may_reach(layer.payload, layer.spared_modules, unwrapped(stack.original))
 
 
+def is_meant_by(caller: "FrameType", stack: Stack, layer: Layer) -> bool:
+    """Whether this code asks for the original, or uses a name that the patch has kept for that."""
+    is_own = caller.f_globals.get("__name__") in layer.spared_modules
+    kept = kept_names(stack, layer) if is_own else ()
+    return not {"original", *kept}.isdisjoint(caller.f_code.co_names)
+
+
+def kept_names(stack: Stack, layer: Layer) -> "set[str]":
+    """The globals of the patch's own modules that have the original."""
+    tables = (namespace(sys.modules.get(name or "")).copy() for name in layer.spared_modules)
+    old = function_inside(stack.original)
+    return {name for table in tables for name, value in table.items() if value is old}
+
+
 class Chain:
     """The frames by which a patch has once called its original, from the caller upwards."""
 
@@ -46,7 +62,7 @@ class Chain:
         given = 0
         for frame in frames:
             code, self._received = frame.f_code, self._received + given
-            own = _names_of(function, dict(frame.f_locals))
+            own = _names_of(function, locals_of(frame))
             given = len(own.intersection(code.co_varnames[: code.co_argcount]))
             self._names[code] = own | _globals_of(function, code, frame.f_globals)
         self._given_to_last = given
@@ -123,6 +139,8 @@ def _uses(outer: "CodeType", names: "set[str]") -> "list[str]":
         for before, step, after in zip(steps, steps[1:], steps[2:], strict=False):
             loaded = _loaded_by(step, code)
             times = 1 + (code is not outer or any(step.offset in loop for loop in loops))
+            if after.opname == "LOAD_ATTR" and after.argval in _LABELS:
+                loaded[-1:] = [""]
             if not names.isdisjoint(loaded):
                 is_call = names.isdisjoint(loaded[:-1]) and _is_callee(before, step, after)
                 uses += ["call" if is_call else "other"] * times
