@@ -2,7 +2,8 @@
 
 On the driver, ``packing`` makes a *parcel* of the sets, which ``parcel`` unpacks on a worker.
 There ``visit`` loads the sets, and sends the worker's findings home, where they join the job's
-ledger. ``ray`` and ``dask`` carry both by each engine's own means. This file has the driver's end.
+ledger. ``ray``, and ``dask`` with ``dask_nodes``, carry both by each engine's own means. This file
+has the driver's end.
 """
 
 import os

@@ -1,23 +1,20 @@
-"""Dask, whose workers serve all clients. All that this needs of its private parts is here.
+"""Dask, whose workers serve all clients. This is the driver's side, and ``dask_nodes`` the other.
 
-A job that has registered ``lazypatch.dask.Plugin`` *visits* each worker, and leaves with its last
-client. Findings come home as the scheduler's events, and on request. Without the plugin, the
-workers are asked whether they have the sets, as those of a ``LocalCluster`` do.
+A job that has registered ``lazypatch.dask.Plugin`` *visits* each worker, and leaves once its
+clients and its tasks have ended. Findings come home as the scheduler's events, and on request.
+Without the plugin, the workers are asked whether they have the sets, as a ``LocalCluster``'s do.
 """
 
 import asyncio
-import os
-import socket
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable
 from functools import wraps
 from inspect import unwrap
 from typing import Any
 
 from lazypatch import _adapting, _clusters
-from lazypatch._clusters import parcel
-from lazypatch._clusters.visit import BEHIND, Visit, identities, identity
-from lazypatch._errors import PatchError
+from lazypatch._clusters import dask_nodes
+from lazypatch._clusters.visit import BEHIND, identity
 from lazypatch._jobs import PatchSet, encode, sets, verdict
 from lazypatch._jobs.verdict import process
 from lazypatch._jobs.workers import not_in_workers, own_patches
@@ -25,9 +22,6 @@ from lazypatch._jobs.workers import not_in_workers, own_patches
 _PATIENCE = 10  # in seconds, for the workers' answers
 _CURE = "call client.register_plugin(lazypatch.dask.Plugin()) before you submit work"
 
-# In a worker: the one visit, the name of its parcel, and how to reach each job that shares it.
-_visits: dict[str, tuple[Visit, dict[str, Callable[[str], None]]]] = {}
-# In the driver.
 _said: set[str] = set()
 _topics: set[str] = set()  # those of all its clients' plugins
 _jobs: dict[Any, "_Job"] = {}  # by client, until that or its cluster closes
@@ -42,91 +36,6 @@ class Delivery:
         self.data, self.terms = pack(patch_sets), [*_clusters.terms(), process.ledgers[-1].spare]
         self.topic = f"lazypatch-{self.terms[0]}"
         self.identities = list(map(identity, patch_sets))
-
-    def for_workers(self) -> object:
-        """Dask pickles this class by value, so that a worker without lazypatch can say so."""
-        from distributed import WorkerPlugin
-
-        data, terms, topic, wanted = self.data, self.terms, self.topic, self.identities
-        too_late = "; call client.restart(), or start the workers under `lazypatch exec`"
-
-        class OnWorker(WorkerPlugin):  # type: ignore[misc]
-            visit = None
-
-            def setup(self, worker: Any) -> None:
-                import socket
-
-                kind: Any = RuntimeError
-                try:
-                    from lazypatch._clusters.dask import arrive
-                    from lazypatch._errors import PatchError as kind
-                except ImportError:
-                    problem = "lazypatch is not installed there, or is older than the driver's"
-                else:
-                    try:
-                        self.visit = arrive(worker, topic, data, terms, wanted)
-                        return
-                    except Exception as error:
-                        problem = str(error)
-                        problem += too_late * ("loaded" in problem)
-                message = f"a Dask worker on {socket.gethostname()} cannot be patched: {problem}"
-                worker.log_event(topic, (worker.address, f"!{message}"))
-                raise kind(message)
-
-            def transition(self, key: object, start: str, finish: str, **_: object) -> None:
-                if self.visit and start in ("executing", "long-running"):
-                    self.visit.after_task()
-
-            def teardown(self, worker: Any) -> None:
-                if self.visit:
-                    from lazypatch._clusters.dask import depart
-
-                    self.visit = None
-                    depart(topic)
-
-        return OnWorker()
-
-
-def arrive(
-    worker: Any, topic: str, data: bytes, terms: list[str], wanted: list[str]
-) -> Visit | None:
-    """None if the worker is the driver or its child, and so is a part of the job already."""
-    name = parcel.name_of(data)
-    if terms[-1] in (each.spare for each in process.ledgers) and set(wanted) <= set(identities()):
-        return None
-    if _visits and name not in _visits:
-        raise PatchError("it serves another job with other patch sets; wait for that one to end")
-    if name not in _visits:
-        senders = {topic: _sender(worker, topic)}
-        visit = Visit(parcel.unpack(data, name), terms, socket.gethostname())
-        _visits[name] = visit, senders
-        visit.begin(lambda text: [send(text) for send in list(senders.values())])
-    visit, senders = _visits[name]
-    senders[topic] = _sender(worker, topic)
-    return visit
-
-
-def _sender(worker: Any, topic: str) -> Callable[[str], None]:
-    name = f"{socket.gethostname()} {os.getpid()}"
-    return lambda text: worker.log_event(topic, (name, text))
-
-
-def depart(topic: str) -> list[str]:
-    """Returns the packages that stay patched."""
-    for name, (visit, senders) in list(_visits.items()):
-        if topic in senders:
-            visit.examine()
-            del senders[topic]
-        if not senders:
-            del _visits[name]
-            return visit.end()
-    return []
-
-
-def last_words() -> tuple[str, str]:
-    return f"{socket.gethostname()} {os.getpid()}", "".join(
-        e.examine() for e, _ in _visits.values()
-    )
 
 
 class _Job:
@@ -148,7 +57,7 @@ class _Job:
         is_change = bool(await self._hosts_that_lack(delivery.identities))
         if is_change and self.has_called_run:
             _clusters.mention([f"what client.run did before the plugin was unpatched; {_CURE}"])
-        janitor = _janitor(self._client.id, name, delivery.topic, is_change)
+        janitor = dask_nodes.for_scheduler(self._client.id, name, delivery.topic, is_change)
         await self._client._register_scheduler_plugin(janitor, delivery.topic, False)
         _topics.add(delivery.topic)
         await self.introduce(self._client, list(self._client.futures))
@@ -208,31 +117,35 @@ class _Job:
         _clusters.mention(not_in_workers(*e) for found in self._unpatched.values() for e in found)
         _clusters.take_in(text if text[:1] == "!" else text.partition("\n")[0] for text in texts)
 
-    async def end(self) -> None:
+    async def end(self, others: list[Any]) -> None:
         """Where this does not take a plugin off the workers, its janitor does."""
         process.collectors.remove(self.collect)
         await self._gather()
-        others = _clients_of(getattr(self._client.scheduler, "address", ""))
         for name, topic in self.plugins.items():
             if others:
                 await self._hand_over(name, topic, others[0])
-            elif not (self.has_left_tasks or self._lacks_answers):
+            elif not (self.has_left_tasks or self._lacks_answers or await self._is_busy(topic)):
                 await self._leave(name, topic)
 
+    async def _is_busy(self, topic: str) -> bool:
+        def ask_janitor(dask_scheduler: Any) -> object:  # pickled by value
+            return dask_scheduler.plugins[topic].is_busy(dask_scheduler)
+
+        return await self._in_time(self._client._run_on_scheduler(ask_janitor)) != [False]
+
     async def _hand_over(self, name: str, topic: str, client: Any) -> None:
-        """Another client of this program still works there, and its tasks need the patches."""
+        """Another client of this program is still open there, and its tasks need the patches."""
         successor = _job_of(client)
         successor.plugins = {**successor.plugins, name: topic}
         successor.has_left_tasks |= self.has_left_tasks
         await self.introduce(client, [])
-        if client.status == "running":
-            client.subscribe_topic(topic, successor._hear)
+        client.subscribe_topic(topic, successor._hear)
 
     async def _leave(self, name: str, topic: str) -> None:
-        answers = await self._call(None, depart, topic)
-        if kept := sorted({package for packages in answers.values() for package in packages}):
-            names = ", ".join(kept)
-            verdict.say(f"the Dask workers keep some patches on {names} until client.restart()")
+        answers = await self._call(None, dask_nodes.depart, topic)
+        dask_nodes.say_what_stays(
+            sorted({package for packages in answers.values() for package in packages})
+        )
         await self._in_time(self._client.scheduler.unregister_worker_plugin(name=name))
 
     async def _call(self, workers: list[str] | None, *call: object) -> dict[str, Any]:
@@ -266,7 +179,7 @@ class _Job:
         if has_worked and (own := own_patches(None)):
             await self._ask_for_patches(workers, own)
         for topic in self.plugins.values():
-            answers = await self._call(workers, last_words)
+            answers = await self._call(workers, dask_nodes.last_words)
             for events in await self._in_time(self._client.scheduler.events(topic=topic)):
                 self._latest.update(message for _, message in events)
             self._latest.update(each for each in answers.values() if each[1])
@@ -322,59 +235,6 @@ class _Job:
         self._unpatched.update(await self._call(workers, unpatched))
 
 
-def _janitor(own: str, name: str, topic: str, is_change: bool) -> object:
-    """Takes the plugin off the workers if its clients have not. It is pickled by value too.
-
-    Dask gives equal tasks one result, whoever asks. If the plugin is a change for the workers, the
-    results that are there already come from upstream's code, and this job must not get them.
-    """
-    from distributed import SchedulerPlugin
-
-    class Janitor(SchedulerPlugin):  # type: ignore[misc]
-        def start(self, scheduler: Any) -> None:
-            tasks = scheduler.tasks.values() if is_change else ()
-            self.earlier = {e.key for e in tasks if e.run_spec and (e.who_has or e.processing_on)}
-            self.clients = {own}
-
-        def log_event(self, subject: str, msg: Any) -> None:
-            if subject == f"{topic}-clients":
-                self.clients.add(msg[0])
-                self.earlier.difference_update(msg[1])
-
-        def transition(self, key: object, start: str, finish: str, *_: Any, **more: Any) -> None:
-            if finish in ("released", "forgotten"):
-                self.earlier.discard(key)
-
-        def update_graph(self, scheduler: Any, *, client: str, **graph: Any) -> None:
-            for key in self.earlier.intersection(graph["tasks"]) if client in self.clients else ():
-                users = {each.client_key for each in scheduler.tasks[key].who_wants or ()}
-                if client not in users or key in graph["keys"]:  # so it is no future given as input
-                    problem = (
-                        f"Dask has reused {key!r}, which was computed without the patches; give "
-                        "the task another key, as with pure=False, or have that result released"
-                    )
-                    scheduler.log_event(topic, ("the scheduler", f"!{problem}"))
-                    self.earlier = set()
-                    break
-
-        def remove_client(self, scheduler: Any, client: str) -> None:
-            if client in self.clients and self.clients.isdisjoint(scheduler.clients):
-                scheduler.loop.add_callback(self.clean_up, scheduler)
-
-        async def clean_up(self, scheduler: Any) -> None:
-            import asyncio
-
-            outliving = scheduler.clients["fire-and-forget"]
-            tasks = set(outliving.wants_what)
-            while not tasks.isdisjoint(outliving.wants_what):
-                await asyncio.sleep(0.1)
-            scheduler.remove_plugin(next(k for k, e in scheduler.plugins.items() if e is self))
-            if name in scheduler.worker_plugins:
-                await scheduler.unregister_worker_plugin(None, name)
-
-    return Janitor()
-
-
 def _job_of(client: Any) -> _Job:
     if client not in _jobs:
         _jobs[client] = _Job(client)
@@ -383,24 +243,30 @@ def _job_of(client: Any) -> _Job:
 
 def _is_drivers(client: Any) -> bool:
     """A task may have a client too."""
-    return not (_visits or client.id.startswith("Client-worker"))
+    return not (dask_nodes.stays or client.id.startswith("Client-worker"))
 
 
-def _clients_of(address: str) -> list[Any]:
-    found = (each for each in list(_jobs) if getattr(each.scheduler, "address", None) == address)
-    return [each for each in found if each.loop.asyncio_loop.is_running()]
+def _other_clients(client: Any) -> list[Any]:
+    """Those that the program has open on the same scheduler."""
+    own = (e for e in list(client._instances) if e.status == "running" and _is_drivers(e))
+    return [e for e in own if e is not client and _address_of(e) == _address_of(client)]
 
 
-async def _end_job(client: Any) -> None:
+def _address_of(client: Any) -> str:
+    return getattr(client.scheduler, "address", "")
+
+
+async def _end_job(client: Any, others: list[Any]) -> None:
     if (job := _jobs.pop(client, None)) is not None:
-        await job.end()
+        await job.end(others)
 
 
 async def _end_jobs_on(address: str) -> None:
     """While their workers can still be asked. Each client may have an event loop of its own."""
-    for client in _clients_of(address):
-        ending = asyncio.run_coroutine_threadsafe(_end_job(client), client.loop.asyncio_loop)
-        await asyncio.wrap_future(ending)
+    for client in list(_jobs):
+        loop = client.loop.asyncio_loop
+        if address == _address_of(client) and loop.is_running():
+            await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(_end_job(client, []), loop))
 
 
 def adapt_cluster(module: Any) -> None:
@@ -447,7 +313,9 @@ def adapt_client(module: Any) -> None:
     ) -> object:
         if isinstance(delivery := getattr(plugin, "_delivery", None), Delivery):
             await _job_of(self).attach(name, delivery)
-            plugin = delivery.for_workers()
+            plugin = dask_nodes.for_workers(
+                delivery.data, delivery.terms, delivery.topic, delivery.identities
+            )
         return await register_bare(self, plugin, name, *args, **options)
 
     async def get_dataset(self: Any, *args: object, **options: object) -> object:
@@ -459,12 +327,12 @@ def adapt_client(module: Any) -> None:
         return found
 
     async def close(self: Any, *args: object, **options: object) -> object:
-        await _end_job(self)
+        await _end_job(self, _other_clients(self))
         return await close_bare(self, *args, **options)
 
     async def shutdown(self: Any) -> object:
         """This ends the scheduler before it closes the client."""
-        await _end_jobs_on(getattr(self.scheduler, "address", ""))
+        await _end_jobs_on(_address_of(self))
         return await shutdown_bare(self)
 
     _adapting.swap(cls, "_graph_to_futures", submit)

@@ -56,10 +56,25 @@ def _looked_at(record: Record) -> str:
 def _problems_of(record: Record) -> "Iterator[tuple[str, str]]":
     if record.state == "failed":
         yield from [("failed", record.problem)] * record.has_failed_unhandled
-    else:
+    elif not _is_mocked_for_now(record):
         yield from (found for found in record.effect.examine() if found[0] in PROBLEMS)
     if record.state == "pending" and (advice := _misspelling(record)):
         yield "missed", advice
+
+
+def _is_mocked_for_now(record: Record) -> bool:
+    """A worker may be judged in the midst of a ``with mock.patch(...)``, which puts the patch back.
+
+    That does not hold after ``patcher.start()``, which may never be stopped.
+    """
+    kind = namespace(sys.modules.get("unittest.mock")).get("_patch")
+    gone = [each.installed() for each in record.effect.patched_stacks() if not each.is_in_force]
+    if kind is None or not gone:
+        return False
+    from gc import get_referrers
+
+    patchers = (e for e in get_referrers(kind) if type(e) is kind and e not in kind._active_patches)
+    return any(vars(each).get("temp_original", each) is gone[-1] for each in patchers)
 
 
 def _misspelling(record: Record) -> "str | None":

@@ -155,10 +155,11 @@ def test_second_job_with_other_sets_is_refused_until_the_first_is_gone(cluster):
     assert run(cluster, f"client.restart()\n{PLUGIN}print(do(work))", *SET)[0] == "(2, 5)\n"
 
 
-def test_plugin_stays_until_the_programs_last_client_closes(cluster):
+@pytest.mark.parametrize("early", ["do(work)[0]", "3"])
+def test_plugin_stays_until_the_programs_last_client_closes(cluster, early):
     program = f"""
         first, client = client, distributed.Client({ADDRESS!r})
-        print(do(work)[0])
+        print({early})
         first.close()
         time.sleep(1)
         print(do(work)[0])
@@ -289,21 +290,55 @@ def test_calls_hears_the_workers_job_after_job(cluster):
         assert lines[-1] == f"lazypatch: {count} of 1 patches ran"
 
 
-def test_tasks_that_outlive_the_client_stay_patched(cluster):
+@pytest.mark.parametrize(
+    ("steps", "count"),
+    [
+        ("distributed.fire_and_forget(client.map(later, range(3)))", 3),
+        ("client.publish_dataset(kept=client.map(later, range(3)))", 3),
+        ("queue = distributed.Queue('kept'); list(map(queue.put, client.map(later, 'abc')))", 3),
+        ("do(submit_more)", 3),
+        ("running = client.submit(later, 0); wait_for(results)", 1),
+    ],
+)
+def test_tasks_that_outlive_the_client_stay_patched(cluster, steps, count):
     results = cluster.root / "results"
+    results.unlink(missing_ok=True)
     program = f"""
+        results = {str(results)!r}
         def later(_):
-            time.sleep(0.5)
-            with open({str(results)!r}, "a") as file: print(work()[0], end="", file=file)
-        distributed.fire_and_forget(client.map(later, range(3)))
+            with open(results, "a") as file:
+                time.sleep(1)
+                print(work()[0], end="", file=file)
+        def submit_more():
+            with distributed.worker_client() as own:
+                distributed.fire_and_forget(own.map(later, range(3)))
+        {steps}
     """
-    run(cluster, PLUGIN + textwrap.dedent(program), "-p", "other.py")
+    assert not said(run(cluster, PLUGIN + textwrap.dedent(program), "-p", "other.py")[1])
     program = f"""
-        wait_for({str(results)!r})
-        while do(work)[0] != 1: time.sleep(0.1)
+        while do(work)[0] != 1 or os.path.getsize({str(results)!r}) < {count}: time.sleep(0.1)
+        client.datasets.clear()
     """
     finish(drive(cluster, program, "python"))
-    assert results.read_text() == "333"
+    assert results.read_text() == "3" * count
+
+
+@pytest.mark.parametrize(("use", "status"), [("__enter__", 0), ("start", 1)])
+def test_task_may_be_inside_a_mock_when_the_client_closes(cluster, use, status):
+    mark = cluster.root / f"mocked by {use}"
+    program = f"""
+        def mocks():
+            from unittest import mock
+            patcher = mock.patch("m.f")
+            patcher.{use}()
+            open({str(mark)!r}, "w").close()
+            time.sleep(2)
+            patcher.__exit__(None, None, None)
+        running = client.submit(mocks)
+        wait_for({str(mark)!r})
+    """
+    run(cluster, PLUGIN + textwrap.dedent(program), "-p", "other.py", status=status)
+    finish(drive(cluster, "while do(work)[0] != 1: time.sleep(0.1)", "python"))
 
 
 def test_asynchronous_client(cluster):
