@@ -242,12 +242,14 @@ def _setup_hook(prefix: bytes, own_hook: "Any", has_sets: bool) -> "Callable[[],
             kind, problem = RuntimeError, missing
         else:
             kind, problem = connect_worker(worker, send)
-        if problem:
-            message = f"a Ray worker on {socket.gethostname()} cannot be patched: {problem}"
-            send(f"{'!' if has_sets else '?'}{message}".replace("\n", " "))
+        message = f"a Ray worker on {socket.gethostname()} cannot be patched: {problem}"
+        line = message.replace("\n", " ")
+        if problem and not has_sets:
+            send(f"?{line}")
         if problem and has_sets:
 
             def refuse(*_: object) -> None:
+                send(f"!{line}")  # not before: Ray also starts workers that never get a task
                 raise kind(message)
 
             worker.record_task_log_start = refuse

@@ -292,6 +292,30 @@ def test_worker_that_cannot_be_patched_gives_an_error_and_no_hang(cluster, host,
     )
 
 
+def test_worker_that_gets_no_task_need_not_be_patched(cluster):
+    started, cancelled = (repr(str(cluster.root / each)) for each in ("started", "cancelled"))
+    slow = f"""
+        import lazypatch, os, time
+        lazypatch.replace("m:f", int)
+        if not os.path.exists("driver.py"):
+            open({started}, "w").close()
+            while not os.path.exists({cancelled}): time.sleep(0.05)
+            raise RuntimeError("not on this node")
+    """
+    cluster.write({"slow.py": slow})
+    program = f"""
+        import os, time
+        connect()
+        task = on("second", work).remote()
+        while not os.path.exists({started}): time.sleep(0.05)
+        ray.cancel(task)
+        ray.wait([task])
+        open({cancelled}, "w").close()
+        time.sleep(3)
+    """
+    assert not said(run(cluster, program, "-p", "slow.py")[1])
+
+
 @needs_monitoring
 def test_calls_hears_the_workers(cluster):
     program = "connect(); ray.get(on('second', in_child).remote())"
