@@ -8,7 +8,7 @@ Without the plugin, the workers are asked whether they have the sets, as a ``Loc
 import asyncio
 import time
 from collections.abc import Awaitable
-from functools import wraps
+from functools import partial, wraps
 from inspect import unwrap
 from typing import Any
 
@@ -143,25 +143,28 @@ class _Job:
 
     async def _leave(self, name: str, topic: str) -> None:
         answers = await self._call(None, dask_nodes.depart, topic)
-        dask_nodes.say_what_stays(
-            sorted({package for packages in answers.values() for package in packages})
-        )
+        dask_nodes.say_what_stays(sorted(set().union(*answers.values())))
         await self._in_time(self._client.scheduler.unregister_worker_plugin(name=name))
 
     async def _call(self, workers: list[str] | None, *call: object) -> dict[str, Any]:
         """As ``client.run``, by which the job would take it for the user's work.
 
-        A task in C can keep its worker from answering. That must not hide the others' answers.
+        A task in C can keep its worker from answering. That must not hide the others' answers, so
+        they are then asked one by one.
         """
-        run, scheduler = unwrap(type(self._client)._run), self._client.scheduler
-        if workers is None:
-            workers = [e for found in await self._in_time(scheduler.ncores()) for e in found]
-        calls = (run(self._client, *call, workers=[e], on_error="ignore") for e in workers)
-        return {name: e for found in await self._in_time(*calls) for name, e in found.items()}
+        run = partial(unwrap(type(self._client)._run), self._client, *call, on_error="ignore")
+        lacked_answers = self._lacks_answers
+        answers = await self._in_time(run(workers=workers), patience=_PATIENCE / 5)
+        if not answers:
+            self._lacks_answers = lacked_answers
+            known = [workers] if workers else await self._in_time(self._client.scheduler.ncores())
+            answers = await self._in_time(*(run(workers=[e]) for names in known for e in names))
+        return {name: answer for found in answers for name, answer in found.items()}
 
-    async def _in_time(self, *requests: Awaitable[Any]) -> list[Any]:
+    async def _in_time(self, *requests: Awaitable[Any], patience: float = 0) -> list[Any]:
         """The answers that come before our patience ends, or the scheduler does."""
-        tasks, deadline = list(map(asyncio.ensure_future, requests)), time.monotonic() + _PATIENCE
+        tasks = list(map(asyncio.ensure_future, requests))
+        deadline = time.monotonic() + (patience or _PATIENCE)
         waiting = set(tasks)
         while waiting and not self._is_cut_off and time.monotonic() < deadline:
             _, waiting = await asyncio.wait(waiting, timeout=0.1)

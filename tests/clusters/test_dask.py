@@ -190,6 +190,24 @@ def test_worker_that_is_stuck_in_c_does_not_keep_the_client_open(cluster):
     finish(drive(cluster, "do(int)", "python"))
 
 
+def test_stuck_worker_does_not_hide_that_another_lacks_the_sets(cluster):
+    add_worker(cluster, "stuck", "--no-nanny")
+    program = """
+        import ctypes
+        print(do(os.getpid, workers=["stuck"]))
+        task = client.submit(lambda: ctypes.PyDLL(None).sleep(1000), workers=["stuck"])
+        time.sleep(1)
+    """
+    pid = int(finish(drive(cluster, program, "python"))[0])
+    program = f"""
+        import lazypatch._clusters.dask
+        lazypatch._clusters.dask._PATIENCE = 3
+        try: do(work, workers=["first"]); client.close()
+        finally: os.kill({pid}, 9)
+    """
+    assert "on first lack the patch sets" in said(run(cluster, program, *SET, status=1)[1])[0]
+
+
 def test_workers_that_join_later(cluster):
     program = """
         print("ready", flush=True)
