@@ -206,6 +206,7 @@ def test_bypass_is_seen_of_a_patch_that_keeps_its_original_to_itself(project, pa
     [
         "old = m.f; threading.Thread(target=lambda: work(lambda: old()), daemon=True).start()",
         "old = m.f; threading.Thread(target=work, args=(old,), daemon=True).start()",
+        "old = m.f; __import__('_thread').start_new_thread(work, (old,))",
         "threading.Thread(target=work, args=(z.original('m:f'),), daemon=True).start()",
     ],
 )
@@ -268,7 +269,6 @@ def test_patches_may_come_while_another_thread_runs_the_original(project):
 @pytest.mark.parametrize("body", ["helper(f)", "2", "in_thread(by_name)"])
 def test_bypass_is_seen_after_the_patch_has_run(project, body):
     patches = f"{HELPERS}\n    z.around('m:f', lambda f, *_: {body})"
-    patches += "\n    del original" * (body == "2")
     assert Run(project, LIBRARY, patches, "m.f(); m.f(); m.HELD['f']()").bypassed
 
 

@@ -265,10 +265,20 @@ class _Original:
             self._may_be_lent = any(found)
         return self._may_be_lent
 
-    def _is_taken(self) -> bool:
-        """On purpose, by code that need not be a part of the patch, such as a queue's worker."""
+    def _is_taken(self, caller: "FrameType") -> bool:
+        """On purpose, by code that need not be a part of the patch, such as a queue's worker.
+
+        A copy that the patch's module has kept gets here only by that module's code, in a thread
+        or a task, or as a generator.
+        """
+        frames = list(_frames_from(caller))
+        is_indirect = kind_of(self._function) or any(map(_is_scheduler, frames))
+        modules = {each.f_globals.get("__name__") for each in frames}
         return any(
-            id(stack.original) in self._watch.asked_for or lending.kept_names(stack, layer)
+            id(stack.original) in self._watch.asked_for
+            or (
+                (is_indirect or modules & layer.spared_modules) and lending.kept_names(stack, layer)
+            )
             for stack, layer in self.patches.values()
         )
 
@@ -303,11 +313,11 @@ class _Original:
             return
         if self._begun:
             self._begun -= 1
-        elif (kind_of(self._function) and self._is_taken()) or (
+        elif (kind_of(self._function) and self._is_taken(caller)) or (
             self._calls and self._is_lent() and not self._has_one_start_per_call()
         ):
             self.is_over = True  # from now on, no start can prove anything
-        elif self._open and (self._is_lent() or self._is_taken()):
+        elif self._open and (self._is_lent() or self._is_taken(caller)):
             self._open -= bool(kind_of(self._function))
         else:
             self.is_over = True
