@@ -169,6 +169,15 @@ def test_plugin_stays_until_the_programs_last_client_closes(cluster, early):
     assert finish(drive(cluster, "print(do(work)[0])", "python"))[0] == "1\n"
 
 
+def test_patch_that_cannot_be_undone_is_named(cluster):
+    edit = "lazypatch.edit('json.tool:', 'import json', 'import json; EDITED = 1')"
+    cluster.write({"lasting.py": f"import lazypatch\n{edit}"})
+    program = PLUGIN + "do(lambda: __import__('json.tool').tool.EDITED); client.close()"
+    [line] = said(run(cluster, program, "-p", "lasting.py")[1])
+    assert "keep some patches on json until client.restart()" in line
+    assert line in (cluster.root / "first.log").read_text()
+
+
 def test_call_on_a_nanny_needs_no_plugin(cluster):
     assert run(cluster, "client.run(int, nanny=True)", *SET) == ("", "")
 
@@ -266,7 +275,11 @@ def test_no_question_goes_to_a_scheduler_that_has_ended(cluster, ending):
         (f"{PLUGIN}do(slow_examining); do(int); do(int); do(int)", "had more to send"),
     ],
 )
-def test_scheduler_that_crashes_hides_nothing(cluster, work, words):
+@pytest.mark.parametrize(
+    ("timeout", "then"),
+    [(3, "while client.status == 'running': time.sleep(0.05)"), (1000, "client.close()")],
+)
+def test_scheduler_that_crashes_hides_nothing(cluster, work, words, timeout, then):
     port = next(PORTS)
     name, address = f"own{port}", f"127.0.0.1:{port}"
     options = ("--host=127.0.0.1", "--no-dashboard")
@@ -278,11 +291,11 @@ def test_scheduler_that_crashes_hides_nothing(cluster, work, words):
             import lazypatch._clusters.visit as visit
             visit._MOST_SAVED, visit._SOON, visit._SELDOM = -1, 1000, 1000
             time.sleep(3)
-        client = distributed.Client({address!r}, timeout=1000)
+        client = distributed.Client({address!r}, timeout={timeout})
         pid = client.run_on_scheduler(os.getpid)
     """
     ending = "\nimport lazypatch._clusters.dask as own; own._PATIENCE = 1000  # so it would hang"
-    ending += "\nos.kill(pid, 9)\nclient.close()"
+    ending += f"\nos.kill(pid, 9)\n{then}"
     errors = run(cluster, textwrap.dedent(program) + work + ending, *SET, status=1)[1]
     assert words in said(errors)[0]
 
