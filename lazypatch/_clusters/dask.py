@@ -308,7 +308,7 @@ def adapt_client(module: Any) -> None:
 
     def send(self: Any, message: dict[str, object]) -> object:
         if message.get("client") == "fire-and-forget" and self in _jobs:
-            _jobs[self].has_left_tasks = True
+            _jobs[self].has_left_tasks = True  # the janitor may be asked before it hears of them
         return send_bare(self, message)
 
     async def register(

@@ -66,7 +66,7 @@ class _Stay:
 
     def send(self, text: str) -> None:
         for topic in list(self.topics):
-            self.worker.log_event(topic, (f"{socket.gethostname()} {os.getpid()}", text))
+            self.worker.log_event(topic, (_own_name(), text))
 
     def end(self, awaited: set[object] | None = None) -> list[str]:
         """A task that has begun with the patches keeps them. It runs on even if it is cancelled."""
@@ -117,8 +117,12 @@ def say_what_stays(packages: list[str]) -> None:
 
 
 def last_words() -> tuple[str, str]:
-    text = "".join(each.visit.examine() for each in stays.values())
-    return f"{socket.gethostname()} {os.getpid()}", text
+    return _own_name(), "".join(each.visit.examine() for each in stays.values())
+
+
+def _own_name() -> str:
+    """The driver keeps the latest message under each name."""
+    return f"{socket.gethostname()} {os.getpid()}"
 
 
 def for_scheduler(own: str, name: str, topic: str, is_change: bool) -> object:

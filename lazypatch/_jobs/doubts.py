@@ -7,7 +7,7 @@ from lazypatch import _registry
 from lazypatch._cpython import namespace
 from lazypatch._engine import findings
 from lazypatch._errors import is_slip
-from lazypatch._hints import Iterator
+from lazypatch._hints import Any, Iterator
 from lazypatch._jobs import digest, encode, verdict
 from lazypatch._jobs.ledger import Entry
 from lazypatch._jobs.verdict import fields_of, name_of, process
@@ -67,9 +67,9 @@ def _is_mocked_for_now(record: Record) -> bool:
 
     That does not hold after ``patcher.start()``, which may never be stopped.
     """
-    kind = namespace(sys.modules.get("unittest.mock")).get("_patch")
-    gone = [each.installed() for each in record.effect.patched_stacks() if not each.is_in_force]
-    if kind is None or not gone:
+    kind: Any = namespace(sys.modules.get("unittest.mock")).get("_patch")
+    stacks = record.effect.patched_stacks() if kind else ()
+    if not (gone := [each.installed() for each in stacks if not each.is_in_force]):
         return False
     from gc import get_referrers
 
