@@ -66,9 +66,11 @@ def namespace(owner: object) -> "dict[str, Any]":
     kind = type(owner)
     if kind is FunctionType or kind is ModuleSpec:  # common, and with no code that could run
         return owner.__dict__
-    if issubclass(kind, ModuleType):
+    if kind is ModuleType or issubclass(kind, ModuleType):
         names: dict[str, Any] | None = module_dict(owner)
         return {} if names is None else names
+    if owner is None:
+        return {}
     found = None
     if _dict_offset(kind):
         for base in class_mro(kind):
@@ -221,12 +223,15 @@ def has_room_for_calls(count: int) -> bool:
 
 
 def is_reloading(name: str) -> bool:
-    reloading = namespace(sys.modules.get("importlib")).get("_RELOADING", ())
-    return name in reloading and is_being_imported(name)
+    if name not in _bootstrap._module_locks:
+        return False
+    return name in namespace(sys.modules.get("importlib")).get("_RELOADING", ())
 
 
 def is_asleep(module: object) -> bool:
     """Whether LazyLoader holds this module's execution back."""
+    if type(module) is ModuleType:
+        return False
     if type(module) is not namespace(sys.modules.get("importlib.util")).get("_LazyModule"):
         return False
     return not namespace(module)["__spec__"].loader_state.get("is_loading")

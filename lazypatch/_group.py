@@ -6,7 +6,7 @@
 import sys
 
 from lazypatch import _cpython
-from lazypatch._hints import TYPE_CHECKING, Any, Callable, FrameType, Iterator
+from lazypatch._hints import TYPE_CHECKING, Any, Callable, FrameType
 from lazypatch._options import check_options
 from lazypatch._patch import begin_batch, end_batch, undo
 from lazypatch._registry import GROUP_OPTIONS, Record, thread
@@ -74,6 +74,7 @@ class GroupBlock:
             raise TypeError(f"on_failure= takes a callable, not {on_failure!r}")
         self.name, self.on_failure = name, on_failure
         self.members: list[Record] = []  # those of nested groups too
+        self.lineage: tuple[GroupBlock, ...] = (self,)  # and those around it, from the inside out
         self._defaults = check_options("group", GROUP_OPTIONS, options)
         self._was_entered = False
         self._entered_in_import: FrameType | None = None
@@ -86,6 +87,7 @@ class GroupBlock:
         self._was_entered = True
         self.parent = parent = _current_block()
         if parent is not None:
+            self.lineage = (self, *parent.lineage)
             self._defaults = {**parent._defaults, **self._defaults}
         self._entered_in_import = _cpython.innermost_import(sys._getframe())
         self._context = _open_in_task()
@@ -109,24 +111,22 @@ class GroupBlock:
         if block is None:
             return None, {}
         block.add(record)
-        options = record.verb.options
-        return block, {name: value for name, value in block._defaults.items() if name in options}
+        options, defaults = record.verb.options, block._defaults
+        return block, defaults and {name: defaults[name] for name in defaults if name in options}
 
     def add(self, record: Record) -> None:
-        for group in self.lineage():
+        for group in self.lineage:
             group.members.append(record)
-
-    def lineage(self) -> "list[GroupBlock]":
-        """This group, then those around it, from the inside out."""
-        return [self, *(self.parent.lineage() if self.parent else ())]
 
     def _close(self) -> None:
         """The blocks of tasks and generators need not end in the order in which they began."""
         if thread.group is self:
             thread.group = self._earlier
-        for block in _open_blocks():
+        block = thread.group
+        while block is not None:
             if block._earlier is self:
                 block._earlier = self._earlier
+            block = block._earlier
         if self._context is not None:
             self._context.set(tuple(block for block in self._context.get() if block is not self))
         self._entered_in_import = self._earlier = self._context = None
@@ -137,20 +137,15 @@ class GroupBlock:
 
 def _current_block() -> "GroupBlock | None":
     """The block that a patch joins if it is registered here and now."""
-    for block in _open_blocks():
+    block = thread.group
+    while block is not None:
         # A fallback that on_failure registers must not join the group that has fallen.
-        if block._is_in_this_task() and not any(each.is_reporting for each in block.lineage()):
+        if block._is_in_this_task() and not any(each.is_reporting for each in block.lineage):
             # Nor do the patches of a module that is imported inside the block.
             is_direct = block._entered_in_import is _cpython.innermost_import(sys._getframe())
             return block if is_direct else None
-    return None
-
-
-def _open_blocks() -> "Iterator[GroupBlock]":
-    block = thread.group
-    while block is not None:
-        yield block
         block = block._earlier
+    return None
 
 
 def _open_in_task() -> "Any":

@@ -157,19 +157,22 @@ class Spec:
 
     @property
     def is_lasting(self) -> bool:
-        holders = (self, *(self.group.lineage() if self.group else ()))
-        is_lasting = not any(each.is_temporary for each in holders)
+        groups = self.group.lineage if self.group else ()
+        is_lasting = not (self.is_temporary or any(group.is_temporary for group in groups))
         return is_lasting and (self.owner is None or self.owner.is_lasting)
 
     @property
     def handler(self) -> "GroupBlock | None":
         """The innermost of its groups that has an ``on_failure``."""
-        groups = self.group.lineage() if self.group else ()
+        groups = self.group.lineage if self.group else ()
         return next((group for group in groups if group.on_failure is not None), None)
 
     @property
     def group_has_fallen(self) -> bool:
-        return self.group is not None and any(group.has_fallen for group in self.group.lineage())
+        group = self.group
+        while group is not None and not group.has_fallen:
+            group = group.parent
+        return group is not None
 
     def refuse_rivals(self, rivals: "Iterable[Spec]", deed: str, cure: str) -> None:
         """Each of these would hide all that this patch does, so the user has to say which wins."""

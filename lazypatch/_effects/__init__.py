@@ -25,6 +25,8 @@ from lazypatch._target import Ref
 
 Finding: TypeAlias = tuple[str, str]  # its kind and its detail
 
+_NOTICE = "lazypatch._effects.compilers:notice"
+
 # By module, the patches that may have put one of its definitions out of use. See ``discarded``.
 discarding: "dict[str, dict[Effect, None]]" = {}
 
@@ -315,9 +317,12 @@ class Effect:
 
 def tell_compilers(outdated: "Iterable[object] | None" = ()) -> None:
     """Patches have come or gone. ``outdated`` are the values they changed, or None if unknown."""
-    notice = "lazypatch._effects.compilers:notice"
     if "torch" in sys.modules or "triton" in sys.modules:
-        _registry.load(notice)(outdated)
+        _registry.load(_NOTICE)(outdated)
     else:
-        for name in ("torch", "triton"):
-            _registry.import_listeners.setdefault(name, lambda _: _registry.load(notice)(()))
+        _registry.import_listeners.setdefault("torch", _meet_compiler)
+        _registry.import_listeners.setdefault("triton", _meet_compiler)
+
+
+def _meet_compiler(name: str) -> None:
+    _registry.load(_NOTICE)(())

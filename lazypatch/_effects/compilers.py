@@ -125,8 +125,8 @@ def _for_devices(factories: "Any") -> object:
 
     def with_originals() -> "set[object]":
         known = set(factories())
-        stacks = [stack for listed in list(by_slot.values()) for stack in list(listed)]
-        patched = [stack for stack in stacks if is_among(stack.installed(), known)]
+        stacks = [stack for listed in list(by_slot.values()) for stack in listed]
+        patched = [stack for stack in stacks if is_among(stack.installed, known)]
         return known | {function_inside(stack.top.base) for stack in patched}
 
     return lru_cache(1)(with_originals)

@@ -31,8 +31,10 @@ _extra_watches: "dict[str, int]" = {}  # how many watch() has added under each t
 
 
 def watch(record: Record, name: str) -> None:
+    if record in watchers.get(name, ()) or name == "__main__":
+        return
     with lock:
-        if record in records and record not in watchers.get(name, ()) and name != "__main__":
+        if record in records and record not in watchers.get(name, ()):
             watchers.setdefault(name, {})[record] = None
             root = name.partition(".")[0]
             roots.add(root)

@@ -65,9 +65,7 @@ def admit(record: Record) -> None:
         _engine.watch_followed(record)
         for name in _engine.followed(record.target).modules:
             executions.watch_module(name)
-        renamed = (name for name in record.target.modules if name in _engine.real_names)
-        others = [each for name in renamed for each in _engine.watching(name) if each is not record]
-        event.complete([*(each for each in others if each.effect.may_supply()), record])
+        event.complete([*_suppliers_for(record), record] if _engine.real_names else [record])
     except BaseException:
         if record.group is None:
             _take_back(record, event)
@@ -77,6 +75,13 @@ def admit(record: Record) -> None:
         event = _new_event()
         event.supersede(record, filter(record.takes_place_of, _older_with_its_key(record)))
         event.complete()
+
+
+def _suppliers_for(record: Record) -> "list[Record]":
+    """The patches that have given a module on its path another name."""
+    renamed = (name for name in record.target.modules if name in _engine.real_names)
+    others = [each for name in renamed for each in _engine.watching(name) if each is not record]
+    return [each for each in others if each.effect.may_supply()]
 
 
 def advance(records: "list[Record]") -> None:

@@ -106,7 +106,7 @@ def _take(record: Record, event: "Event", place: object, in_round: int, is_last:
             raise Refusal(str(missing)) from None
         excuse = str(missing)
     lifecycle.settle(record, in_round, excuse)
-    if excuse is None:
+    if excuse is None and record.key is not None:
         event.supersede(record, effect.superseded())
     return True
 
@@ -314,8 +314,8 @@ class Event:
 
     def _advance(self, records: "Collection[Record]") -> None:
         """Some patches keep their place among all others. Only between those is the order free."""
-        outer, to_retry = thread.to_retry, list["Record"]()
-        thread.to_retry = to_retry
+        to_retry: list[Record] = []
+        outer, thread.to_retry = thread.to_retry, to_retry
         try:
             stretch: list[Record] = []
             for record in records:
@@ -328,7 +328,8 @@ class Event:
             self.advance_together(stretch)
         finally:
             thread.to_retry = outer
-        self.advance_together(to_retry)
+        if to_retry:
+            self.advance_together(to_retry)
 
     def _take_off(self, records: "Collection[Record]") -> None:
         for record in records:
@@ -363,7 +364,7 @@ class Event:
         """
         if failed.group is None:
             return None
-        for group in failed.group.lineage():
+        for group in failed.group.lineage:
             group.has_fallen = True
             if group.on_failure is not None:
                 break

@@ -69,7 +69,7 @@ def _is_mocked_for_now(record: Record) -> bool:
     """
     kind: Any = namespace(sys.modules.get("unittest.mock")).get("_patch")
     stacks = record.effect.patched_stacks() if kind else ()
-    if not (gone := [each.installed() for each in stacks if not each.is_in_force]):
+    if not (gone := [each.installed for each in stacks if not each.is_in_force]):
         return False
     from gc import get_referrers
 

@@ -50,7 +50,7 @@ def in_new_modules(left: "Left") -> "Iterator[str]":
         by_name.setdefault(slot.name, []).append(slot)
     for effect, stack, value, _ in left:
         record, value = effect.record, function_inside(value)
-        if value is function_inside(stack.installed()) and stack.layers:  # another patch has it too
+        if value is function_inside(stack.installed) and stack.layers:  # another patch has it too
             continue
         if is_shared_by_chance(value):
             slots = [] if value is stack.base else by_name.get(stack.slot.name, [])
@@ -74,7 +74,7 @@ def in_new_modules(left: "Left") -> "Iterator[str]":
 
 def under_mocks(left: "Left") -> "Iterator[str]":
     for effect, stack, *_ in left:
-        if _will_be_put_back(stack, stack.installed()):
+        if _will_be_put_back(stack, stack.installed):
             problem = "mock.patch or the like is going to put it back; end that first"
             yield f"{_undone(effect.record)} {problem}"
 

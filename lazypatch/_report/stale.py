@@ -61,7 +61,7 @@ def find(
     first: dict[Stack, Record] = {}
     for record, stack in in_force.items():
         # While a change is under way, its copies have yet to be updated.
-        if not stack.users and (record.in_place or stack.installed() is not stack.base):
+        if not stack.users and (record.in_place or stack.installed is not stack.base):
             first.setdefault(stack, record)
     search = _Search([stack for stack in first if stack.slot.address()], packages)
     found = search.run()
@@ -129,7 +129,7 @@ def _line(problem: str, users: "list[Any]", cure: str) -> str:
 class _Search:
     def __init__(self, stacks: "list[Stack]", packages: "Container[str]") -> None:
         self._packages = packages
-        self._stacks = [stack for stack in stacks if stack.installed() is not stack.base]
+        self._stacks = [stack for stack in stacks if stack.installed is not stack.base]
         self._by_inner: dict[int, list[Stack]] = {}  # for the functions under their decorators
         self._originals: dict[int, object] = {}  # by id, as are the next three
         self._by_original: dict[int, list[Stack]] = {}
@@ -177,9 +177,9 @@ class _Search:
         """What patches are made of, and what they have built, holds the original by right."""
         yield from self._originals.values()
         for stacks in list(by_slot.values()):
-            for stack in list(stacks):
+            for stack in stacks:
                 built = [version.value for version in list(stack.versions.values())]
-                for value in [stack.installed(), *built] if stack.layers else ():
+                for value in [stack.installed, *built] if stack.layers else ():
                     yield from (value, function_inside(value))
                 yield from (layer.payload for layer in stack.layers)
 
@@ -236,7 +236,7 @@ class _Search:
                 cure = self._cure(stack, "patch that holder too", is_too_soon)
                 self._note(stack, _HOLDER, holder, cure)
         for stack in self._by_original.get(id(type(end)), ()):
-            if trail[0] is not type(end) and is_class(stack.installed()):
+            if trail[0] is not type(end) and is_class(stack.installed):
                 self._note(stack, _OBJECT, holder, self._cure(stack, _KEEP_THE_CLASS))
         for base in mro(type(end)):
             for stack in self._by_patched_class.get(id(base), ()):
@@ -246,7 +246,7 @@ class _Search:
                     self._note(stack, _HIDER, holder, cure)
 
     def _find_subclasses(self, stack: Stack) -> None:
-        old, new = stack.base, stack.installed()
+        old, new = stack.base, stack.installed
         for subclass in type.__subclasses__(old) if is_class(old) else ():
             is_replacement = is_class(new) and is_among(subclass, mro(new))
             if not is_replacement and not is_among(new, mro(subclass)):
@@ -262,7 +262,7 @@ class _Search:
             )
             is_early = is_early and _on_definition(stack).endswith("True")
             self._early_helps[stack] = not (is_early or _may_be_decorated(stack))
-        new = function_inside(stack.installed())
+        new = function_inside(stack.installed)
         keeps_function = type(function_inside(stack.base)) is FunctionType and callable(new)
         cures = ["pass in_place=True"] if keeps_function and not is_class(new) else []
         if self._early_helps[stack] and not is_too_soon:
@@ -310,7 +310,7 @@ def _is_spared(stack: Stack, holder: Holder) -> bool:
 
 def _still_runs(stack: Stack) -> bool:
     """Whether the original is only wrapped, or is a base of the class that replaces it."""
-    new = stack.installed()
+    new = stack.installed
     is_base = is_class(new) and is_among(stack.base, mro(new))
     return is_base or not any(layer.hides_below for layer in stack.layers)
 

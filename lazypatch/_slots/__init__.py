@@ -16,7 +16,14 @@ Nothing here changes the state of a patch. A failure is raised, or noted for the
 
 import sys
 
-from lazypatch._cpython import FunctionType, MethodType, is_module, module_dict, namespace
+from lazypatch._cpython import (
+    FunctionType,
+    MethodType,
+    ModuleType,
+    is_module,
+    module_dict,
+    namespace,
+)
 from lazypatch._errors import Refusal
 from lazypatch._hints import Any, Callable, Sequence, T, TypeAlias
 from lazypatch._raw import (
@@ -153,6 +160,10 @@ class ModuleSlot(Slot):
     def read(self) -> "Any":
         module = self.owner()
         return ABSENT if module is None else module_dict(module).get(self.name, ABSENT)
+
+    def check_writable(self) -> None:
+        if type(self.owner()) is not ModuleType or self.name.startswith("__"):
+            super().check_writable()
 
     def bases(self) -> "tuple[type, ...]":
         return () if self.owner() is None else mro(type(self.owner()))

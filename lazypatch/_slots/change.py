@@ -91,7 +91,7 @@ class Change:
         while True:
             with lock:
                 revision, before = stack.revision, stack.layers
-            if any(other.record is record for other in before):
+            if before and any(other.record is record for other in before):
                 return True
             if layer.hides_below and before:
                 record.refuse_rivals(
@@ -144,7 +144,7 @@ class Change:
                 if stack.revision != revision:
                     continue
                 # The same value can be news too: a replacement that was also the base until now.
-                is_news = value is not stack.installed() or versions.is_new(stack, value, layers)
+                is_news = value is not stack.installed or versions.is_new(stack, value, layers)
                 if layers != before or has_new_body or (is_news and stack.is_in_force):
                     self._commit(stack, layers, value, prepared)
                 for layer in set(before) - set(layers):
@@ -165,9 +165,10 @@ class Change:
 
     def pass_on(self, stack: Stack) -> None:
         """Update a stack's known copies, and rebuild the patches on subclasses that inherit it."""
-        for copy in list(stack.copies):
-            if copy.parent_revision != stack.revision:
-                self._update_copy(stack, copy)
+        known = list(stack.copies)
+        if known:
+            self._update_copies(stack, known)
+        for copy in known:
             if copy.layers:
                 self.remove(copy, ())
             elif copy.copies:
@@ -248,54 +249,78 @@ class Change:
         self, stack: Stack, layers: Layers, value: object, prepared: "versions.Unrelated | None"
     ) -> None:
         if stack.layers or layers:
-            self.replaced_values.append(stack.installed() if stack.layers else stack.base)
+            self.replaced_values.append(stack.installed if stack.layers else stack.base)
             self.use(stack)
         if any(layer.is_inherited for layer in (*stack.layers, *layers)):
             stack.attach_repeats()
         # Under a replacement in place the name has held its base, and others may have copied that.
-        leaves_base = bool(stack.layers) and stack.installed() is stack.base is not value
+        leaves_base = bool(stack.layers) and stack.installed is stack.base is not value
         stack.commit(layers, value)
         stack.seeks_copies |= leaves_base and (stack.reaches_copies or stack.reaches_by_name)
         versions.note(stack, value, layers, prepared)
 
-    def _update_copy(self, stack: Stack, copy: Stack) -> None:
-        for layer in stack.layers if copy.slot.name == stack.slot.name else ():
-            if copy.module_name in layer.spared_modules:
-                layer.look_at_own_modules()
-        while True:
+    def _update_copies(self, stack: Stack, known: "list[Stack]") -> None:
+        """As a rule they all want the same layers, and so share one value."""
+        while known := [
+            copy
+            for copy in known
+            if copy.parent is stack and copy.parent_revision != stack.revision
+        ]:
+            for layer in stack.layers:
+                for copy in known:
+                    if copy.module_name in layer.spared_modules:
+                        if copy.slot.name == stack.slot.name:
+                            layer.look_at_own_modules()
+            wanting: dict[Layers, list[Stack]] = {}
             with lock:
-                revision, layers = stack.revision, copy.layers_wanted()
-                value = stack.installed()
-                # As a rule the copy is to hold what the stack holds, which is a version already.
-                is_known = bool(layers) and layers == stack.layers == stack.layers_in(value)
-                is_known = is_known and stack.is_in_force and not stack.is_outdated
+                revision = stack.revision
+                for copy in known:
+                    wanting.setdefault(copy.layers_wanted(), []).append(copy)
             try:
-                if not is_known:
-                    value = stack.build(layers) if layers else stack.base
+                for layers, alike in wanting.items():
+                    self._hand_down(stack, revision, layers, alike)
             except LayerFailure as failure:
                 self.broken_layers.append(failure)
                 self.remove(stack, [failure.record])
                 return
-            prepared = None if is_known else versions.prepare(stack, value, layers)
-            with lock:
-                if copy.parent is not stack:
-                    return
-                if stack.revision != revision:
-                    continue
-                loses_by_name = not layers and sum(e.reaches_by_name for e in copy.taken) > 0
-                has_same_name = copy.slot.name == stack.slot.name
-                copy.wants_patch_back |= loses_by_name and not has_same_name
-                if value is ABSENT:  # a patch had added the name, and there is nothing to restore
-                    value = None if loses_by_name and has_same_name else copy.base
-                if value is not copy.base or layers != copy.taken:
-                    self.replaced_values.append(copy.base)
-                    copy.rebase(value, layers)
-                    if not is_known:
-                        versions.note(stack, value, layers, prepared)
-                    if not copy.layers:
-                        copy.commit((), copy.original)
-                copy.parent_revision = revision
+
+    def _hand_down(self, stack: Stack, revision: int, layers: Layers, alike: "list[Stack]") -> None:
+        """Give these copies the value of these layers, unless the stack has changed meanwhile."""
+        with lock:
+            if stack.revision != revision:
                 return
+            value = stack.installed
+            # As a rule they are to hold what the stack holds, which is a version already.
+            is_known = bool(layers) and layers == stack.layers == stack.layers_in(value)
+            if is_known and stack.is_in_force and not stack.is_outdated:
+                self._rebase(stack, alike, value, layers)
+                return
+        value = stack.build(layers) if layers else stack.base
+        prepared = versions.prepare(stack, value, layers)
+        with lock:
+            if stack.revision == revision and self._rebase(stack, alike, value, layers):
+                versions.note(stack, value, layers, prepared)
+
+    def _rebase(self, stack: Stack, alike: "list[Stack]", given: object, layers: Layers) -> bool:
+        """Call under the lock. Returns whether any of the copies has changed."""
+        has_changed = False
+        for copy in alike:
+            if copy.parent is not stack:
+                continue
+            value = copy.base if given is ABSENT else given  # a patch had added the name
+            if not layers and any(layer.reaches_by_name for layer in copy.taken):
+                if copy.slot.name != stack.slot.name:
+                    copy.wants_patch_back = True
+                elif given is ABSENT:
+                    value = None
+            if value is not copy.base or layers != copy.taken:
+                has_changed = True
+                self.replaced_values.append(copy.base)
+                copy.rebase(value, layers)
+                if not copy.layers:
+                    copy.store(copy.original)
+            copy.parent_revision = stack.revision
+        return has_changed
 
 
 def _depth(stack: Stack) -> int:
@@ -304,6 +329,9 @@ def _depth(stack: Stack) -> int:
 
 def _join(footprint: Footprint, stack: Stack) -> None:
     """The patch's main stack stays last. One below it, on the name that it spells, goes first."""
+    if not footprint.stacks:
+        footprint.stacks = (stack,)
+        return
     for dead in [other for other in footprint.stacks if not other.is_alive]:
         _let_go(dead)
     others = footprint.stacks

@@ -41,7 +41,7 @@ def parent_of(slot: Slot, value: object) -> "Stack | None":
     """The stack from which a name that has no stack yet has taken this value."""
     if id(value) not in versions.by_value and id(value) not in by_base:
         return None
-    return _parents([slot], value)[0]
+    return _parents([slot], value)[slot]
 
 
 def attach(copy: Stack, parent: Stack) -> None:
@@ -63,7 +63,7 @@ def attach_holders(
             (stack, version)
             for stack in stacks
             for version in stack.versions.values()
-            if is_thorough or not (version.value is stack.installed() and stack.is_in_force)
+            if is_thorough or not (version.value is stack.installed and stack.is_in_force)
             if not versions.has_no_holder(version)
         )
         # What each stack has held, and no longer does.
@@ -104,7 +104,7 @@ def attach_latecomers(stacks: "Collection[Stack]", since: search.Moment) -> bool
         values = {key: each.value for stack in stacks for key, each in stack.versions.items()}
         values.update((id(stack.base), stack.base) for stack in stacks if stack.seeks_copies)
         for stack in stacks:
-            values.pop(id(stack.installed()), None)
+            values.pop(id(stack.installed), None)
     values = {key: each for key, each in values.items() if not is_shared_by_chance(each)}
     found = search.holders(values, since.modules_since() or search.all_modules())
     return _attach_found(found, {key: values[key] for key in found})
@@ -128,7 +128,7 @@ def _attach_by_name(former: "list[tuple[Stack, object]]") -> bool:
                 from lazypatch._slots.origins import imports
 
                 if not is_shared_by_chance(held) or imports(slot.owner(), slot.name):
-                    has_attached |= _attach_new(slot, held, stack)
+                    has_attached |= _attach_new({slot: stack}, held)
     return has_attached
 
 
@@ -146,7 +146,7 @@ def _attach_importers(former: "list[tuple[Stack, object]]", recent: "set[object]
     for key, slots in found.items():
         for slot in (each for each in slots if _has_no_stack(each) and _may_import(each, names)):
             if (parent := _imported_from(slot, values[key])) is not None:
-                has_attached |= _attach_new(slot, values[key], parent)
+                has_attached |= _attach_new({slot: parent}, values[key])
     return has_attached
 
 
@@ -163,22 +163,30 @@ def _imported_from(slot: Slot, value: object) -> "Stack | None":
     from lazypatch._slots.origins import chain_of_imports
 
     for origin in chain_of_imports(slot):
-        stacks = [each for each in list(by_slot.get(origin.key, ())) if origin.is_same(each.slot)]
+        stacks = [each for each in by_slot.get(origin.key, ()) if origin.is_same(each.slot)]
         for stack in (each for newest in reversed(stacks) for each in newest.lineage()):
             if id(value) in stack.versions or (stack.base is value and stack.reaches_copies):
                 return stack
     return None
 
 
-def _attach_new(slot: Slot, value: object, parent: Stack) -> bool:
-    """False if another thread has been quicker, or has moved the name on."""
+def _attach_new(parents: "dict[Slot, Stack | None]", value: object) -> bool:
+    """False if another thread has been quicker with all these holders, or has moved them on."""
+    has_attached = False
     with lock:
-        if not (parent.is_listed and slot.read() is value and _has_no_stack(slot)):
-            return False
-        copy = new_stack(slot)
+        for slot, parent in parents.items():
+            has_attached |= parent is not None and _attach_if_unchanged(slot, value, parent)
+    return has_attached
+
+
+def _attach_if_unchanged(slot: Slot, value: object, parent: Stack) -> bool:
+    if not (parent.is_listed and _has_no_stack(slot)):
+        return False
+    copy = new_stack(slot)
+    if copy.original is value:
         copy.enlist()
-        attach(copy, parent)
-    return True
+        copy.attach(parent, parent.layers_in(value))
+    return copy.is_listed
 
 
 def _attach_everywhere(wanted: "dict[int, object]", just_stored: "dict[int, object]") -> bool:
@@ -220,13 +228,12 @@ def _has_no_stack(slot: Slot) -> bool:
 
 
 def _attach_all(slots: "list[Slot]", value: object) -> bool:
-    has_attached = False
     patched = [stack for stack in list(by_base.get(id(value), ())) if not stack.reaches_copies]
-    parents = _parents(slots, value) if slots else []
-    for slot, parent in zip(slots, parents, strict=True):
-        has_attached |= parent is not None and _attach_new(slot, value, parent)
-    with lock:
-        return (bool(patched) and _attach_patched(patched, value)) or has_attached
+    has_attached = bool(slots) and _attach_new(_parents(slots, value), value)
+    if patched:
+        with lock:
+            has_attached |= _attach_patched(patched, value)
+    return has_attached
 
 
 def _attach_patched(patched: "list[Stack]", value: object) -> bool:
@@ -240,23 +247,21 @@ def _attach_patched(patched: "list[Stack]", value: object) -> bool:
     return has_attached
 
 
-def _parents(slots: "list[Slot]", value: object) -> "list[Stack | None]":
+def _parents(slots: "list[Slot]", value: object) -> "dict[Slot, Stack | None]":
     """The rules in this module's docstring, for several holders of one value."""
     if is_shared_by_chance(value):
         stacks = [*versions.by_value.get(id(value), ()), *by_base.get(id(value), ())]
         names = {stack.slot.name for stack in stacks if stack.layers}
-        return [
-            slot.copied_from(
+        return {
+            slot: slot.copied_from(
                 lambda each: _imported_from(each, value) if _may_import(each, names) else None, None
             )
             for slot in slots
-        ]
+        }
     with lock:
-        stacks = list(versions.by_value.get(id(value), ()))
         candidates = _Candidates(value)
         unrelated = versions.unrelated.get(id(value))
-        makers = (stack for stack in stacks if stack.versions[id(value)].made_at)
-        maker = next(makers, None)
+        maker = versions.maker_of(value)
     if unrelated is not None:  # it is a replacement
         from lazypatch._slots.provenance import Inquiry
 
@@ -266,7 +271,7 @@ def _parents(slots: "list[Slot]", value: object) -> "list[Stack | None]":
         known = None if unrelated is None else inquiry.parent_of(slot)
         return candidates.parent_for(slot, known or maker)
 
-    return [slot.copied_from(imported, maker) for slot in slots]
+    return {slot: slot.copied_from(imported, maker) for slot in slots}
 
 
 class _Candidates:
@@ -278,21 +283,22 @@ class _Candidates:
         self._stacks = [
             stack
             for stack in stacks
-            if stack.layers
             if stack.reaches_copies or stack.reaches_by_name or stack.has_in_place
         ]
+        # A name with no known parent holds the object itself, and not as another's replacement.
+        self._of_the_object = [stack for stack in self._stacks if stack.top.base is value]
 
     def parent_for(
         self, slot: Slot, known: "Stack | None", but: "Stack | None" = None
     ) -> "Stack | None":
         """``known`` is the parent by the first two rules. None below ``but`` is chosen."""
-        stacks = [stack for stack in self._stacks if but is None or but not in stack.lineage()]
+        stacks = self._of_the_object
         if known is not None:
             if known.slot.name == slot.name:
                 return known
-            stacks = [s for s in stacks if s.reaches_by_name and s.top is known.top]
-        else:  # so the name holds the object itself, and not as some other name's replacement
-            stacks = [stack for stack in stacks if stack.top.base is self._value]
+            stacks = [s for s in self._stacks if s.reaches_by_name and s.top is known.top]
+        if but is not None:
+            stacks = [stack for stack in stacks if but not in stack.lineage()]
         for stack in stacks:
             if stack.slot.name == slot.name:
                 return stack

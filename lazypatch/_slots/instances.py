@@ -20,7 +20,7 @@ from lazypatch._raw import (
 from lazypatch._slots import Build, Opened, Slot, describe_owner
 from lazypatch._slots.around import Unbound
 from lazypatch._slots.lookalike import clone_of
-from lazypatch._slots.stack import by_slot
+from lazypatch._slots.stack import Stack, by_slot, stack_classes
 
 
 class InstanceSlot(Slot):
@@ -128,6 +128,21 @@ class _MemberSlot(InstanceSlot):
 
     def bases(self) -> "tuple[type, ...]":
         return ()
+
+
+class _InstanceStack(Stack):
+    """It holds its value as weakly as its slot would."""
+
+    @property
+    def installed(self) -> "Any":
+        return self._installed()
+
+    @installed.setter
+    def installed(self, value: object) -> None:
+        self._installed = self.slot.hold(value)
+
+
+stack_classes[InstanceSlot] = stack_classes[_MemberSlot] = _InstanceStack
 
 
 def slot_on(owner: object, name: str) -> Slot:

@@ -60,7 +60,7 @@ class Inquiry:
     def _follow(self, slot: Slot) -> "Stack | None":
         found = origins.origins_of(slot.owner(), slot.name)
         for origin in (ModuleSlot(module, name) for module, name in found if is_module(module)):
-            stacks = [s for s in list(by_slot.get(origin.key, ())) if origin.is_same(s.slot)]
+            stacks = [s for s in by_slot.get(origin.key, ()) if origin.is_same(s.slot)]
             for stack in (each for newest in reversed(stacks) for each in newest.lineage()):
                 if id(self._value) in stack.versions:
                     return stack

@@ -90,19 +90,18 @@ def classes_in(modules: "list[object]") -> "list[object]":
 
 def holders(values: "dict[int, object]", modules: "list[Any]") -> "dict[int, list[Slot]]":
     """The names in these modules that hold each of the values. Both are by the value's id."""
-    _, compress, repeat, _ = load_tools()
-    modules = list(compress(modules, map(issubclass, map(type, modules), repeat(ModuleType))))
+    distinct = {id(each): each for each in modules if issubclass(type(each), ModuleType)}
+    modules = list(distinct.values()) if values else []  # sys.modules can have a module twice
     # With many values, hardly a part of the modules is without one.
     if len(values) <= _MODULES_AT_A_TIME < len(modules):
         modules = _likely_holders(values, modules)
     found: dict[int, list[Slot]] = {}
-    is_wanted = values.__contains__
-    # By id, since sys.modules can have a module twice.
-    for module in dict(zip(map(id, modules), modules, strict=True)).values() if values else ():
+    for module in modules:
         names = module_dict(module).copy()
-        for name in compress(names, map(is_wanted, map(id, names.values()))):
-            if type(name) is str and not str(names.get("__name__")).startswith("lazypatch._"):
-                found.setdefault(id(names[name]), []).append(ModuleSlot(module, name))
+        for name, value in names.items():
+            if id(value) in values and type(name) is str:
+                if str(names.get("__name__"))[:11] != "lazypatch._":
+                    found.setdefault(id(value), []).append(ModuleSlot(module, name))
     return found
 
 

@@ -50,7 +50,7 @@ BODY = "__code__"  # the name of the slot in which a function is patched in plac
 
 # Every stack that is in use, by its slot's key. A slot has several if its module ran again, or
 # other code overwrote it, between two patches. At most one of them is in force.
-by_slot: "dict[tuple[int, str], dict[Stack, None]]" = {}
+by_slot: "dict[tuple[int, str], tuple[Stack, ...]]" = {}
 by_base: "dict[int, dict[Stack, None]]" = {}  # those on modules, by the id of their base
 # Those on a name that the owner only inherits, under the key of that name in each base class.
 inheriting: "dict[tuple[int, str], dict[Stack, None]]" = {}
@@ -97,21 +97,25 @@ class Layer:
         self.footprint, self.hides_below = footprint, footprint.hides_below
         self.record = record = footprint.record
         self.payload = payload
-        # Layers with the same verb and payload count once. A method is made anew on each access.
-        parts = (payload.__func__, payload.__self__) if type(payload) is MethodType else (payload,)
-        self.identity = (type(footprint), *map(id, parts))
         self.reaches_copies = reach == "all copies"
         self.reaches_by_name = reach == "same name"
         self.is_inherited = record.aliases in (None, True)  # see ClassStack.attach_repeats
         self.code_modules = _code_modules(record, payload)
         # A copy in these modules stays as it is if it is renamed, or the patch may call it.
-        spared = () if record.in_place else (record.registrar, *self.code_modules)
-        self.spared_modules = set(spared) - {None}
+        self.spared_modules = set() if record.in_place else {record.registrar, *self.code_modules}
+        self.spared_modules.discard(None)
         self._names_in_reach: Container[str] | None = None
         is_read = self.reaches_by_name and self.hides_below
         self._reading_modules = (
             _modules_reading(record.target.parts[-1], payload) if is_read else ()
         )
+
+    @property
+    def identity(self) -> object:
+        """Layers with the same verb and payload count once. A method is new on each access."""
+        payload = self.payload
+        parts = (payload.__func__, payload.__self__) if type(payload) is MethodType else (payload,)
+        return type(self.footprint), *map(id, parts)
 
     def spares(self, module: object, name: str, has_same_name: bool) -> bool:
         """Whether a copy in this module is to keep the value that it has."""
@@ -133,13 +137,14 @@ class Layer:
 
     def remember_code(self, value: object) -> None:
         """A reloader can give a live function other code, and so remove the patch in it."""
-        parts: Any = members(value).copy().values() if is_class(value) else (value,)
-        parts = [each.__func__ if type(each) is MethodType else each for each in parts]
-        functions = [each for each in map(function_inside, parts) if type(each) is FunctionType]
-        if functions:
-            known = self.footprint.first_code or {}
-            first: dict[Any, Any] = {_weakref.ref(each): each.__code__ for each in functions}
-            first.update(item for item in known.items() if item[0]() is not None)
+        first: dict[Any, Any] = {}
+        for part in members(value).copy().values() if is_class(value) else (value,):
+            function = function_inside(part.__func__ if type(part) is MethodType else part)
+            if type(function) is FunctionType:
+                first[_weakref.ref(function)] = function.__code__
+        if first:
+            if known := self.footprint.first_code:
+                first.update(item for item in known.items() if item[0]() is not None)
             self.footprint.first_code = first
 
 
@@ -164,21 +169,15 @@ class Stack:
     """
 
     module_name: object = None  # of which the slot is a global
-
-    layers: Layers = ()  # in the order in which they came; see effective()
-    revision = 0  # goes up with each change; see the docstring of `change`
-    is_listed = False  # whether it is in the tables above
-    users = 0  # how many changes are under way on it. Until they are over, it stays listed.
     module_ran_again = False  # a reload or a new import has made another original
-    parent: "Stack | None" = None
-    taken: Layers = ()  # those of the parent's layers that are in the value under this stack
-    parent_revision = -1  # that of the parent when it was last passed on to this stack
-    had_original = False  # whether it took its value before any of the parent's layers came
     is_target = False  # a patch that lies on a parent spells this name, so it is never spared
     # Say `from m import f as g` has run under an aliases="name" patch on f, and undo has restored
     # g. No search for the name f would find g again. So its stack is kept for the next such patch.
     wants_patch_back = False
     seeks_copies = False  # a layer for copies has come into force, and they have yet to be sought
+    # Whom its layers are for; ``commit`` writes these. A patch in place reaches all holders anyway,
+    # so its copies need no update. But a later patch on one of them belongs here.
+    reaches_copies = reaches_by_name = has_in_place = False
     # The base, and what each series of layers has given on it, so that no decorator runs in vain.
     _built: "tuple[object, dict[Layers, Callable[[], object]]] | None" = None
     _base_keys: "tuple[tuple[int, str], ...]" = ()
@@ -187,9 +186,17 @@ class Stack:
         self.slot = slot
         self.original = slot.read()  # ABSENT if the name is inherited, lazy or added
         self.served = served  # what __getattr__ gives, for a lazy name
-        self.installed = self.slot.hold(self.original)  # gives the value that we last stored
-        self.copies: dict[Stack, None] = {}  # the stacks whose parent this is
+        self.installed: Any = self.original  # the value that we last stored
+        self.layers: Layers = ()  # in the order in which they came; see effective()
         self.versions: dict[int, Version] = {}  # by the id of the value; `versions` writes this
+        self.revision = 0  # goes up with each change; see the docstring of `change`
+        self.is_listed = False  # whether it is in the tables above
+        self.users = 0  # how many changes are under way on it. Until they end, it stays listed.
+        self.copies: dict[Stack, None] = {}  # the stacks whose parent this is
+        self.parent: Stack | None = None
+        self.taken: Layers = ()  # those of the parent's layers that are in the value under it
+        self.parent_revision = -1  # that of the parent when it was last passed on to this stack
+        self.had_original = False  # whether it took its value before any of the parent's layers
 
     @property
     def base(self) -> "Any":
@@ -202,28 +209,14 @@ class Stack:
     @property
     def is_in_force(self) -> bool:
         """Whether the attribute still holds this stack's value."""
-        if len(rivals := by_slot.get(self.slot.key, ())) == 1:  # as a rule
-            return self in rivals and self.installed() is self.slot.read()
+        if by_slot.get(self.slot.key) == (self,):  # as a rule
+            return self.installed is self.slot.read()
         return stack_at(self.slot) is self
 
     @property
     def is_outdated(self) -> bool:
         """Whether the value under the layers has changed since they were built."""
         return self._built is None or self._built[0] is not self.base
-
-    @property
-    def reaches_copies(self) -> bool:
-        """A patch in place reaches all holders anyway, and makes no copies of them."""
-        return any(layer.reaches_copies and not layer.record.in_place for layer in self.layers)
-
-    @property
-    def has_in_place(self) -> bool:
-        """Its copies need no update for that, but a later patch on one of them belongs here."""
-        return any(layer.reaches_copies and layer.record.in_place for layer in self.layers)
-
-    @property
-    def reaches_by_name(self) -> bool:
-        return any(layer.reaches_by_name for layer in self.layers)
 
     def lineage(self) -> "Iterator[Stack]":
         """This stack, then its parent, and so on up to the top of the tree."""
@@ -313,17 +306,24 @@ class Stack:
         return slot.without_patches(base, self.slot), active
 
     def commit(self, layers: Layers, value: object) -> None:
-        """Take these layers, and store their value unless other code has overwritten ours."""
-        if self.is_in_force:
-            self.slot.write(value)
-            self.installed = self.slot.hold(value)
+        """Take these layers, and store their value."""
+        self.store(value)
         self.layers = layers
         self.revision += 1
+        in_place = [layer.record.in_place for layer in layers if layer.reaches_copies]
+        self.reaches_copies, self.has_in_place = not all(in_place), any(in_place)
+        self.reaches_by_name = any(layer.reaches_by_name for layer in layers)
         if self._built is not None:
             live, products = set(layers), self._built[1]
             for key in list(products):
                 if not live.issuperset(key):
                     del products[key]
+
+    def store(self, value: object) -> None:
+        """Unless other code has overwritten our value."""
+        if self.is_in_force:
+            self.slot.write(value)
+            self.installed = value
 
     def attach(self, parent: "Stack", taken: Layers) -> None:
         """Make this stack a copy of ``parent``."""
@@ -346,12 +346,12 @@ class Stack:
         """A lazy name's module has cached its value. Undo is to leave the name in place."""
         if self.original is ABSENT and cached is not ABSENT:
             self.original = self.served
-            if self.installed() is ABSENT:
-                self.installed = self.slot.hold(cached)
+            if self.installed is ABSENT:
+                self.installed = cached
 
     def enlist(self) -> None:
         self.is_listed = True
-        by_slot.setdefault(self.slot.key, {})[self] = None
+        by_slot[self.slot.key] = (*by_slot.get(self.slot.key, ()), self)
         self._index()
 
     def _index(self) -> None:
@@ -366,7 +366,10 @@ class Stack:
     def delist(self) -> None:
         with lock:
             self.is_listed = False
-            _discard(by_slot, self.slot.key, self)
+            if others := tuple(each for each in by_slot.get(self.slot.key, ()) if each is not self):
+                by_slot[self.slot.key] = others
+            else:
+                by_slot.pop(self.slot.key, None)
             _discard(by_base, id(self.copied_value), self)
             for key in self._base_keys:
                 _discard(inheriting, key, self)
@@ -442,7 +445,7 @@ class ClassStack(Stack):
 
     def attach_repeats(self) -> None:
         """After ``f = Base.f`` in a subclass, code may count on the two being one object."""
-        raw, name = self.installed(), self.slot.name
+        raw, name = self.installed, self.slot.name
         bare = raw.__func__ if type(raw) is staticmethod else raw
         if type(function_inside(self.original)) is not FunctionType or not self.is_in_force:
             return
@@ -479,16 +482,16 @@ class ModuleStack(Stack):
     """Any other module can import the name, and may outlive this one."""
 
     is_alive = True
+    base: "Any" = ABSENT  # a module inherits nothing, so only ``rebase`` changes this
 
     def __init__(self, slot: Slot, served: object = ABSENT) -> None:
-        super().__init__(slot, served)
+        Stack.__init__(self, slot, served)
         self.module_name = namespace(slot.owner()).get("__name__")
+        self.base = served if self.original is ABSENT else self.original
 
     @property
-    def base(self) -> "Any":
-        return self.served if self.original is ABSENT else self.original
-
-    copied_value = base
+    def copied_value(self) -> object:
+        return self.base
 
     @property
     def is_spent(self) -> bool:
@@ -516,16 +519,16 @@ class ModuleStack(Stack):
             return ()
         layers, module = self.parent.layers, self.module_name
         has_same_name = self.slot.name == self.parent.slot.name
-        if self.is_target or not any(
-            layer.spares(module, self.slot.name, has_same_name) for layer in layers
-        ):
-            return tuple(
-                layer
-                for layer in layers
-                if layer.reaches_copies
-                or (layer.reaches_by_name and (has_same_name or self.wants_patch_back))
-                or layer in self.taken
-            )
+        goes_by_name = has_same_name or self.wants_patch_back
+        wanted = []
+        for layer in layers:
+            if layer.spares(module, self.slot.name, has_same_name) and not self.is_target:
+                break
+            is_for_it = layer.reaches_copies or (layer.reaches_by_name and goes_by_name)
+            if is_for_it or layer in self.taken:
+                wanted.append(layer)
+        else:
+            return layers if len(wanted) == len(layers) else tuple(wanted)
         innermost = effective(layers)[0]
         is_new_replacement = innermost.hides_below and innermost not in self.taken
         if is_new_replacement and module in innermost.code_modules:
@@ -536,7 +539,8 @@ class ModuleStack(Stack):
 
     def rebase(self, value: object, taken: Layers) -> None:
         _discard(by_base, id(self.base), self)
-        super().rebase(value, taken)
+        Stack.rebase(self, value, taken)
+        self.base = value
         self._index()
 
     def _index(self) -> None:
@@ -552,11 +556,10 @@ def new_stack(slot: Slot, served: object = ABSENT) -> Stack:
 
 def stack_at(slot: Slot) -> "Stack | None":
     """The stack whose value the attribute holds now. It may be a mere copy, with no layers."""
-    stacks = by_slot.get(slot.key)
-    if stacks:
+    if stacks := by_slot.get(slot.key):
         owner, raw = slot.owner(), slot.read()
-        for stack in reversed(list(stacks)):
-            if stack.slot.owner() is owner and stack.installed() is raw:
+        for stack in stacks[::-1]:
+            if stack.slot.owner() is owner and stack.installed is raw:
                 return stack
     return None
 
@@ -564,7 +567,7 @@ def stack_at(slot: Slot) -> "Stack | None":
 def body_of(raw: object) -> "Stack | None":
     """The stack of the patches that are in place on the function in this raw value, if any are."""
     function = function_inside(raw)
-    for stack in list(by_slot.get((id(function), BODY), ())):
+    for stack in by_slot.get((id(function), BODY), ()):
         if stack.layers and stack.slot.owner() is function and stack.is_in_force:
             return stack
     return None

@@ -86,6 +86,14 @@ def _has_it_from_a_patch(slot: Slot, value: object) -> bool:
     return stack is not None and any(id(value) in each.versions for each in stack.lineage())
 
 
+def maker_of(value: object) -> "Stack | None":
+    """The stack whose layers have made this value, which was not there before."""
+    for stack in by_value.get(id(value), ()):
+        if stack.versions[id(value)].made_at:
+            return stack
+    return None
+
+
 def has_no_holder(version: Version) -> bool:
     """Whether only the version itself refers to its value, so that a search would be in vain.
 
@@ -102,9 +110,7 @@ def _count_references(version: Version) -> int:
 
 def forget_unheld(stack: Stack) -> None:
     """Drop the versions that no known name holds. All their holders must have been found."""
-    held = (
-        {id(stack.installed()), *(id(copy.base) for copy in stack.copies)} if stack.layers else ()
-    )
+    held = {id(stack.installed), *(id(copy.base) for copy in stack.copies)} if stack.layers else ()
     for key in list(stack.versions):
         if key not in held:
             del stack.versions[key], by_value[key][stack]

@@ -44,7 +44,6 @@ from lazypatch._slots.stack import (
     Footprint,
     Layer,
     LayerFailure,
-    Reach,
     Stack,
     effective,
     is_shared_by_chance,
@@ -201,8 +200,7 @@ class Value(Effect, Footprint):
 
     def superseded(self) -> "Iterable[Record]":
         """The earlier patch may have spelt the target in another way."""
-        stacks = () if self.record.key is None else self.stacks
-        return [other for stack in stacks for other in outranked(stack.layers)]
+        return [other for stack in self.stacks for other in outranked(stack.layers)]
 
     def undo(self, event: Event) -> None:
         event.work(_Layering).leaving.append(self)
@@ -212,7 +210,7 @@ class Value(Effect, Footprint):
         self.first_code = self.body = None
 
     def in_place_of(self, value: object) -> object:
-        return next((each.installed() for each in self.stacks[-1:] if each.base is value), value)
+        return next((each.installed for each in self.stacks[-1:] if each.base is value), value)
 
     @property
     def is_covered(self) -> bool:
@@ -287,7 +285,7 @@ class Value(Effect, Footprint):
     def watch_calls(self, watch: "Any") -> "list[str]":
         for stack in self.stacks[-1:]:  # it may have applied before the watch began
             for layer in (e for e in effective(stack.layers)[-1:] if e.footprint is self):
-                self.note_product(layer, stack.base, stack.installed())
+                self.note_product(layer, stack.base, stack.installed)
         return list(load(_HERE + "calls:watch_original")(self, watch))
 
     def parts_to_come(self) -> "list[str]":
@@ -321,7 +319,7 @@ class Value(Effect, Footprint):
         """A table's successor may be a copy of it, as in ``{**table}``, with the patch inside."""
         walk = self.walk(event)
         for stack in self.stacks[-1:] if walk.status == "found" else ():
-            if stack_at(walk.slot) is None and walk.slot.read() is stack.installed():
+            if stack_at(walk.slot) is None and walk.slot.read() is stack.installed:
                 if self.record.target.keys:
                     walk.slot.write(stack.original)
                     walk.slot.flush()
@@ -329,7 +327,7 @@ class Value(Effect, Footprint):
     def own_value(self, stack: Stack) -> object:
         """What a holder may have of the patch."""
         own = [layer for layer in stack.layers if layer.footprint is self and layer.hides_below]
-        return own[0].payload if own else stack.installed()
+        return own[0].payload if own else stack.installed
 
     def _path_in(self, execution: Execution) -> "list[str]":
         """The names that lead from the module to the target. Empty for a package above that."""
@@ -367,12 +365,13 @@ class Value(Effect, Footprint):
         else:
             self._place_in_body(change, payload, slot, raw)
             needs_name = type(function_inside(raw)) is FunctionType
-        while needs_name and not self._try_to_place(change, payload, walk):
+        while needs_name and not self._try_to_place(change, payload, walk, slot):
             pass  # other code has overwritten an attribute while its layer was being built
         self.applied_in = hold_weakly(walk.module)
         if self.outlasts_undo and self._applied_at is None:
             self._applied_at = Moment([walk.module] if self.early_obstacle is None else [])
-        self._note_path(walk.path_ids)
+        if walk.path_ids or self.path_ids:
+            self._note_path(walk.path_ids)
 
     def _place_in_body(self, change: Change, payload: object, slot: Slot, raw: object) -> None:
         from lazypatch._slots.body import body_slot
@@ -384,12 +383,9 @@ class Value(Effect, Footprint):
             if change.add(Layer(self, payload, "own name"), self.body):
                 return
 
-    def _try_to_place(self, change: Change, payload: object, walk: Walk) -> bool:
-        def add(stack: Stack, reach: "Reach", is_left_behind: bool = False) -> bool:
-            return change.add(Layer(self, payload, reach), stack, is_left_behind)
-
+    def _try_to_place(self, change: Change, payload: object, walk: Walk, slot: Slot) -> bool:
         is_lazy = walk.served is not ABSENT and is_module(walk.owner)
-        named = change.stack_for(walk.slot, walk.served)
+        named = change.stack_for(slot, walk.served)
         aliases = True if self.record.in_place else self.record.aliases
         main, reach = ownership.stack_for_patch(change, named, walk.module_name, aliases)
         if main is not named:
@@ -401,9 +397,10 @@ class Value(Effect, Footprint):
             if is_module(current.owner()) and current.read() is not ABSENT:
                 if self.record.in_place:
                     self._place_in_body(change, payload, current, ownership.under_patches(current))
-                if not add(change.stack_for(current), reach):
+                if not change.add(Layer(self, payload, reach), change.stack_for(current)):
                     return False
-        if not add(main, reach, is_left_behind=main is not named and not main.is_in_force):
+        is_left_behind = main is not named and not main.is_in_force
+        if not change.add(Layer(self, payload, reach), main, is_left_behind):
             return False
         self._watch_definition(main)
         if is_lazy:
@@ -411,11 +408,11 @@ class Value(Effect, Footprint):
 
             with lock:
                 named.keep_cached(traps.put_back(walk.owner, walk.name))
-            if main is not named and walk.slot.read() is ABSENT:
+            if main is not named and slot.read() is ABSENT:
                 if traps.fetch(walk.owner, walk.name) is not walk.served:
                     return True  # the module fetches the name from the definition each time
         # A second layer makes sure of the name that the patch spells; see effective() in `stack`.
-        return main is named or add(named, "own name")
+        return main is named or change.add(Layer(self, payload, "own name"), named)
 
     def _watch_definition(self, stack: Stack) -> None:
         """If the layer lies on a re-exported name or class, apply again when its module runs."""
@@ -478,10 +475,15 @@ class _Layering(Work):
                 self.catch_up()
             if not (change.broken_layers or change.replaced_values):
                 break
-        bodies = (stack.slot.owner() for stack, _ in change.added if stack.slot.name == BODY)
-        tell_compilers(() if self.event.just_imported else [*self._outdated, *bodies])
-        left, self._left, self._outdated = self._left, [], []
-        if covered := [each for each in left if each[1].slot.read() is not each[1].installed()]:
+        outdated, self._outdated = self._outdated, []
+        outdated += [stack.slot.owner() for stack, _ in change.added if stack.slot.name == BODY]
+        tell_compilers(() if self.event.just_imported else outdated)
+        if self._left:
+            self._warn_of_leaks()
+
+    def _warn_of_leaks(self) -> None:
+        left, self._left = self._left, []
+        if covered := [each for each in left if each[1].slot.read() is not each[1].installed]:
             self.event.warnings += load("lazypatch._report.leaks:under_mocks")(covered)
         left = [each for each in left if each[0].record.early is not False]
         if left and _new_modules(min((each[3] for each in left), key=lambda each: each.number)):
@@ -497,10 +499,10 @@ class _Layering(Work):
         replaced, self.change.replaced_values = self.change.replaced_values, []
         # At once: to keep them for later would defeat ``versions.has_no_holder``.
         tell_compilers(replaced if replaced and not self.event.just_imported else ())
+        if not _through_objects:
+            return
         with lock:
             found = {each for value in replaced for each in _through_objects.get(id(value), ())}
-        if not found:
-            return
         applied = [each for each in found if each.record.state == "applied"]
         moved = [each for each in applied if each.has_moved(self.event)]
         moved.sort(key=lambda each: each.record.serial)
@@ -644,7 +646,7 @@ def _new_modules(moment: Moment) -> bool:
 
 def _drop_copied_shortcuts(function: object, inner: object) -> None:
     """``functools.wraps`` has copied them to the user's function, if it has all that inner has."""
-    if type(function) is type(inner) is FunctionType and function is not inner:
+    if type(function) is type(inner) is FunctionType and function is not inner and vars(function):
         own, theirs = vars(function), vars(inner)
         names = [name for name in theirs if str(name).startswith(SHORTCUT)]
         if all(own.get(name, ABSENT) is theirs[name] for name in names):

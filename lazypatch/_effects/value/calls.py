@@ -134,7 +134,7 @@ def _put_out_of_use(stack: Stack, layer: Layer) -> "list[FunctionType]":
     if old is ABSENT or not is_for_all or record.target.keys or record.in_place:
         return []
     if is_class(old):
-        new = stack.installed()
+        new = stack.installed
         names = members(old).keys() & members(new).keys() if new is not old else ()
         found = [each for name in names for each in _ways_in(function_inside(members(old)[name]))]
         return [each for each in found if each.__qualname__.startswith(f"{old.__qualname__}.")]
@@ -298,7 +298,7 @@ class _Original:
 
     def _judge(self, frame: "FrameType", caller: "FrameType") -> None:
         in_force = [
-            (patch, stack.installed())
+            (patch, stack.installed)
             for patch, (stack, _) in self.patches.items()
             if patch.record.state == "applied" and stack.is_in_force
         ]

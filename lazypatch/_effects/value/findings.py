@@ -39,7 +39,7 @@ def examine(patch: Value) -> "list[Finding]":
         stack = patch.stacks[-1]
         if finding := _why_not_in_force(patch, stack):
             return [finding]
-    old, new = stack.base, stack.installed()
+    old, new = stack.base, stack.installed
     details = {
         "displaced": _swapped_code(patch),
         "recursion": _recursion(old, new),
@@ -58,7 +58,7 @@ def _why_not_in_force(patch: Value, stack: Stack) -> "Finding | None":
     if body in patch.stacks and body is not None and body.is_alive and not body.is_in_force:
         return "displaced", "other code has given the function new code; patch after that"
     stays_on_class = bool(patch.path_ids) and not record.follow
-    if stack.base is ABSENT and stack.installed() is ABSENT:
+    if stack.base is ABSENT and stack.installed is ABSENT:
         return "missed", "the patch that added this name is undone, so there is nothing to wrap"
     if record.target.owner is None and not record.is_for_program and not stays_on_class:
         # First the name as it is spelt. Then, below, the attribute on which the layer lies, which
@@ -91,7 +91,7 @@ def _is_loaded_module(owner: object) -> bool:
 def _displacement(slot: Slot, patch: Value) -> "Finding | None":
     """None if other code has only wrapped the patch, as torch does with an optimizer's step."""
     value = slot.read()
-    ours = [function_inside(stack.installed()) for stack in patch.stacks]
+    ours = [function_inside(stack.installed) for stack in patch.stacks]
     if any(is_among(own, unwrapped(function_inside(value), by_calls=True)[1:]) for own in ours):
         return None
     if value is ABSENT:

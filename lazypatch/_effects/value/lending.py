@@ -28,7 +28,7 @@ def may_lend(function: FunctionType, stack: Stack, layer: Layer) -> bool:
     It may have no use for it, or only call it. But a call does not start a generator, and need not
     start the function under a decorator.
     """
-    new, layers = stack.installed(), effective(stack.layers)
+    new, layers = stack.installed, effective(stack.layers)
     if is_class(new) and is_among(stack.original, mro(new)):  # a subclass has its own objects
         return False
     is_given = not any(each.hides_below for each in (layer, *layers[:1]))
