@@ -3,7 +3,7 @@
 When a new Python breaks something, look here first. A few private parts are used elsewhere: those
 that every start needs in ``_registry`` and ``_patch``, runpy's in ``_jobs/program.py`` and
 ``_cli/run.py``, ``spec._initializing`` in ``_engine/executions.py``, the warning filters in
-``_text/syntax.py``, and the source loader in ``_source.py``.
+``_text/syntax.py``, the source loader in ``_source.py``, and json's scanner in ``_boot``.
 """
 
 import _frozen_importlib

@@ -11,6 +11,10 @@ Each start of Python compiles the line in ``lazypatch.pth``, so it has as few to
 import os
 import sys
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
 _VARIABLE, _RAYS_HOOK = "_LAZYPATCH_PLAN", "__RAY_WORKER_PROCESS_SETUP_HOOK_ENV_VAR"
 _RAYS_SETUP = "/ray/_private/workers/setup_worker.py"
 
@@ -45,11 +49,20 @@ def _go_straight_to_rays_worker() -> None:
     given = [word for word in sys.argv if word.startswith(prefix) and _VARIABLE in word]
     if len(given) != 1 or own not in sys.argv:
         return
-    import json
-
-    context = json.loads(given[0].removeprefix(prefix))
+    context = _read_json(given[0].removeprefix(prefix))
     variables, python = context.pop("env_vars", {}), context.pop("py_executable", None)
     if variables.keys() == {_VARIABLE, _RAYS_HOOK} and python == sys.executable:
         if not any(context.values()):
             words = [word for word in sys.argv[1:] if word not in (own, *given)]
             os.execve(python, [python, *words], os.environ | variables)
+
+
+def _read_json(text: str) -> "dict[str, Any]":
+    """With the C part of ``json`` alone. The package loads ``re``, which doubles this start."""
+    from _json import make_scanner
+
+    class Options:
+        strict, object_hook, object_pairs_hook = True, None, None
+        parse_int, parse_float, parse_constant = int, float, float
+
+    return dict(make_scanner(Options)(text, 0)[0])  # type: ignore[arg-type]

@@ -233,10 +233,12 @@ def identity(patch_set: PatchSet) -> str:
     """What a set is known by on any machine."""
     if not patch_set.is_file:
         return patch_set.name
-    from lazypatch._diff.folders import diffs_in
+    marks, files = [os.path.basename(patch_set.key)], [patch_set.key]
+    if os.path.isdir(patch_set.key):
+        from lazypatch._diff.folders import diffs_in
 
-    marks = [os.path.basename(patch_set.key)]
-    for file in diffs_in(patch_set.key) if os.path.isdir(patch_set.key) else [patch_set.key]:
+        files = list(diffs_in(patch_set.key))
+    for file in files:
         try:
             with open(file, "rb") as stream:
                 marks.append(digest(stream.read().decode("latin-1")))
