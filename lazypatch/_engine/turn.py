@@ -14,6 +14,7 @@ A failure is not raised at once, since that would leave the event's other patche
 event collects it, brings the patch's group down, and raises it at the end.
 """
 
+import _weakref
 import sys
 
 from lazypatch import _engine
@@ -188,7 +189,8 @@ class Work:
     """What a kind of patch does once for all its patches in an event. See ``Event.work``."""
 
     def __init__(self, event: "Event") -> None:
-        self.event = event
+        # The event holds its work. A circle would leave both to the garbage collector.
+        self.event: Event = _weakref.proxy(event)
 
     def finish_undo(self) -> None:
         """Some patches have just been told to undo."""

@@ -162,6 +162,7 @@ class ModuleSlot(Slot):
         return ABSENT if module is None else module_dict(module).get(self.name, ABSENT)
 
     def check_writable(self) -> None:
+        """The only properties of a plain module are those such as ``__dict__``."""
         if type(self.owner()) is not ModuleType or self.name.startswith("__"):
             super().check_writable()
 

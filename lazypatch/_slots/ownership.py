@@ -44,7 +44,7 @@ def stack_for_patch(
         definition = None if aliases == "name" else _first_to_have(top.slot, original)
         home = namespace(definition.owner()).get("__name__") if definition else top.module_name
         is_owned = aliases or _is_listed(slot) or is_within(str(home), module_name)
-    elif top is named and (named.reaches_copies or _is_definition(named)):
+    elif top is named and (named.reaches_copies or _is_home_of(original, named)):
         is_owned = True
     else:
         definition = _declared_definition(original, top.slot.name)
@@ -108,9 +108,9 @@ def before_patch(slot: Slot, served: object, serial: int) -> object:
     return under_patches(slot, served)
 
 
-def _is_definition(stack: Stack) -> bool:
+def _is_home_of(value: object, stack: Stack) -> bool:
     """The plain case: the value says that it belongs to this very module."""
-    module = declared_module(stack.base)
+    module = declared_module(value)
     return module == stack.module_name and sys.modules.get(str(module)) is stack.slot.owner()
 
 

@@ -58,22 +58,22 @@ class Moment:
 
     def __init__(self, running: "list[object]") -> None:
         self.number = Moment._count = Moment._count + 1  # a later moment has a higher one
-        self._running = [_weakref.ref(module) for module in running if is_module(module)]
-        self._last = next(iter(_newest_modules(_cpython.is_being_imported)[1]), None)
+        self._running = tuple(map(_weakref.ref, filter(is_module, running)))
+        self._last = _newest_modules(_cpython.is_being_imported)[1]
         self._last_spec = _spec_of(self._last)
 
     def modules_since(self) -> "list[object] | None":
         """None if there is no telling, because the noted module has been removed or run again."""
         names, last = _newest_modules(lambda name: name != self._last)
-        if not last or _spec_of(self._last) is not self._last_spec:
+        if last is None or _spec_of(last) is not self._last_spec:
             return None
-        return [*map(sys.modules.get, names), *(reference() for reference in self._running)]
+        return [*map(sys.modules.get, names), *[reference() for reference in self._running]]
 
 
 def names_since_start_of(name: str) -> "set[object]":
     """For a module that is still being imported: itself, and all modules that have run since."""
     names, first = _newest_modules(lambda other: other != name)
-    return {*names, *first} if first else set()
+    return set() if first is None else {*names, first}
 
 
 def classes_in(modules: "list[object]") -> "list[object]":
@@ -143,16 +143,16 @@ def _likely_holders(values: "dict[int, object]", modules: "list[object]") -> "li
     return found
 
 
-def _newest_modules(goes_on: "Any") -> "tuple[list[str], list[str]]":
+def _newest_modules(goes_on: "Any") -> "tuple[list[str], str | None]":
     """The last names in ``sys.modules`` for which ``goes_on`` is true, and the one before them."""
     while True:
         names: list[str] = []
         try:
             for name in reversed(sys.modules):
                 if not goes_on(name):
-                    return names, [name]
+                    return names, name
                 names.append(name)
-            return names, []
+            return names, None
         except RuntimeError:  # another thread has imported something
             continue
 

@@ -320,7 +320,7 @@ class Stack:
                     del products[key]
 
     def store(self, value: object) -> None:
-        """Unless other code has overwritten our value."""
+        """Write the attribute, unless other code has overwritten our value."""
         if self.is_in_force:
             self.slot.write(value)
             self.installed = value
@@ -366,7 +366,7 @@ class Stack:
     def delist(self) -> None:
         with lock:
             self.is_listed = False
-            if others := tuple(each for each in by_slot.get(self.slot.key, ()) if each is not self):
+            if others := tuple(each for each in by_slot.get(self.slot.key, ()) if each.is_listed):
                 by_slot[self.slot.key] = others
             else:
                 by_slot.pop(self.slot.key, None)
@@ -485,7 +485,7 @@ class ModuleStack(Stack):
     base: "Any" = ABSENT  # a module inherits nothing, so only ``rebase`` changes this
 
     def __init__(self, slot: Slot, served: object = ABSENT) -> None:
-        Stack.__init__(self, slot, served)
+        super().__init__(slot, served)
         self.module_name = namespace(slot.owner()).get("__name__")
         self.base = served if self.original is ABSENT else self.original
 
@@ -539,7 +539,7 @@ class ModuleStack(Stack):
 
     def rebase(self, value: object, taken: Layers) -> None:
         _discard(by_base, id(self.base), self)
-        Stack.rebase(self, value, taken)
+        super().rebase(value, taken)
         self.base = value
         self._index()
 

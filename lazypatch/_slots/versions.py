@@ -83,7 +83,9 @@ def note_unrelated(holders: "list[Slot]", value: object) -> None:
 
 def _has_it_from_a_patch(slot: Slot, value: object) -> bool:
     stack = stack_at(slot)
-    return stack is not None and any(id(value) in each.versions for each in stack.lineage())
+    while stack is not None and id(value) not in stack.versions:
+        stack = stack.parent
+    return stack is not None
 
 
 def maker_of(value: object) -> "Stack | None":
