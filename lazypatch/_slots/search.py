@@ -90,13 +90,14 @@ def classes_in(modules: "list[object]") -> "list[object]":
 
 def holders(values: "dict[int, object]", modules: "list[Any]") -> "dict[int, list[Slot]]":
     """The names in these modules that hold each of the values. Both are by the value's id."""
-    distinct = {id(each): each for each in modules if issubclass(type(each), ModuleType)}
-    modules = list(distinct.values()) if values else []  # sys.modules can have a module twice
+    _, compress, repeat, _ = load_tools()
+    modules = list(compress(modules, map(issubclass, map(type, modules), repeat(ModuleType))))
     # With many values, hardly a part of the modules is without one.
     if len(values) <= _MODULES_AT_A_TIME < len(modules):
         modules = _likely_holders(values, modules)
     found: dict[int, list[Slot]] = {}
-    for module in modules:
+    # By id, since sys.modules can have a module twice.
+    for module in {id(each): each for each in modules}.values() if values else ():
         names = module_dict(module).copy()
         for name, value in names.items():
             if id(value) in values and type(name) is str:
