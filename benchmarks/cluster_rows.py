@@ -15,8 +15,8 @@ PLAIN = "a job without lazypatch"
 
 def ray(bench: Bench) -> Iterator[Figure]:
     """For any ``runtime_env``, Ray runs one more Python before each worker. Ours cuts it short."""
-    task, start = _samples(bench, "ray").values()
-    yield Figure("a tiny task on Ray", PLAIN, 1.05, {name: task[name] for name in (BASE, OURS)})
+    start, task = _samples(bench, "ray", 120).values()
+    yield Figure("a tiny task on Ray", PLAIN, 1.05, task)
     with_environment = {BASE: start.pop("runtime_env"), OURS: start[OURS]}
     yield Figure("the start of a Ray worker", PLAIN, 1.10, start)
     base = "a job with one variable in its `runtime_env`"
@@ -24,15 +24,11 @@ def ray(bench: Bench) -> Iterator[Figure]:
 
 
 def dask(bench: Bench) -> Iterator[Figure]:
-    yield Figure("a tiny task on Dask", PLAIN, 1.05, _samples(bench, "dask")["task"])
+    yield Figure("a tiny task on Dask", PLAIN, 1.05, _samples(bench, "dask", 11)["task"])
 
 
-def _samples(bench: Bench, engine: str) -> dict[str, dict[str, list[float]]]:
+def _samples(bench: Bench, engine: str, rounds: int) -> dict[str, dict[str, list[float]]]:
     bench.write("cluster_set.py", PATCHES)
-    command = [*ALONE, bench.python, "cluster.py", engine, str(bench.rounds(11))]
+    command = [*ALONE, bench.python, "cluster.py", engine, str(bench.rounds(rounds))]
     settings = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
-    jobs = json.loads(bench.run(command, settings).splitlines()[-1])
-    return {
-        figure: {name: [job[figure] for job in own] for name, own in jobs.items()}
-        for figure in jobs["base"][0]
-    }
+    return json.loads(bench.run(command, settings).splitlines()[-1])

@@ -126,7 +126,7 @@ def in_place(bench: Bench) -> Iterator[Figure]:
 
 
 def batch(bench: Bench) -> Iterator[Figure]:
-    yield from _batch(bench, 500, 3_000, 3, bench.rounds(11), "wrapt", "eager")
+    yield from _batch(bench, 500, 3_000, 6, bench.rounds(11), "wrapt", "eager")
 
 
 def batch_large(bench: Bench) -> Iterator[Figure]:
