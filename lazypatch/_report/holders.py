@@ -61,6 +61,24 @@ class Holder:
             self.path, self.note = self.path + step, note
 
 
+class Keys:
+    """Where a dict, list or tuple has a value. Thousands of trails may lead through one table."""
+
+    def __init__(self) -> None:
+        self._by_table: dict[int, tuple[object, dict[int, list[Any]]]] = {}
+
+    def of(self, value: object, table: "Any") -> "list[Any]":
+        if id(table) not in self._by_table:
+            kind: Any = next(each for each in (dict, list, tuple) if issubclass(type(table), each))
+            by_value: dict[int, list[Any]] = {}
+            for key, held in list(
+                kind.items(table) if kind is dict else enumerate(kind.__iter__(table))
+            ):
+                by_value.setdefault(id(held), []).append(key)
+            self._by_table[id(table)] = table, by_value
+        return self._by_table[id(table)][1].get(id(value), [])
+
+
 def can_hold(kind: type) -> bool:
     """Whether what an object of this type refers to may be in use."""
     module = str(declared_module(kind)).partition(".")[0]
@@ -69,7 +87,7 @@ def can_hold(kind: type) -> bool:
     return not (module in _CLOSED_MODULES or issubclass(kind, BaseException))
 
 
-def name(trail: "Trail", holder: Holder, owner: object) -> "Holder | None":
+def name(trail: "Trail", holder: Holder, owner: object, keys: Keys) -> "Holder | None":
     """``holder`` names the trail's first object. If that is a module's dict, ``owner`` is it.
 
     None if the trail is no use of its last object.
@@ -81,14 +99,14 @@ def name(trail: "Trail", holder: Holder, owner: object) -> "Holder | None":
         if holder.note != _FIELD and is_at_home(parent):
             holder = Holder(str(declared_module(parent)), "." + qualified_name(parent))
         if place == 0 and is_module(owner):
-            is_use = _attribute(holder, owner, _keys_of(child, parent), child)
+            is_use = _attribute(holder, owner, keys.of(child, parent), child)
         elif type(parent) is FunctionType:
             is_use = _inside_function(holder, parent, child, rest)
         elif rest and _is_dict_of(child, parent):
-            is_use = _attribute(holder, parent, _keys_of(rest[0], child), rest[0])
+            is_use = _attribute(holder, parent, keys.of(rest[0], child), rest[0])
             place += 1
         else:
-            is_use = _inside_object(holder, parent, child, is_last=not rest)
+            is_use = _inside_object(holder, parent, child, keys, is_last=not rest)
         if not is_use or _is_closed(parent):
             return None
         place += 1
@@ -138,7 +156,7 @@ def _inside_function(holder: Holder, function: FunctionType, child: "Any", rest:
     return bool(names)
 
 
-def _inside_object(holder: Holder, parent: "Any", child: object, is_last: bool) -> bool:
+def _inside_object(holder: Holder, parent: "Any", child: object, keys: Keys, is_last: bool) -> bool:
     kind = type(parent)
     if is_class(parent) or child is kind:
         # An original that is a base class, or an object's class, has a finding of its own.
@@ -147,11 +165,10 @@ def _inside_object(holder: Holder, parent: "Any", child: object, is_last: bool) 
     if names:
         return _attribute(holder, parent, names, child)
     if issubclass(kind, dict):
-        keys = [text for text in map(_spell, _keys_of(child, parent)) if text]
-        holder.go(f"[{keys[0]}]" if keys else "", "" if keys else "an entry")
+        key = next(filter(None, map(_spell, keys.of(child, parent))), None)
+        holder.go(f"[{key}]" if key else "", "" if key else "an entry")
     elif issubclass(kind, (list, tuple)):
-        items = list((list if issubclass(kind, list) else tuple).__iter__(parent))
-        holder.go(f"[{(_keys_of(child, dict(enumerate(items))) or ['...'])[0]}]")
+        holder.go(f"[{(keys.of(child, parent) or ['...'])[0]}]")
     elif kind is not type(type.__dict__):  # a mappingproxy is spelt as its dict is
         holder.go("", "inside it")
     return qualified_name(kind) != "_lru_cache_wrapper"  # all that is not __wrapped__ is its cache

@@ -89,11 +89,11 @@ def _search(
     """The holders of each value, and the objects of each that is a class, with their modules."""
     closed = [sys.modules, *modules, *map(namespace, modules)]
     heap = Heap(wanted, closed, holders.can_hold, lambda kind: id(kind) in wanted)
-    by_names = {id(namespace(module)): module for module in roots}
+    by_names, keys = {id(namespace(module)): module for module in roots}, holders.Keys()
     found: dict[int, list[tuple[object, str]]] = {}
     for trail in heap.search([namespace(module) for module in roots]) if wanted else ():
         module, is_object = by_names[id(trail[0])], id(trail[-1]) not in wanted
-        holder = holders.name(trail, holders.Holder(_name(module)), module)
+        holder = holders.name(trail, holders.Holder(_name(module)), module, keys)
         if holder is not None and (len(trail) > 2 or is_object):
             key = id(type(trail[-1]) if is_object else trail[-1])
             found.setdefault(key, []).append((module, str(holder)))

@@ -137,6 +137,7 @@ class _Search:
         self._roots: dict[int, tuple[str, str, object]] = {}  # module, path in it, and owner
         self._found: dict[Stack, Users] = {}
         self._early_helps: dict[Stack, bool] = {}
+        self._keys = holders.Keys()
         for stack in stacks:
             outer = function_inside(stack.copied_value)
             called = unwrapped(outer, by_calls=True)  # a mere copy may claim to wrap its model
@@ -215,7 +216,7 @@ class _Search:
     def _follow(self, trail: "Trail") -> None:
         """The trail ends at an original, or at an object of a class that is of interest."""
         module, path, owner = self._roots[id(trail[0])]
-        holder, end = holders.name(trail, Holder(module, path), owner), trail[-1]
+        holder, end = holders.name(trail, Holder(module, path), owner, self._keys), trail[-1]
         if holder is None or (self._packages and holder.module.startswith(_CATALOGUES)):
             return
         is_plain_name = len(trail) == 2 and owner is not None
