@@ -256,6 +256,7 @@ def begin_batch(is_in_batch: "Callable[[], bool]" = lambda: True) -> bool:
 def end_batch(is_outermost: bool) -> None:
     if is_outermost:
         batch, thread.batch = thread.batch, None
+        thread.is_in_batch = bool  # or the thread would keep the group's patches alive
         if batch:
             from lazypatch._engine import entry
 

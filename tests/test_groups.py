@@ -1,7 +1,9 @@
 """A group stands or falls together."""
 
+import gc
 import importlib
 import threading
+import weakref
 
 import pytest
 
@@ -148,3 +150,15 @@ def test_callback_that_raises_does_not_silence_the_next(project):
     with pytest.raises(ZeroDivisionError):
         __import__("m")
     assert ["m:b" in str(error) for error in told] == [True]
+
+
+def test_last_group_keeps_no_undone_replacement_alive(project):
+    project.write({"m.py": M})
+    importlib.import_module("m")
+    new = [lambda: 2]
+    alive = weakref.ref(new[0])
+    with lazypatch.group("last"):
+        lazypatch.replace("m:f", new.pop())
+    lazypatch.patches()[0].undo()
+    gc.collect()
+    assert alive() is None

@@ -269,7 +269,8 @@ class ClassSlot(Slot):
         return raw.__get__(None, self.owner()) if has_method(raw, "__get__") else raw
 
     def address(self) -> "tuple[str, str] | None":
-        return self.owner().__module__, f"{self.owner().__qualname__}.{self.name}"
+        cls = self.owner()
+        return None if cls is None else (cls.__module__, f"{cls.__qualname__}.{self.name}")
 
     def copied_from(self, imported: "Callable[[Slot], T]", maker: "T") -> "T | None":
         return maker

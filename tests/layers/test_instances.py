@@ -71,3 +71,28 @@ def test_shallow_copy_uses_its_own_state(project, verb):
     second = __import__("copy").copy(first)
     second.size = 10
     assert (first.run(), second.run()) == (2, 20)
+
+
+@pytest.mark.parametrize("patch", ["replace(target, lambda *_: 2)", "around(target, plus_one)"])
+@pytest.mark.parametrize("owner", ["C()", "type('Other', (), {'f': C.f})", "module()"])
+def test_patched_object_that_is_freed_is_no_finding(project, owner, patch):
+    program = f"""
+        import gc, types, weakref, lazypatch
+        class C:
+            def f(self): return 1
+        def module():
+            made = types.ModuleType("made")
+            made.f = lambda: 1
+            return made
+        def plus_one(f, *_): return f() + 1
+        target = {owner}, "f"
+        lazypatch.{patch}
+        print(target[0]().f() if callable(target[0]) else target[0].f())
+        alive = weakref.ref(target[0])
+        del target
+        gc.collect()
+        print(alive(), lazypatch.verify().findings)
+    """
+    project.write({"main.py": program})
+    result = project.python("-m", "lazypatch", "main.py")
+    assert (result.returncode, result.stdout, result.stderr) == (0, "2\nNone ()\n", "")

@@ -58,7 +58,7 @@ def _why_not_in_force(patch: Value, stack: Stack) -> "Finding | None":
     if body in patch.stacks and body is not None and body.is_alive and not body.is_in_force:
         return "displaced", "other code has given the function new code; patch after that"
     stays_on_class = bool(patch.path_ids) and not record.follow
-    if stack.base is ABSENT and stack.installed is ABSENT:
+    if stack.is_alive and stack.base is ABSENT and stack.installed is ABSENT:
         return "missed", "the patch that added this name is undone, so there is nothing to wrap"
     if record.target.owner is None and not record.is_for_program and not stays_on_class:
         # First the name as it is spelt. Then, below, the attribute on which the layer lies, which
