@@ -26,6 +26,7 @@ from lazypatch._slots.stack import (
     Layer,
     LayerFailure,
     Layers,
+    Reach,
     Stack,
     by_slot,
     inheriting,
@@ -82,12 +83,19 @@ class Change:
                 stack.users += 1
         return stack
 
-    def add(self, layer: Layer, stack: Stack, is_for_earlier_execution: bool = False) -> bool:
+    def add(
+        self,
+        patch: Footprint,
+        payload: object,
+        reach: "Reach",
+        stack: Stack,
+        is_for_earlier_execution: bool = False,
+    ) -> bool:
         """Put a layer on a stack. False if other code has overwritten the attribute meanwhile.
 
         Nothing is added if the patch lies there already, or has been undone.
         """
-        record = layer.record
+        layer, record = Layer(patch, payload, reach, stack.base), patch.record
         while True:
             with lock:
                 revision, before = stack.revision, stack.layers
@@ -111,7 +119,7 @@ class Change:
                     self._commit(stack, layers, value, prepared)
                     is_for_copies = layer.reaches_copies or layer.reaches_by_name
                     stack.seeks_copies |= is_for_copies and not record.in_place
-                    _join(layer.footprint, stack)
+                    _join(patch, stack)
                     self.added.append((stack, record))
                     break
         stack.slot.flush()
@@ -209,8 +217,11 @@ class Change:
         Their copies are sought now, while they can still be told from copies of the new values.
         ``module_name`` is None if the module runs outside ``sys.modules``, and so replaces nothing.
         """
+        revisions = {stack: stack.revision for stack in stacks}
         copies.attach_holders(stacks, is_thorough=True)
         with lock:
+            for stack in stacks:  # so that the search at the end of a batch does not look again
+                stack.seeks_copies &= stack.revision != revisions[stack]
             for stack in sorted(stacks, key=_depth, reverse=True):
                 _outdate(stack, module_name)
 

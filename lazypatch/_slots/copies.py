@@ -7,7 +7,8 @@ A name that holds a value of interest is given its parent once, by the first of 
 2. A patch has made the value, so the name can only have it from that patch's stack.
 3. The value is the base of a stack whose layers are for copies. One exception: if that stack's
    module has the object under a second name too (``g = f``), then ``g`` is a target of its own,
-   there and wherever else the object is called ``g``.
+   there and wherever else the object is called ``g``. A copy with a third name belongs to the one
+   that its module's text imports.
 
 Unrelated names can hold the same number or string by chance. So such a name gets a parent only if
 its module's text imports it from there, directly or through other modules.
@@ -21,7 +22,7 @@ stack is attached only to one that is not below it.
 
 import sys
 
-from lazypatch._hints import Collection
+from lazypatch._hints import Collection, TypeAlias
 from lazypatch._raw import ABSENT, defining_module
 from lazypatch._registry import lock
 from lazypatch._slots import Slot, search, slot_of, versions
@@ -35,6 +36,9 @@ from lazypatch._slots.stack import (
     stack_at,
     under_own_patches,
 )
+
+# By the key of a name: the names from which its text imports it, the nearest first.
+Chains: TypeAlias = "dict[tuple[int, str], list[Slot]]"
 
 
 def parent_of(slot: Slot, value: object) -> "Stack | None":
@@ -231,14 +235,15 @@ def _attach_all(slots: "list[Slot]", value: object) -> bool:
     patched = [stack for stack in list(by_base.get(id(value), ())) if not stack.reaches_copies]
     has_attached = bool(slots) and _attach_new(_parents(slots, value), value)
     if patched:
+        chains = _chains([stack.slot for stack in patched if stack.parent is None], value)
         with lock:
-            has_attached |= _attach_patched(patched, value)
+            has_attached |= _attach_patched(patched, value, chains)
     return has_attached
 
 
-def _attach_patched(patched: "list[Stack]", value: object) -> bool:
+def _attach_patched(patched: "list[Stack]", value: object, chains: "Chains") -> bool:
     """The pass cannot see a copy that lies under patches of its own, since it holds their value."""
-    candidates, has_attached = _Candidates(value), False
+    candidates, has_attached = _Candidates(value, chains), False
     for stack in (each for each in patched if each.is_listed and each.base is value):
         parent = candidates.parent_for(stack.slot, stack.parent, but=stack)
         if parent is not stack.parent and parent and not stack.reaches_copies:
@@ -258,8 +263,9 @@ def _parents(slots: "list[Slot]", value: object) -> "dict[Slot, Stack | None]":
             )
             for slot in slots
         }
+    chains = _chains(slots, value)
     with lock:
-        candidates = _Candidates(value)
+        candidates = _Candidates(value, chains)
         unrelated = versions.unrelated.get(id(value))
         maker = versions.maker_of(value)
     if unrelated is not None:  # it is a replacement
@@ -274,11 +280,28 @@ def _parents(slots: "list[Slot]", value: object) -> "dict[Slot, Stack | None]":
     return {slot: slot.copied_from(imported, maker) for slot in slots}
 
 
+def _chains(slots: "list[Slot]", value: object) -> "Chains":
+    """For the copies with a third name, if the object has two at home. This reads their files."""
+    stacks = list(by_base.get(id(value), ()))
+    chains: Chains = {}
+    for home in [stack.slot for stack in stacks if stack.reaches_copies or stack.has_in_place]:
+        renamed = [slot for slot in slots if slot.name != home.name]
+        if not renamed:
+            continue
+        unpatched = search.holders({id(value): value}, [home.owner()]).get(id(value), [])
+        patched = [stack.slot for stack in stacks if stack.slot.owner() is home.owner()]
+        if len(names := {each.name for each in unpatched + patched}) > 1:
+            from lazypatch._slots.origins import chain_of_imports
+
+            chains |= {e.key: chain_of_imports(e) for e in renamed if e.name not in names}
+    return chains
+
+
 class _Candidates:
     """The stacks that have a value as their base, and layers for its copies."""
 
-    def __init__(self, value: object) -> None:
-        self._value = value
+    def __init__(self, value: object, chains: "Chains") -> None:
+        self._value, self._chains = value, chains
         stacks = {} if is_shared_by_chance(value) else by_base.get(id(value), {})
         self._stacks = [
             stack
@@ -303,8 +326,13 @@ class _Candidates:
             if stack.slot.name == slot.name:
                 return stack
         for stack in stacks if known is None else ():
-            second_name = slot_of(stack.slot.owner(), slot.name)
-            is_for_copies = stack.reaches_copies or stack.has_in_place
-            if is_for_copies and under_own_patches(second_name) is not self._value:
-                return stack
+            if stack.reaches_copies or stack.has_in_place:
+                if self._name_at_home(slot, stack.slot.owner()) in (None, stack.slot.name):
+                    return stack
         return known
+
+    def _name_at_home(self, slot: Slot, home: object) -> "str | None":
+        """Which of that module's names for the value a renamed copy stands for, if that shows."""
+        imported = [each for each in self._chains.get(slot.key, ()) if each.owner() is home]
+        names = (slot_of(home, slot.name), *imported)
+        return next((e.name for e in names if under_own_patches(e) is self._value), None)

@@ -13,6 +13,7 @@ import sys
 
 from lazypatch import _source
 from lazypatch._cpython import is_module, namespace
+from lazypatch._hints import Iterator
 from lazypatch._raw import ABSENT, declared_module, own_name
 from lazypatch._registry import lock
 from lazypatch._slots import ClassSlot, ModuleSlot, Slot, copies
@@ -49,9 +50,9 @@ def stack_for_patch(
     else:
         definition = _declared_definition(original, top.slot.name)
         is_owned = aliases or _is_listed(slot) or _is_defined_below(original, slot, module_name)
-        if not is_owned and definition is None:
-            definition = _creator(slot, module_name, original)
-            is_owned = definition is not None
+        if not is_owned:
+            creator = _creator(slot, module_name, original, needs_def=definition is not None)
+            definition, is_owned = definition or creator, creator is not None
     if not is_owned:
         return named, "own name"
     is_elsewhere = definition is not None and definition.owner() is not top.slot.owner()
@@ -150,18 +151,34 @@ def _is_plainly_assigned(slot: Slot) -> bool:
     return text == b"\n" or b"\n" + name + b" = " in text or b"\n" + name + b": " in text
 
 
-def _creator(slot: Slot, module_name: str, value: object) -> "Slot | None":
-    """Where an object that does not name its module, such as a dict, was made."""
-    from lazypatch._slots.origins import creates
+def _creator(slot: Slot, module_name: str, value: object, needs_def: bool) -> "Slot | None":
+    """Where in this module, or below it, the source makes the object.
 
-    if creates(namespace(slot.owner()), slot.name):
-        return slot
-    for name, module in sys.modules.copy().items():
-        if name != module_name and is_within(name, module_name) and is_module(module):
-            candidate = ModuleSlot(module, slot.name)
-            if _holds(candidate, value) and creates(namespace(module), slot.name):
-                return candidate
+    A dict does not name its module. And pandas or trio give each public function the ``__module__``
+    from which users import it. Only a ``def`` or ``class`` outweighs that claim, since in
+    ``f = load("f")`` the call may well return another module's function.
+    """
+    for each in _holders_within(slot, module_name, value):
+        if not needs_def or _has_def(each):
+            from lazypatch._slots.origins import creates
+
+            if creates(namespace(each.owner()), each.name):
+                return each
     return None
+
+
+def _holders_within(slot: Slot, module_name: str, value: object) -> "Iterator[Slot]":
+    yield slot
+    for name, module in sys.modules.copy().items() if "__path__" in namespace(slot.owner()) else ():
+        if name != module_name and is_within(name, module_name) and is_module(module):
+            if _holds(below := ModuleSlot(module, slot.name), value):
+                yield below
+
+
+def _has_def(slot: Slot) -> bool:
+    """This spares nearly every module that has borrowed a name from being parsed."""
+    text, name = _source.file_of(namespace(slot.owner())) or b"", slot.name.encode()
+    return any(b"%s %s%c" % (w, name, end) in text for w in (b"def", b"class") for end in b"(:[")
 
 
 def _holds(slot: Slot, value: object) -> bool:

@@ -93,14 +93,14 @@ class Footprint:
 class Layer:
     """A patch as it lies in one stack. ``payload`` is the patch's own, with a ref resolved."""
 
-    def __init__(self, footprint: Footprint, payload: "Any", reach: "Reach") -> None:
+    def __init__(self, footprint: Footprint, payload: "Any", reach: "Reach", base: object) -> None:
         self.footprint, self.hides_below = footprint, footprint.hides_below
         self.record = record = footprint.record
         self.payload = payload
         self.reaches_copies = reach == "all copies"
         self.reaches_by_name = reach == "same name"
         self.is_inherited = record.aliases in (None, True)  # see ClassStack.attach_repeats
-        self.code_modules = _code_modules(record, payload)
+        self.code_modules = _code_modules(record, payload, base)
         # A copy in these modules stays as it is if it is renamed, or the patch may call it.
         self.spared_modules = set() if record.in_place else {record.registrar, *self.code_modules}
         self.spared_modules.discard(None)
@@ -615,11 +615,17 @@ def is_shared_by_chance(value: object) -> bool:
     return issubclass(kind, _PLAIN_DATA) or "_member_map_" in members(kind)
 
 
-def _code_modules(record: Record, payload: "Any") -> "set[str | None]":
-    """The modules whose code the payload runs. Under a decorator, there are several."""
+def _code_modules(record: Record, payload: "Any", base: object) -> "set[str | None]":
+    """The modules that have the payload's own code. Under a decorator, there are several.
+
+    In ``replace("m:f", logged(m.f))``, the original at the bottom is none of that code.
+    """
     parts = unwrapped(payload)
     for part in parts:  # the list grows
         parts += unwrapped(part.func) if is_from("_functools", "partial", part) else ()
+    if len(parts) > 1:
+        upstream = unwrapped(base)
+        parts = [part for part in parts if not is_among(part, upstream)]
     modules = set(map(defining_module, parts))
     if isinstance(record.payload, Ref):
         modules |= set(record.payload._target.modules[-1:]) - set(record.target.modules)

@@ -31,6 +31,34 @@ def test_two_names_of_one_function(project, copy, step, aliases):
 
 
 @EITHER_ORDER
+@pytest.mark.parametrize("has_own_patch", [False, True])
+def test_renamed_copy_follows_the_one_of_two_names_that_it_imports(project, step, has_own_patch):
+    renaming = "from u import f as first\nimport m\nsecond = m.g"
+    project.write({"m.py": M + "\ng = f", "u.py": "from m import f", "v.py": renaming})
+    import v
+
+    own = "own({})" if has_own_patch else "{}"
+    for name in ("first", "second") * has_own_patch:
+        lazypatch.wrap(f"v:{name}", tag("own"))
+    expected = {"f": 1, "g": 1}
+    for name in "fg"[::step]:
+        lazypatch.wrap(f"m:{name}", tag(name))
+        expected[name] = f"{name}(1)"
+        assert [str(v.first()), str(v.second())] == list(map(own.format, expected.values()))
+
+
+def test_reload_in_a_group_keeps_two_names_apart(project):
+    project.write({"m.py": M + "\ng = f", "u.py": "from m import f, g"})
+    import m
+    import u
+
+    with lazypatch.group("with a reload"):
+        lazypatch.replace("m:g", two)
+        importlib.reload(m)
+    assert (m.f(), m.g(), u.f(), u.g()) == (1, 2, 1, 2)
+
+
+@EITHER_ORDER
 def test_one_fake_on_both_names_in_ssl(step):
     import ssl
 

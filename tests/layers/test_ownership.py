@@ -1,5 +1,6 @@
 """A patch on a name that the module owns reaches copies; one on a borrowed name does not."""
 
+import functools
 import sys
 
 import pytest
@@ -100,3 +101,51 @@ def test_bound_method_made_in_the_module_is_owned(project):
 
     lazypatch.around("m:go", plus(10))
     assert u.go() == 11
+
+
+PUBLIC = {
+    "p/__init__.py": "from p.inner import f\nf.__module__ = 'p'",
+    "p/inner/__init__.py": "from p.inner.m import f",
+    "u.py": "from p import f as g",
+}
+
+
+@pytest.mark.parametrize("target", ["p.inner.m:f", "p.inner:f", "p:f"])
+@pytest.mark.parametrize("definition", [M, "class f(Exception): pass", "if True:\n  " + M])
+def test_module_owns_what_it_defines_under_a_public_modules_name(project, definition, target):
+    """pandas and trio set ``__module__`` to the module from which users import."""
+    project.write({**PUBLIC, "p/inner/m.py": definition})
+    import p
+    import u
+
+    original = p.f
+    with lazypatch.replace(target, two):
+        assert p.f is p.inner.f is p.inner.m.f is u.g is two
+    assert p.f is p.inner.f is p.inner.m.f is u.g is original
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "import m\nf = getattr(m, 'f')",
+        "try: from m import f\nexcept ImportError:\n  def f(): pass",
+        "from m import f\nclass C:\n  def f(self): pass",
+    ],
+)
+def test_name_that_only_looks_defined_is_borrowed(project, source):
+    project.write({"m.py": M, "u.py": source})
+    import m
+    import u
+
+    lazypatch.replace("u:f", two)
+    assert (u.f(), m.f()) == (2, 1)
+
+
+@pytest.mark.parametrize("decorator", [functools.cache, lambda f: functools.wraps(f)(lambda: f())])
+def test_replacement_that_wraps_the_original_reaches_the_originals_module(project, decorator):
+    project.write({**PUBLIC, "p/inner/m.py": "def f(n=0): return f(n - 1) if n else 1"})
+    import p
+
+    new = decorator(p.f)
+    lazypatch.replace("p:f", new)
+    assert p.inner.m.f is new and new() == 1

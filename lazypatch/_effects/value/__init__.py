@@ -380,7 +380,7 @@ class Value(Effect, Footprint):
         body = body_slot(slot, raw)
         while True:
             self.body = change.stack_for(body, body.clone)
-            if change.add(Layer(self, payload, "own name"), self.body):
+            if change.add(self, payload, "own name", self.body):
                 return
 
     def _try_to_place(self, change: Change, payload: object, walk: Walk, slot: Slot) -> bool:
@@ -397,10 +397,10 @@ class Value(Effect, Footprint):
             if is_module(current.owner()) and current.read() is not ABSENT:
                 if self.record.in_place:
                     self._place_in_body(change, payload, current, ownership.under_patches(current))
-                if not change.add(Layer(self, payload, reach), change.stack_for(current)):
+                if not change.add(self, payload, reach, change.stack_for(current)):
                     return False
         is_left_behind = main is not named and not main.is_in_force
-        if not change.add(Layer(self, payload, reach), main, is_left_behind):
+        if not change.add(self, payload, reach, main, is_left_behind):
             return False
         self._watch_definition(main)
         if is_lazy:
@@ -412,7 +412,7 @@ class Value(Effect, Footprint):
                 if traps.fetch(walk.owner, walk.name) is not walk.served:
                     return True  # the module fetches the name from the definition each time
         # A second layer makes sure of the name that the patch spells; see effective() in `stack`.
-        return main is named or change.add(Layer(self, payload, "own name"), named)
+        return main is named or change.add(self, payload, "own name", named)
 
     def _watch_definition(self, stack: Stack) -> None:
         """If the layer lies on a re-exported name or class, apply again when its module runs."""

@@ -35,8 +35,7 @@ class OwnPatch(Wrap):
                     if not is_wanted or slot.read() is stack.original:  # someone has taken it out
                         change.remove(stack, [self.record])
                 if is_wanted and not self.stacks:
-                    layer = Layer(self, self.record.payload, "own name")
-                    change.add(layer, change.stack_for(slot))
+                    change.add(self, self.record.payload, "own name", change.stack_for(slot))
                 if is_wanted == bool(is_needed()) == bool(self.stacks):
                     return
         finally:
