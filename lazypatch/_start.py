@@ -6,6 +6,7 @@ import sys
 from lazypatch import _cpython, _patch, _registry
 from lazypatch._hints import Any, Iterable, NoReturn
 from lazypatch._jobs import (
+    RAY_VARIABLE,
     VARIABLE,
     WORKER_CANNOT_LOAD,
     PatchSet,
@@ -160,9 +161,9 @@ def install_in_child(latest: str = "") -> None:
         return
     _has_followed_plan = True
     try:
-        if (plan := inherited()).parcel:
-            return _registry.load("lazypatch._clusters.ray:start_worker")(plan)  # type: ignore[no-any-return]
-        own = plan_from_environment(None)
+        if os.environ.get(RAY_VARIABLE):
+            return _registry.load("lazypatch._clusters.ray:start_worker")()  # type: ignore[no-any-return]
+        plan, own = inherited(), plan_from_environment(None)
         plan.sets += own.sets
         plan.resolved += own.resolved
         if own.sets:

@@ -15,7 +15,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-_VARIABLE, _RAYS_HOOK = "_LAZYPATCH_PLAN", "__RAY_WORKER_PROCESS_SETUP_HOOK_ENV_VAR"
+_VARIABLE = "_LAZYPATCH_PLAN"
+_OURS_ON_RAY = {_VARIABLE, "_LAZYPATCH_RAY_PLAN", "__RAY_WORKER_PROCESS_SETUP_HOOK_ENV_VAR"}
 _RAYS_SETUP = "/ray/_private/workers/setup_worker.py"
 
 
@@ -51,7 +52,7 @@ def _go_straight_to_rays_worker() -> None:
         return
     context = _read_json(given[0].removeprefix(prefix))
     variables, python = context.pop("env_vars", {}), context.pop("py_executable", None)
-    if variables.keys() == {_VARIABLE, _RAYS_HOOK} and python == sys.executable:
+    if variables.keys() == _OURS_ON_RAY and python == sys.executable:
         if not any(context.values()):
             words = [word for word in sys.argv[1:] if word not in (own, *given)]
             os.execve(python, [python, *words], os.environ | variables)

@@ -10,10 +10,12 @@ import os
 
 from lazypatch import _registry
 from lazypatch._hints import Container, Iterable
-from lazypatch._jobs import decode, sets, verdict
+from lazypatch._jobs import decode, verdict
 from lazypatch._jobs.ledger import Entry
 from lazypatch._jobs.verdict import process
 from lazypatch._jobs.workers import own_patches
+
+_DIFFERENCES = ("skipped", "unregistered")  # kinds of entry that only the driver can judge
 
 
 def terms() -> "list[str]":
@@ -70,17 +72,27 @@ def mention_unchecked(watched: "Container[str]" = ()) -> None:
 
 def _differences(entries: "list[Entry]") -> "list[Entry]":
     """Nodes may differ on purpose, so a patch that only the driver has does not fail the job."""
-    here = {verdict.name_of(each) for each in list(_registry.records) if each.state == "applied"}
-    here.update(key for key, load in list(sets.loaded.items()) if load.serials)
+    records = list(_registry.records)
+    here = {verdict.name_of(each) for each in records if each.state == "applied"}
     hosts = {(e[2], e[3]): e[1] for e in entries if e[0] == "skipped" and e[2] in here}
-    return [
-        ["word", f"{name} is in force on the driver, and skipped on {host}: {why}"]
+    words = [
+        f"{name} is in force on the driver, and skipped on {host}: {why}"
         for (name, why), host in hosts.items()
     ]
+    lacking = {each[2]: each[1] for each in entries if each[0] == "unregistered"}
+    words += (
+        f"{verdict.name_of(each)} is not patched on {lacking[each.target.path]}: its set registers "
+        "it on the driver, and not there"
+        for each in records
+        if each.target.path in lacking and each.state in ("pending", "applied")
+    )
+    return [["word", each] for each in words]
 
 
 def _enter(entries: "list[Entry]") -> None:
-    entries = [each for each in entries if each[0] != "skipped"] + _differences(entries)
+    differences = [each for each in entries if each[0] in _DIFFERENCES]
+    entries = [each for each in entries if each[0] not in _DIFFERENCES]
+    entries += _differences(differences) if differences else []
     is_problem = any(entry[0] in ("problem", "error", "lost") for entry in entries)
     for each in process.ledgers:
         each.enter(entries, is_problem)

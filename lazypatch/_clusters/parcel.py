@@ -42,6 +42,11 @@ class Parcel:
         return [(row[0], row[1], row[2], row[3]) for row in self._all("expected")]
 
     @property
+    def patches(self) -> "list[list[str]]":
+        """The path and the module of each that the sets have registered on the driver."""
+        return self._all("patch")
+
+    @property
     def sets(self) -> "list[PatchSet]":
         found: list[PatchSet] = []
         for kind, *values in self._rows:

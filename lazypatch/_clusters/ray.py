@@ -22,7 +22,7 @@ from lazypatch._clusters import parcel
 from lazypatch._clusters.visit import BEHIND, Visit
 from lazypatch._errors import PatchError
 from lazypatch._hints import Any, Callable
-from lazypatch._jobs import VARIABLE, Plan, encode, is_disabled, ledger, sets
+from lazypatch._jobs import RAY_VARIABLE, VARIABLE, encode, inherited, is_disabled, ledger, sets
 from lazypatch._jobs.verdict import process
 from lazypatch._jobs.workers import own_patches
 
@@ -104,7 +104,7 @@ def adapt_actors(module: "Any") -> None:
     def create(self: "Any", args: object = None, kwargs: object = None, **options: "Any") -> object:
         if _jobs and options.get("name") == "SERVE_CONTROLLER_ACTOR":
             environment = dict(options.get("runtime_env") or {})
-            without = {VARIABLE: encode([]), _HOOK_VARIABLE: ""}
+            without = {RAY_VARIABLE: "", _HOOK_VARIABLE: ""}
             environment["env_vars"] = {**(environment.get("env_vars") or {}), **without}
             options["runtime_env"] = sys.modules["ray.runtime_env"].RuntimeEnv(**environment)
         return create_bare(self, args, kwargs, **options)
@@ -168,7 +168,9 @@ class _Job:
         own_hook = environment.get(_HOOK) or variables.get(_HOOK_VARIABLE)
         variables.pop(_HOOK_VARIABLE, None)
         rows = [["parcel", self._name, *self._terms], *[["verbose", "1"]] * _registry.verbose]
-        environment["env_vars"] = {**variables, VARIABLE: encode(rows)}
+        rows += (["path", each] for each in _folders_of_tasks() if "working_dir" not in environment)
+        # The usual variable only has to be there, for lazypatch to start.
+        environment["env_vars"] = {**variables, VARIABLE: encode([]), RAY_VARIABLE: encode(rows)}
         config.set_runtime_env(
             {**environment, _HOOK: _setup_hook(self._prefix, own_hook, bool(self.keys))}
         )
@@ -203,6 +205,14 @@ class _Job:
                 self._store.internal_kv_del(prefix, True, _NAMESPACE, _TIMEOUT)
             except Exception:  # the cluster has gone, and its store with it
                 pass
+
+
+def _folders_of_tasks() -> "list[str]":
+    """What Ray puts on a worker's ``sys.path``, though only after the sets have loaded there."""
+    own = {os.path.realpath(each) for each in sys.path if isinstance(each, str)}
+    folders = [os.path.dirname(os.path.realpath(script)) for script in sys.argv[:1]]
+    folders.append(os.path.realpath(os.curdir))
+    return [each for each in dict.fromkeys(folders) if each in own]
 
 
 def _is_any_alive(keys: "list[bytes]") -> bool:
@@ -261,22 +271,22 @@ def _setup_hook(prefix: bytes, own_hook: "Any", has_sets: bool) -> "Callable[[],
     return lazypatch_setup
 
 
-def start_worker(plan: Plan) -> None:
+def start_worker() -> None:
     """Called as Python starts, or else by the hook. An error is kept until that can report it."""
     global _visit
     address = next((e.partition("=")[2] for e in sys.argv if e.startswith("--gcs-address=")), "")
     if not address:  # this Python only prepares the worker's, as conda's does
         return
-    for variable in (
-        VARIABLE,
-        ledger.VARIABLE,
-    ):  # a cluster that the driver has started has its own
-        os.environ.pop(variable, None)
-    _registry.verbose = bool(plan.verbose)
-    name, *terms = plan.parcel
     try:
+        plan = inherited(RAY_VARIABLE)
+        # A task may have brought the driver's, or the driver may have started the cluster.
+        for variable in (RAY_VARIABLE, VARIABLE, ledger.VARIABLE):
+            os.environ.pop(variable, None)
+        _registry.verbose = bool(plan.verbose)
+        name, *terms = plan.parcel
         host = os.uname().nodename if hasattr(os, "uname") else os.environ.get("COMPUTERNAME", "")
-        _visit = Visit(parcel.cached(name) or _fetch(address, terms[0], name), terms, host)
+        found = parcel.cached(name) or _fetch(address, terms[0], name)
+        _visit = Visit(found, terms, host, plan.path)
     except (Exception, SystemExit) as error:
         _visit = error
 
@@ -287,7 +297,9 @@ def connect_worker(worker: "Any", send: "Callable[[str], None]") -> "tuple[Any, 
         _start.install_in_child()
     if not isinstance(visit := _visit, Visit):
         cause = (
-            "LAZYPATCH_DISABLE is set there" if is_disabled() else f"{VARIABLE} has been changed"
+            "LAZYPATCH_DISABLE is set there"
+            if is_disabled()
+            else f"{RAY_VARIABLE} has been changed"
         )
         return PatchError, str(visit or cause)
     note_end, get_context = worker.record_task_log_end, worker.get_serialization_context

@@ -19,7 +19,7 @@ from time import monotonic
 from lazypatch import _registry, _start
 from lazypatch._clusters.parcel import Parcel
 from lazypatch._cpython import namespace
-from lazypatch._hints import Any, Callable
+from lazypatch._hints import Any, Callable, Sequence
 from lazypatch._jobs import VARIABLE, PatchSet, Plan, digest, encode, ledger, sets, verdict
 from lazypatch._jobs.ledger import Entry, Ledger
 from lazypatch._jobs.verdict import process
@@ -73,8 +73,13 @@ class _Snapshot:
 class Visit:
     send: "Callable[[str], object] | None" = None  # until the worker is connected
 
-    def __init__(self, parcel: Parcel, terms: "list[str]", host: str) -> None:
-        """Loads the sets that the worker does not have. Raises PatchError."""
+    def __init__(
+        self, parcel: Parcel, terms: "list[str]", host: str, path: "Sequence[str]" = ()
+    ) -> None:
+        """Loads the sets that the worker does not have. Raises PatchError.
+
+        ``path`` are folders from which the tasks are going to import, and so the sets may too.
+        """
         self._parcel, self._host, self._there_before = parcel, host, set(sys.modules)
         self._state: object = None  # of the ledger, when it was last sent
         self._sent, self._is_behind, self._is_over = "", False, False
@@ -86,6 +91,7 @@ class Visit:
         plan, present = Plan(), identities()
         plan.calls = self._begins_watch = "" if _registry.watch else terms[3]
         plan.sets = self._sets = [each for each in parcel.sets if identity(each) not in present]
+        plan.path += path
         report = {"whole": "a report", "brief": os.devnull}.get(terms[2], "")
         keys = (each.key for each in parcel.sets)
         self._relay = _Relay(*Ledger.open(terms[1], report, *keys).row)
@@ -104,6 +110,8 @@ class Visit:
             self.end()
             raise
         plan.export()
+        own = {each.target.path for load in sets.loaded.values() for each in load.records}
+        self._unregistered = [each for each in parcel.patches if each[0] not in own]
 
     def begin(self, send: "Callable[[str], object]") -> None:
         self.send = send
@@ -181,9 +189,10 @@ class Visit:
         """A condition may come out otherwise here, since the driver's environment stays at home."""
         records = [each for each in list(_registry.records) if each.state == "skipped"]
         found = [["skipped", self._host, verdict.name_of(each), each.problem] for each in records]
-        loads = [sets.loaded[each.key] for each in self._sets if each.key in sets.loaded]
-        empty = (each.patch_set.key for each in loads if not each.serials)
-        return found + [["skipped", self._host, key, "it registers no patch"] for key in empty]
+        if needed := [path for path, module in self._unregistered if _is_imported(module)]:
+            own = {each.target.path for each in list(_registry.records)}
+            found += (["unregistered", self._host, path] for path in needed if path not in own)
+        return found
 
     def _time_left(self) -> float:
         now, before = monotonic(), self._counted_at
@@ -237,7 +246,7 @@ def identity(patch_set: PatchSet) -> str:
     if os.path.isdir(patch_set.key):
         from lazypatch._diff.folders import diffs_in
 
-        files = list(diffs_in(patch_set.key))
+        marks, files = [], list(diffs_in(patch_set.key))  # a parcel need not keep its name
     for file in files:
         try:
             with open(file, "rb") as stream:
@@ -250,6 +259,12 @@ def identity(patch_set: PatchSet) -> str:
 def identities() -> "list[str]":
     """Those of the sets that this process has loaded."""
     return [identity(each.patch_set) for each in list(sets.loaded.values())]
+
+
+def _is_imported(module: str) -> bool:
+    """In the dotted spelling of a target, the last part may be a class."""
+    package, _, last = module.rpartition(".")
+    return module in sys.modules or last in namespace(sys.modules.get(package))
 
 
 def _forget(package: str) -> bool:

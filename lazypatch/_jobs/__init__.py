@@ -16,12 +16,14 @@ import os
 import sys
 
 VARIABLE = "_LAZYPATCH_PLAN"
+# A Ray worker's plan. A task may bring a copy of the driver's environment, which has the other one.
+RAY_VARIABLE = "_LAZYPATCH_RAY_PLAN"
 BOOT_FOLDER = os.path.join(os.path.dirname(os.path.dirname(os.path.abspath(__file__))), "_boot")
 WORKER_CANNOT_LOAD = 78  # a worker's exit status, by which its pool knows; EX_CONFIG in sysexits.h
 NO_MONITORING = "{} needs Python 3.12 or later, since it is built on sys.monitoring"
 _OPTIONS = ("calls", "main", "replaces_project", "report", "takes_main", "verbose")
 _LISTS = ("path", "resolved")
-_ESCAPES = {"%": "%25", ",": "%2C", ";": "%3B", "\n": "%0A"}
+_ESCAPES = {"%": "%25", ",": "%2C", ";": "%3B", "\n": "%0A", "$": "%24"}  # Ray expands $NAME
 
 
 class PatchSet:
@@ -102,10 +104,10 @@ class Plan:
         os.environ["PYTHONPATH"] = os.pathsep.join([BOOT_FOLDER, *_python_path()])
 
 
-def inherited() -> Plan:
+def inherited(variable: str = VARIABLE) -> Plan:
     """The plan in the environment. Rows that this version does not know are passed over."""
     plan = Plan()
-    for kind, *values in read_variable(VARIABLE):
+    for kind, *values in read_variable(variable):
         if kind == "set" and len(values) == 3:
             plan.sets.append(PatchSet(values[0], values[1] or None, values[2] or None))
         elif kind == "option":

@@ -155,6 +155,11 @@ def test_second_job_with_other_sets_is_refused_until_the_first_is_gone(cluster):
     assert run(cluster, f"client.restart()\n{PLUGIN}print(do(work))", *SET)[0] == "(2, 5)\n"
 
 
+def test_second_client_knows_a_folder_of_diffs_on_the_workers(cluster):
+    program = f"{PLUGIN}first, client = client, distributed.Client({ADDRESS!r})\nprint(do(work))"
+    assert run(cluster, program, "-p", "./diffs") == ("(1, 5)\n", "")
+
+
 @pytest.mark.parametrize("early", ["do(work)[0]", "3"])
 def test_plugin_stays_until_the_programs_last_client_closes(cluster, early):
     program = f"""

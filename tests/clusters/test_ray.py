@@ -183,16 +183,69 @@ def test_driver_without_sets_can_use_a_node_without_lazypatch(cluster):
     assert output == "(1, 1)\n" and "on bare cannot be patched" in said(errors)[0]
 
 
+SKIPPED, UNREGISTERED = "is in force on the driver, and skipped on second", "not patched on second"
+ALWAYS = "z.replace('n:LIMIT', 2)\n"
+
+
 @pytest.mark.parametrize(
-    ("patch", "status"),
-    [("z.replace('m:f', int, when=lambda: AT_HOME)", 0), ("AT_HOME and z.replace('m:f', int)", 1)],
+    ("patch", "at_home", "status", "words"),
+    [
+        ("z.replace('m:f', int, when=lambda: AT_HOME)", "work()", 0, SKIPPED),
+        ("AT_HOME and z.replace('m:f', int)", "work()", 1, UNREGISTERED),
+        (ALWAYS + "AT_HOME and z.replace('m:f', int)", "pass", 0, UNREGISTERED),
+        (
+            ALWAYS + "AT_HOME and z.replace('ray.actor.ActorClass.new', int, missing='add')",
+            "pass",
+            0,
+            UNREGISTERED,
+        ),
+    ],
 )
-def test_condition_that_holds_only_on_the_driver_is_named(cluster, patch, status):
+def test_condition_that_holds_only_on_the_driver_is_named(cluster, patch, at_home, status, words):
     head = "import os, lazypatch as z\nAT_HOME = os.path.exists('driver.py')\n"
-    cluster.write({"home.py": head + patch})
-    program = "connect(); work(); ray.get(on('second', work).remote())"
+    unused = "\nAT_HOME and z.replace('this:s', '')"  # no worker imports that, so none lacks it
+    cluster.write({"home.py": head + patch + unused})
+    program = f"connect(); {at_home}; ray.get(on('second', work).remote())"
     errors = run(cluster, program, "-p", "home.py", status=status)[1]
-    assert errors.count("is in force on the driver, and skipped on second") == 1
+    assert errors.count(words) == 1 and "this:s" not in errors
+
+
+def test_sets_see_the_drivers_folder_as_its_tasks_do(cluster):
+    optional = """
+        import importlib.util, lazypatch
+        lazypatch.apply_diff("fix.patch", missing="skip")
+        if importlib.util.find_spec("mine"): lazypatch.replace("mine.core:B", 2)
+    """
+    hunk = "@@ -1,2 +1,2 @@\n-A = 1\n+A = 2\n B = 1\n"
+    files = {
+        "sets/optional.py": optional,
+        "sets/fix.patch": f"--- a/libs/mine/core.py\n+++ b/libs/mine/core.py\n{hunk}",
+        "mine/__init__.py": "",
+        "mine/core.py": "A = 1\nB = 1\n",
+    }
+    cluster.write({f"../$HOME shared/{name}": text for name, text in files.items()})
+    program = """
+        def look():
+            from mine import core
+            return core.A, core.B
+        connect()
+        print(ray.get(on("second", look).remote()))
+    """
+    launcher = ("lazypatch", "-p", "../$HOME shared/sets/optional.py")
+    output, errors = finish(drive(cluster, program, *launcher, name="../$HOME shared/driver.py"))
+    assert (output, said(errors)) == ("(2, 2)\n", [])
+
+
+def test_task_may_bring_the_drivers_whole_environment(cluster):
+    program = """
+        import os
+        connect()
+        own = {"env_vars": {k: v for k, v in os.environ.items() if k != "LAZYPATCH_CACHE"}}
+        tasks = [on("second", each, runtime_env=own).remote() for each in (work, in_child)]
+        print(*ray.get(tasks, timeout=100))
+    """
+    output, errors = run(cluster, program, *SET)
+    assert (output, said(errors)) == ("(2, 5) 2\n", [])
 
 
 def test_serve_keeps_one_jobs_sets_from_the_next(cluster):
