@@ -291,9 +291,9 @@ def _chains(slots: "list[Slot]", value: object) -> "Chains":
         unpatched = search.holders({id(value): value}, [home.owner()]).get(id(value), [])
         patched = [stack.slot for stack in stacks if stack.slot.owner() is home.owner()]
         if len(names := {each.name for each in unpatched + patched}) > 1:
-            from lazypatch._slots.origins import chain_of_imports
+            from lazypatch._slots.origins import chain_of_names
 
-            chains |= {e.key: chain_of_imports(e) for e in renamed if e.name not in names}
+            chains |= {e.key: chain_of_names(e) for e in renamed if e.name not in names}
     return chains
 
 

@@ -6,7 +6,7 @@ import sys
 
 from lazypatch import _source
 from lazypatch._cpython import absolute_name, is_module, namespace
-from lazypatch._hints import Any
+from lazypatch._hints import Any, Callable
 from lazypatch._slots import ModuleSlot, Slot
 from lazypatch._text import syntax
 
@@ -82,10 +82,19 @@ def origins_of(module: object, name: str) -> "list[tuple[object, str]]":
 
 def chain_of_imports(slot: Slot) -> "list[Slot]":
     """The names in other modules from which this one has its value, the nearest first."""
+    return _chain(slot, lambda module, importer: module is not importer)
+
+
+def chain_of_names(slot: Slot) -> "list[Slot]":
+    """The same, but it also follows a module's ``g = f``."""
+    return _chain(slot, lambda module, importer: True)
+
+
+def _chain(slot: Slot, is_followed: "Callable[[object, object], bool]") -> "list[Slot]":
     chain = [slot]
     for each in chain:  # the list grows
         for module, name in origins_of(each.owner(), each.name):
-            if is_module(module) and module is not each.owner():
+            if is_module(module) and is_followed(module, each.owner()):
                 origin = ModuleSlot(module, name)
                 chain += [origin] * (not any(map(origin.is_same, chain)))
     return chain[1:]

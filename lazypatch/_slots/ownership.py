@@ -12,9 +12,9 @@ that can be found. That way all spellings of a re-export share one stack.
 import sys
 
 from lazypatch import _source
-from lazypatch._cpython import is_module, namespace
+from lazypatch._cpython import FunctionType, is_module, namespace
 from lazypatch._hints import Iterator
-from lazypatch._raw import ABSENT, declared_module, own_name
+from lazypatch._raw import ABSENT, declared_module, own_name, unwrapped
 from lazypatch._registry import lock
 from lazypatch._slots import ClassSlot, ModuleSlot, Slot, copies
 from lazypatch._slots.change import Change
@@ -158,7 +158,10 @@ def _creator(slot: Slot, module_name: str, value: object, needs_def: bool) -> "S
     from which users import it. Only a ``def`` or ``class`` outweighs that claim, since in
     ``f = load("f")`` the call may well return another module's function.
     """
+    function = unwrapped(value)[-1]
     for each in _holders_within(slot, module_name, value):
+        if type(function) is FunctionType and function.__globals__ is namespace(each.owner()):
+            return each
         if not needs_def or _has_def(each):
             from lazypatch._slots.origins import creates
 

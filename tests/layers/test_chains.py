@@ -32,8 +32,11 @@ def test_two_names_of_one_function(project, copy, step, aliases):
 
 @EITHER_ORDER
 @pytest.mark.parametrize("has_own_patch", [False, True])
-def test_renamed_copy_follows_the_one_of_two_names_that_it_imports(project, step, has_own_patch):
-    renaming = "from u import f as first\nimport m\nsecond = m.g"
+@pytest.mark.parametrize(
+    "renaming",
+    ["from u import f as first\nimport m\nsecond = m.g", "from m import *\nfirst = f\nsecond = g"],
+)
+def test_renamed_copy_follows_the_name_that_it_imports(project, renaming, step, has_own_patch):
     project.write({"m.py": M + "\ng = f", "u.py": "from m import f", "v.py": renaming})
     import v
 

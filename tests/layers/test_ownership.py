@@ -103,6 +103,7 @@ def test_bound_method_made_in_the_module_is_owned(project):
     assert u.go() == 11
 
 
+REBINDING = "\ndef swap(other):\n  global f\n  f = other"
 PUBLIC = {
     "p/__init__.py": "from p.inner import f\nf.__module__ = 'p'",
     "p/inner/__init__.py": "from p.inner.m import f",
@@ -111,7 +112,9 @@ PUBLIC = {
 
 
 @pytest.mark.parametrize("target", ["p.inner.m:f", "p.inner:f", "p:f"])
-@pytest.mark.parametrize("definition", [M, "class f(Exception): pass", "if True:\n  " + M])
+@pytest.mark.parametrize(
+    "definition", [M, "class f(Exception): pass", "if True:\n  " + M, M + REBINDING]
+)
 def test_module_owns_what_it_defines_under_a_public_modules_name(project, definition, target):
     """pandas and trio set ``__module__`` to the module from which users import."""
     project.write({**PUBLIC, "p/inner/m.py": definition})
