@@ -10,10 +10,11 @@ import os
 
 from lazypatch import _registry
 from lazypatch._hints import Container, Iterable
-from lazypatch._jobs import decode, verdict
+from lazypatch._jobs import decode, sets, verdict
 from lazypatch._jobs.ledger import Entry
 from lazypatch._jobs.verdict import process
 from lazypatch._jobs.workers import own_patches
+from lazypatch._registry import Record
 
 _DIFFERENCES = ("skipped", "unregistered")  # kinds of entry that only the driver can judge
 
@@ -29,6 +30,21 @@ def terms() -> "list[str]":
         "whole" if reports - {os.devnull} else "brief" * bool(reports),
         "1" * bool(_registry.watch),
     ]
+
+
+def marked(records: "Iterable[Record]") -> "dict[str, Record]":
+    """The patches, less those of callbacks, by a mark that is the same on any node.
+
+    That has a patch's line, and not its file, which lies elsewhere on each machine.
+    """
+    found: dict[str, Record] = {}
+    for record in records:
+        if record.owner is None and record.target.modules and not record.is_for_program:
+            mark = f"{record.verb.name} {record.target.path} {record.origin.rpartition(':')[2]}"
+            while mark in found:  # as in a loop
+                mark += "'"
+            found[mark] = record
+    return found
 
 
 def take_in(lines: "Iterable[str]") -> None:
@@ -72,19 +88,19 @@ def mention_unchecked(watched: "Container[str]" = ()) -> None:
 
 def _differences(entries: "list[Entry]") -> "list[Entry]":
     """Nodes may differ on purpose, so a patch that only the driver has does not fail the job."""
-    records = list(_registry.records)
-    here = {verdict.name_of(each) for each in records if each.state == "applied"}
+    here = {verdict.name_of(each) for each in list(_registry.records) if each.state == "applied"}
     hosts = {(e[2], e[3]): e[1] for e in entries if e[0] == "skipped" and e[2] in here}
     words = [
         f"{name} is in force on the driver, and skipped on {host}: {why}"
         for (name, why), host in hosts.items()
     ]
     lacking = {each[2]: each[1] for each in entries if each[0] == "unregistered"}
+    loads = list(sets.loaded.values()) if lacking else []
     words += (
-        f"{verdict.name_of(each)} is not patched on {lacking[each.target.path]}: its set registers "
-        "it on the driver, and not there"
-        for each in records
-        if each.target.path in lacking and each.state in ("pending", "applied")
+        f"{verdict.name_of(each)} is not patched on {lacking[mark]}: its set registers it on the "
+        "driver, and not there"
+        for mark, each in marked(record for load in loads for record in load.records).items()
+        if mark in lacking and each.state in ("pending", "applied")
     )
     return [["word", each] for each in words]
 

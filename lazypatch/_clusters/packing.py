@@ -11,6 +11,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from lazypatch import _registry
+from lazypatch._clusters import marked
 from lazypatch._clusters.parcel import MANIFEST, MOST_BYTES
 from lazypatch._diff.folders import SERIES, diffs_in
 from lazypatch._errors import PatchError
@@ -40,7 +41,7 @@ def pack(patch_sets: Sequence[PatchSet]) -> bytes:
     rows = [["root", root], *(["file", name, str(len(data))] for name, data in contents.items())]
     rows += (["folder", _inside(root, each)] for each in needs.folders)
     rows += (["expected", *each] for each in own_patches(None))
-    rows += (["patch", *each] for each in _targets(patch_sets))
+    rows += (["patch", *each] for each in _patches(patch_sets))
     for each in patch_sets:
         name = _inside(root, each.key) if each.is_file else each.name
         folder = _inside(root, os.path.realpath(each.folder)) if each.folder else ""
@@ -56,12 +57,11 @@ def pack(patch_sets: Sequence[PatchSet]) -> bytes:
     return stream.getvalue()
 
 
-def _targets(patch_sets: Sequence[PatchSet]) -> list[tuple[str, str]]:
-    """Whatever has become of each patch since, so that the parcel stays the same."""
+def _patches(patch_sets: Sequence[PatchSet]) -> list[tuple[str, str]]:
+    """Whatever has become of each since, so that the parcel stays the same."""
     loads = [sets.loaded[each.key] for each in patch_sets if each.key in sets.loaded]
-    records = (each for load in loads for each in load.records if each.owner is None)
-    targets = (each.target for each in records if each.target.modules and not each.is_for_program)
-    return sorted({(target.path, target.modules[-1]) for target in targets})
+    patches = marked(record for load in loads for record in load.records)
+    return sorted((mark, each.target.modules[-1]) for mark, each in patches.items())
 
 
 def _inside(root: str, path: str) -> str:

@@ -43,7 +43,7 @@ class Parcel:
 
     @property
     def patches(self) -> "list[list[str]]":
-        """The path and the module of each that the sets have registered on the driver."""
+        """The mark and the module of each that the sets have registered on the driver."""
         return self._all("patch")
 
     @property

@@ -17,6 +17,7 @@ import sys
 from time import monotonic
 
 from lazypatch import _registry, _start
+from lazypatch._clusters import marked
 from lazypatch._clusters.parcel import Parcel
 from lazypatch._cpython import namespace
 from lazypatch._hints import Any, Callable, Sequence
@@ -110,7 +111,7 @@ class Visit:
             self.end()
             raise
         plan.export()
-        own = {each.target.path for load in sets.loaded.values() for each in load.records}
+        own = marked(record for load in list(sets.loaded.values()) for record in load.records)
         self._unregistered = [each for each in parcel.patches if each[0] not in own]
 
     def begin(self, send: "Callable[[str], object]") -> None:
@@ -189,9 +190,9 @@ class Visit:
         """A condition may come out otherwise here, since the driver's environment stays at home."""
         records = [each for each in list(_registry.records) if each.state == "skipped"]
         found = [["skipped", self._host, verdict.name_of(each), each.problem] for each in records]
-        if needed := [path for path, module in self._unregistered if _is_imported(module)]:
-            own = {each.target.path for each in list(_registry.records)}
-            found += (["unregistered", self._host, path] for path in needed if path not in own)
+        if needed := [mark for mark, module in self._unregistered if _is_imported(module)]:
+            own = marked(list(_registry.records))  # a group's fallback may have come since
+            found += (["unregistered", self._host, mark] for mark in needed if mark not in own)
         return found
 
     def _time_left(self) -> float:

@@ -193,6 +193,8 @@ ALWAYS = "z.replace('n:LIMIT', 2)\n"
         ("z.replace('m:f', int, when=lambda: AT_HOME)", "work()", 0, SKIPPED),
         ("AT_HOME and z.replace('m:f', int)", "work()", 1, UNREGISTERED),
         (ALWAYS + "AT_HOME and z.replace('m:f', int)", "pass", 0, UNREGISTERED),
+        ("if AT_HOME: z.replace('m:f', int)\nelse: z.replace('m:f', str)", "pass", 0, UNREGISTERED),
+        ("for _ in range(1 + AT_HOME): z.wrap('m:f', lambda f: f)", "pass", 0, UNREGISTERED),
         (
             ALWAYS + "AT_HOME and z.replace('ray.actor.ActorClass.new', int, missing='add')",
             "pass",
@@ -208,6 +210,23 @@ def test_condition_that_holds_only_on_the_driver_is_named(cluster, patch, at_hom
     program = f"connect(); {at_home}; ray.get(on('second', work).remote())"
     errors = run(cluster, program, "-p", "home.py", status=status)[1]
     assert errors.count(words) == 1 and "this:s" not in errors
+
+
+def test_fallback_that_comes_later_on_a_worker_is_no_difference(cluster):
+    fallback = """
+        import lazypatch
+        with lazypatch.group("g", on_failure=lambda _: lazypatch.replace("m:f", int)):
+            lazypatch.replace("m:gone", int)
+    """
+    cluster.write({"fallback.py": fallback})
+    program = """
+        import lazypatch, m
+        lazypatch.install("fallback.py")
+        connect()
+        print(ray.get(on("second", work).remote()))
+    """
+    output, errors = finish(drive(cluster, program, "python"))
+    assert (output, said(errors)) == ("(0, 1)\n", [])
 
 
 def test_sets_see_the_drivers_folder_as_its_tasks_do(cluster):
