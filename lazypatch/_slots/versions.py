@@ -47,10 +47,16 @@ def is_new(stack: Stack, value: object, layers: Layers) -> bool:
 
 
 def prepare(stack: Stack, value: object, layers: Layers) -> "Unrelated | None":
-    """The part of ``note`` that has to be done before the lock is taken and the value stored."""
-    is_unknown = _is_version(stack, value, layers) and id(value) not in unrelated
-    is_replacement = is_unknown and not (_is_made(value, layers) or is_shared_by_chance(value))
-    return Unrelated(value, layers) if is_replacement else None
+    """The part of ``note`` that has to be done before the lock is taken and the value stored.
+
+    If another patch has the same replacement, its ``Unrelated`` is returned. Another thread may
+    undo that patch before ``note`` runs, and so take it out of the table.
+    """
+    if not _is_version(stack, value, layers):
+        return None
+    if _is_made(value, layers) or is_shared_by_chance(value):
+        return None
+    return unrelated.get(id(value)) or Unrelated(value, layers)
 
 
 def note(stack: Stack, value: object, layers: Layers, prepared: "Unrelated | None") -> None:

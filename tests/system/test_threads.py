@@ -81,6 +81,48 @@ def test_two_threads_undo_one_replacement_while_a_third_imports(project):
     assert run(project, program) == "{(True, True, True)}\n"
 
 
+@pytest.mark.parametrize("had_a_patch", [False, True])
+def test_other_thread_comes_or_goes_with_the_same_replacement_at_each_step(project, had_a_patch):
+    """The race above without luck: in round n, the other thread runs as the nth call returns."""
+    project.write({"two.py": M + "\ndef h(): return 1", "fast.py": "def g(): return 2"})
+    program = f"""
+    import _imp, importlib, itertools, pathlib, fast, two
+    others = []
+
+    def toggle():
+        if others:
+            others.pop().undo()
+        else:
+            others.append(lazypatch.replace("two:h", fast.g))
+
+    def interrupt(frame, event, _):
+        global left
+        if event == "return" and not _imp.lock_held() and (left := left - 1) == 0:
+            finish(start(toggle))
+
+    lazypatch.replace("two:f", fast.g).undo()
+    for step in itertools.count(1):
+        if {had_a_patch}:
+            toggle()
+        pathlib.Path(f"w{{step}}.py").write_text("from two import f, h; from fast import g")
+        importlib.invalidate_caches()
+        left = step
+        sys.setprofile(interrupt)
+        patch = lazypatch.replace("two:f", fast.g)
+        sys.setprofile(None)
+        user = __import__(f"w{{step}}")
+        patch.undo()
+        if others:
+            toggle()
+        assert (user.f, user.h, user.g) == (two.f, two.h, fast.g), step
+        del sys.modules[user.__name__]
+        if left > 0:
+            break
+    print(step > 20)
+    """
+    assert run(project, program) == "True\n"
+
+
 def test_verify_blames_no_patch_that_is_on_its_way(project):
     program = f"""
     import m, u
