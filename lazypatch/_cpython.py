@@ -9,6 +9,7 @@ that every start needs in ``_registry`` and ``_patch``, runpy's in ``_jobs/progr
 import _frozen_importlib
 import _frozen_importlib_external
 import _imp
+import _thread
 import os
 import sys
 
@@ -180,6 +181,35 @@ def modules_being_imported() -> "list[str]":
 
 def is_being_imported(name: str) -> bool:
     return name in _bootstrap._module_locks
+
+
+def modules_in_other_threads() -> "list[object]":
+    """Those that other threads are importing, though ``sys.modules`` may lack them for a moment.
+
+    After a module's body, importlib takes it out of ``sys.modules`` and puts it back at the end. A
+    search in between would miss the module's copies, so this waits. It gives up after about a
+    second, since a thread in a loader that is written in C looks the same from outside.
+    """
+    modules: list[object] = []
+    for name, reference in _bootstrap._module_locks.copy().items():
+        owner = getattr(reference(), "owner", None)
+        if owner is None or owner == _thread.get_ident():
+            continue
+        tries = 1000
+        while (module := sys.modules.get(name)) is None and tries and _may_be_moving(owner):
+            from time import sleep
+
+            sleep(0.001)
+            tries -= 1
+        modules.append(sys.modules.get(name) if module is None else module)
+    return [module for module in modules if module is not None]
+
+
+def _may_be_moving(thread: int) -> bool:
+    frame = sys._current_frames().get(thread)
+    if frame is None or frame.f_code.co_filename != IMPORTLIB_FILE:
+        return False
+    return frame.f_code.co_name in ("_load_unlocked", "_exec")
 
 
 def is_executing(name: str, module: object) -> bool:

@@ -35,7 +35,8 @@ def load_tools() -> "tuple[Any, Any, Any, Any]":
 
 
 def all_modules() -> "list[object]":
-    modules: list[object] = list(sys.modules.values())
+    unfinished = _cpython.modules_in_other_threads()  # first, as one may be moved at any moment
+    modules = [*sys.modules.values(), *unfinished]
     left = seen_modules.copy()
     for key in left.keys() - map(id, modules) if left else ():
         modules.append(left[key]())
@@ -64,10 +65,11 @@ class Moment:
 
     def modules_since(self) -> "list[object] | None":
         """None if there is no telling, because the noted module has been removed or run again."""
+        unfinished = _cpython.modules_in_other_threads()
         names, last = _newest_modules(lambda name: name != self._last)
         if last is None or _spec_of(last) is not self._last_spec:
             return None
-        return [*map(sys.modules.get, names), *[reference() for reference in self._running]]
+        return [*map(sys.modules.get, names), *[each() for each in self._running], *unfinished]
 
 
 def names_since_start_of(name: str) -> "set[object]":

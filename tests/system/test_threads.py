@@ -123,6 +123,41 @@ def test_other_thread_comes_or_goes_with_the_same_replacement_at_each_step(proje
     assert run(project, program) == "True\n"
 
 
+@pytest.mark.parametrize(
+    ("step", "how"),
+    [("patch", "__import__('u')"), ("undo", "__import__('u')"), ("patch", "importlib.reload(u)")],
+)
+def test_module_that_importlib_is_moving_to_the_end_of_sys_modules(project, how, step):
+    """importlib takes the module out and puts it back, and the thread can lose its turn between."""
+    program = f"""
+    import functools, importlib, m
+    is_out = threading.Event()
+
+    class Pause:  # in C, and after `hold` has returned, so that importlib's frame is the innermost
+        __del__ = staticmethod(functools.partial(time.sleep, 0.3))
+
+    def hold(frame, event, _):
+        if event == "c_return" and "u" not in sys.modules and frame.f_locals.get("module"):
+            if hasattr(frame.f_locals["module"], "f"):
+                sys.setprofile(None)
+                is_out.set()
+                return Pause()
+
+    lazypatch.around("m:f", plus(2)).undo()
+    if "reload" in {how!r}:
+        import u
+    if {step == "undo"}:
+        patch = lazypatch.around("m:f", plus(2))
+    threads = start(lambda: (sys.setprofile(hold), {how}))
+    is_out.wait()
+    time.sleep(0.05)
+    patch.undo() if {step == "undo"} else lazypatch.around("m:f", plus(2))
+    finish(threads)
+    print(sys.modules["u"].f is m.f)
+    """
+    assert run(project, program) == "True\n"
+
+
 def test_verify_blames_no_patch_that_is_on_its_way(project):
     program = f"""
     import m, u
