@@ -76,7 +76,7 @@ def _reach(
             queue += [value.__code__] * (defining_module(value) in modules)
             queue += (*closure(value).values(), value.__defaults__, value.__kwdefaults__)
         elif not is_class(value) or (defining_module(value) in modules and not is_immutable(value)):
-            queue += load_tools()[3](value)
+            queue += load_tools().get_referents(value)
     return _Everything() if names & {"eval", "exec"} else names, seen
 
 

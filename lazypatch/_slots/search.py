@@ -1,8 +1,11 @@
 """Finding the names that hold some objects, in all modules or only in those that ran lately.
 
-With Megatron loaded there are over 100,000 names, so the pass over them is written for speed. The
-garbage collector lists the values of a few modules at a time, and built-in functions compare them.
-Python code looks at a module's names only if that has found something.
+With Megatron loaded there are over 100,000 names, so the pass over them is written for speed.
+Built-in functions compare the values of a few modules at a time. Python code looks at a module's
+names only if that has found something.
+
+The values come from copies of the modules' dicts, which no other thread can change meanwhile.
+``gc.get_referents`` is no quicker, and on free-threaded Python each call to it stops all threads.
 """
 
 import _weakref
@@ -17,20 +20,26 @@ from lazypatch._slots import ClassSlot, ModuleSlot, Slot
 
 _MODULES_AT_A_TIME = 32  # few enough that their values are still in the CPU's cache when compared
 
-_tools: "list[tuple[Any, Any, Any, Any]]" = []
 
+class _Tools:
+    """Built-in functions, as they are before any patch is on them."""
 
-def load_tools() -> "tuple[Any, Any, Any, Any]":
-    """Get four built-in functions, before any patch is on them.
-
-    They cannot be imported with this module. If they have patches, that import needs the engine.
-    """
-    if not _tools:
+    def __init__(self) -> None:
         from _operator import is_
         from gc import get_referents
-        from itertools import compress, repeat
+        from itertools import chain, compress, repeat
 
-        _tools.append((is_, compress, repeat, get_referents))
+        self.is_, self.get_referents = is_, get_referents
+        self.flatten, self.compress, self.repeat = chain.from_iterable, compress, repeat
+
+
+_tools: "list[_Tools]" = []
+
+
+def load_tools() -> _Tools:
+    """They cannot be imported with this module: if they have patches, that needs the engine."""
+    if not _tools:
+        _tools.append(_Tools())
     return _tools[0]
 
 
@@ -92,8 +101,9 @@ def classes_in(modules: "list[object]") -> "list[object]":
 
 def holders(values: "dict[int, object]", modules: "list[Any]") -> "dict[int, list[Slot]]":
     """The names in these modules that hold each of the values. Both are by the value's id."""
-    _, compress, repeat, _ = load_tools()
-    modules = list(compress(modules, map(issubclass, map(type, modules), repeat(ModuleType))))
+    tools = load_tools()
+    are_modules = map(issubclass, map(type, modules), tools.repeat(ModuleType))
+    modules = list(tools.compress(modules, are_modules))
     # With many values, hardly a part of the modules is without one.
     if len(values) <= _MODULES_AT_A_TIME < len(modules):
         modules = _likely_holders(values, modules)
@@ -129,20 +139,20 @@ def class_holders(values: "dict[int, object]", classes: "list[object]") -> "dict
 
 
 def _likely_holders(values: "dict[int, object]", modules: "list[object]") -> "list[object]":
-    is_, compress, repeat, get_referents = load_tools()
+    tools = load_tools()
     dicts, ids = list(map(module_dict, modules)), set(values)
 
-    def has_one(*tables: object) -> bool:
-        held = get_referents(*tables)
+    def has_one(*tables: "dict[str, object]") -> bool:
+        held = tools.flatten(map(dict.values, map(dict.copy, tables)))
         if len(values) == 1:  # comparing is twice as fast as making an id and looking that up
-            return any(map(is_, held, repeat(*values.values())))
+            return any(map(tools.is_, held, tools.repeat(*values.values())))
         return not ids.isdisjoint(map(id, held))
 
     found: list[object] = []
     for start in range(0, len(dicts) if values else 0, _MODULES_AT_A_TIME):
         part = slice(start, start + _MODULES_AT_A_TIME)
         if has_one(*dicts[part]):
-            found += compress(modules[part], map(has_one, dicts[part]))
+            found += tools.compress(modules[part], map(has_one, dicts[part]))
     return found
 
 

@@ -1,6 +1,9 @@
 """Threads that meet on one name or on lazypatch's own imports, and forks in the middle of that.
 
 ``LONG_TESTS=1`` runs twenty times as many rounds.
+
+The time limit is only there to end a hang, so it is generous. Free-threaded Python stops all
+threads to set a function's name, and on a busy machine that turns four seconds into a minute.
 """
 
 import os
@@ -13,7 +16,7 @@ SCALE = 20 if os.environ.get("LONG_TESTS") else 1
 FILES = {"m.py": M, "u.py": "from m import f", "v.py": "from u import f as g"}
 PRELUDE = """
     import faulthandler, os, sys, threading, time
-    faulthandler.dump_traceback_later(600 if os.environ.get("LONG_TESTS") else 60, exit=True)
+    faulthandler.dump_traceback_later(3000 if os.environ.get("LONG_TESTS") else 600, exit=True)
     sys.setswitchinterval(1e-5)
     import lazypatch
     threading.excepthook = lambda failure: (sys.excepthook(*failure[:3]), os._exit(1))
@@ -56,6 +59,20 @@ def test_two_threads_on_one_name(project):
     print(m.f is u.f is v.g is original)
     """
     assert run(project, program) == "True\n"
+
+
+def test_search_for_copies_does_not_ask_the_garbage_collector(project):
+    """On free-threaded Python each question stops all other threads."""
+    program = """
+    import gc, m, u, v
+    asked = []
+    sys.addaudithook(lambda event, _: event.startswith("gc.") and asked.append(event))
+    with lazypatch.around("m:f", plus(2)):
+        print(v.g(), len(sys.modules) > 32)
+    gc.get_objects()
+    print(v.g(), asked)
+    """
+    assert run(project, program) == "3 True\n1 ['gc.get_objects']\n"
 
 
 def test_two_threads_undo_one_replacement_while_a_third_imports(project):

@@ -142,5 +142,5 @@ def count_references(*walks: Walk) -> int:
         parts = [mro(held[0]), *members(held[0]).values()]
         functions = [each for each in map(function_inside, parts) if type(each) is FunctionType]
         parts += {id(cell): cell for each in functions for cell in each.__closure__ or ()}.values()
-        count -= sum(each is held[0] for each in load_tools()[3](*parts))
+        count -= sum(each is held[0] for each in load_tools().get_referents(*parts))
     return sys.maxsize if any(inner > 2 for inner in counts[1:]) else count
