@@ -6,9 +6,8 @@ A name that holds a value of interest is given its parent once, by the first of 
    that, since the name could also have it from the replacement's own module.
 2. A patch has made the value, so the name can only have it from that patch's stack.
 3. The value is the base of a stack whose layers are for copies. One exception: if that stack's
-   module has the object under a second name too (``g = f``), then ``g`` is a target of its own,
-   there and wherever else the object is called ``g``. A copy with a third name belongs to the one
-   that its module's text imports.
+   module has the object under a second name too (``g = f``), then ``g`` is a target of its own.
+   A copy then belongs to the one that its module's text imports, or else to the one with its name.
 
 Unrelated names can hold the same number or string by chance. So such a name gets a parent only if
 its module's text imports it from there, directly or through other modules.
@@ -37,8 +36,8 @@ from lazypatch._slots.stack import (
     under_own_patches,
 )
 
-# By the key of a name: the names from which its text imports it, the nearest first.
-Chains: TypeAlias = "dict[tuple[int, str], list[Slot]]"
+# By the key of a name and the id of a module: the names there from which its text imports it.
+Origins: TypeAlias = "dict[tuple[tuple[int, str], int], list[Slot]]"
 
 
 def parent_of(slot: Slot, value: object) -> "Stack | None":
@@ -235,15 +234,15 @@ def _attach_all(slots: "list[Slot]", value: object) -> bool:
     patched = [stack for stack in list(by_base.get(id(value), ())) if not stack.reaches_copies]
     has_attached = bool(slots) and _attach_new(_parents(slots, value), value)
     if patched:
-        chains = _chains([stack.slot for stack in patched if stack.parent is None], value)
+        origins = _origins([stack.slot for stack in patched if stack.parent is None], value)
         with lock:
-            has_attached |= _attach_patched(patched, value, chains)
+            has_attached |= _attach_patched(patched, value, origins)
     return has_attached
 
 
-def _attach_patched(patched: "list[Stack]", value: object, chains: "Chains") -> bool:
+def _attach_patched(patched: "list[Stack]", value: object, origins: "Origins") -> bool:
     """The pass cannot see a copy that lies under patches of its own, since it holds their value."""
-    candidates, has_attached = _Candidates(value, chains), False
+    candidates, has_attached = _Candidates(value, origins), False
     for stack in (each for each in patched if each.is_listed and each.base is value):
         parent = candidates.parent_for(stack.slot, stack.parent, but=stack)
         if parent is not stack.parent and parent and not stack.reaches_copies:
@@ -263,9 +262,9 @@ def _parents(slots: "list[Slot]", value: object) -> "dict[Slot, Stack | None]":
             )
             for slot in slots
         }
-    chains = _chains(slots, value)
+    origins = _origins(slots, value)
     with lock:
-        candidates = _Candidates(value, chains)
+        candidates = _Candidates(value, origins)
         unrelated = versions.unrelated.get(id(value))
         maker = versions.maker_of(value)
     if unrelated is not None:  # it is a replacement
@@ -280,28 +279,34 @@ def _parents(slots: "list[Slot]", value: object) -> "dict[Slot, Stack | None]":
     return {slot: slot.copied_from(imported, maker) for slot in slots}
 
 
-def _chains(slots: "list[Slot]", value: object) -> "Chains":
-    """For the copies with a third name, if the object has two at home. This reads their files."""
+def _origins(slots: "list[Slot]", value: object) -> "Origins":
+    """In each module that has a stack for the copies of this value."""
     stacks = list(by_base.get(id(value), ()))
-    chains: Chains = {}
-    for home in [stack.slot for stack in stacks if stack.reaches_copies or stack.has_in_place]:
-        renamed = [slot for slot in slots if slot.name != home.name]
-        if not renamed:
-            continue
-        unpatched = search.holders({id(value): value}, [home.owner()]).get(id(value), [])
-        patched = [stack.slot for stack in stacks if stack.slot.owner() is home.owner()]
-        if len(names := {each.name for each in unpatched + patched}) > 1:
-            from lazypatch._slots.origins import chain_of_names
+    homes = [each.slot.owner() for each in stacks if each.reaches_copies or each.has_in_place]
+    origins: Origins = {}
+    for home in homes:
+        origins |= origins_at(home, slots, value)
+    return origins
 
-            chains |= {e.key: chain_of_names(e) for e in renamed if e.name not in names}
-    return chains
+
+def origins_at(home: object, slots: "list[Slot]", value: object) -> "Origins":
+    """Empty unless that module has two names for the value. Only then are any files read."""
+    if not (away := [slot for slot in slots if slot.owner() is not home]):
+        return {}
+    unpatched = search.holders({id(value): value}, [home]).get(id(value), [])
+    patched = [each.slot for each in list(by_base.get(id(value), ())) if each.slot.owner() is home]
+    if len({each.name for each in unpatched + patched}) < 2:
+        return {}
+    from lazypatch._slots.origins import origins_in
+
+    return {(slot.key, id(home)): origins_in(home, slot) for slot in away}
 
 
 class _Candidates:
     """The stacks that have a value as their base, and layers for its copies."""
 
-    def __init__(self, value: object, chains: "Chains") -> None:
-        self._value, self._chains = value, chains
+    def __init__(self, value: object, origins: "Origins") -> None:
+        self._value, self._origins = value, origins
         stacks = {} if is_shared_by_chance(value) else by_base.get(id(value), {})
         self._stacks = [
             stack
@@ -324,15 +329,16 @@ class _Candidates:
             stacks = [stack for stack in stacks if but not in stack.lineage()]
         for stack in stacks:
             if stack.slot.name == slot.name:
-                return stack
-        for stack in stacks if known is None else ():
-            if stack.reaches_copies or stack.has_in_place:
-                if self._name_at_home(slot, stack.slot.owner()) in (None, stack.slot.name):
+                if stack.reaches_by_name or not self._origins or self._may_copy(slot, stack.slot):
                     return stack
+        for stack in stacks if known is None else ():
+            if (stack.reaches_copies or stack.has_in_place) and self._may_copy(slot, stack.slot):
+                return stack
         return known
 
-    def _name_at_home(self, slot: Slot, home: object) -> "str | None":
-        """Which of that module's names for the value a renamed copy stands for, if that shows."""
-        imported = [each for each in self._chains.get(slot.key, ()) if each.owner() is home]
-        names = (slot_of(home, slot.name), *imported)
-        return next((e.name for e in names if under_own_patches(e) is self._value), None)
+    def _may_copy(self, slot: Slot, target: Slot) -> bool:
+        """False if it stands for another name that the target's module has for the value."""
+        home = target.owner()
+        names = (*self._origins.get((slot.key, id(home)), ()), slot_of(home, slot.name))
+        held = (each.name for each in names if under_own_patches(each) is self._value)
+        return next(held, target.name) == target.name

@@ -82,19 +82,28 @@ def origins_of(module: object, name: str) -> "list[tuple[object, str]]":
 
 def chain_of_imports(slot: Slot) -> "list[Slot]":
     """The names in other modules from which this one has its value, the nearest first."""
-    return _chain(slot, lambda module, importer: module is not importer)
+
+    def step(module: object, name: str) -> "list[tuple[object, str]]":
+        return [each for each in origins_of(module, name) if each[0] is not module]
+
+    return _chain(slot, step)
 
 
-def chain_of_names(slot: Slot) -> "list[Slot]":
-    """The same, but it also follows a module's ``g = f``."""
-    return _chain(slot, lambda module, importer: True)
+def origins_in(home: object, slot: Slot) -> "list[Slot]":
+    """That module's names from which this one may have its value. The likeliest is first.
+
+    On the way there, it also follows a module's ``g = f``. Under ``if`` and ``else`` the text can
+    leave a choice, and then a name that is spelt the same wins.
+    """
+    chain = _chain(slot, lambda owner, name: [] if owner is home else origins_of(owner, name))
+    return sorted((e for e in chain if e.owner() is home), key=lambda e: e.name != slot.name)
 
 
-def _chain(slot: Slot, is_followed: "Callable[[object, object], bool]") -> "list[Slot]":
+def _chain(slot: Slot, step: "Callable[[object, str], list[tuple[object, str]]]") -> "list[Slot]":
     chain = [slot]
     for each in chain:  # the list grows
-        for module, name in origins_of(each.owner(), each.name):
-            if is_module(module) and is_followed(module, each.owner()):
+        for module, name in step(each.owner(), each.name):
+            if is_module(module):
                 origin = ModuleSlot(module, name)
                 chain += [origin] * (not any(map(origin.is_same, chain)))
     return chain[1:]

@@ -50,6 +50,57 @@ def test_renamed_copy_follows_the_name_that_it_imports(project, renaming, step, 
         assert [str(v.first()), str(v.second())] == list(map(own.format, expected.values()))
 
 
+@pytest.mark.parametrize("is_imported_first", [False, True])
+@pytest.mark.parametrize("has_own_patch", [False, True])
+@pytest.mark.parametrize("name", "fg")
+@pytest.mark.parametrize(
+    "swap", ["from m import f as g, g as f", "import m\nf = m.g\ng = m.f", "from u import *"]
+)
+def test_copy_that_has_the_other_of_two_names(
+    project, swap, name, has_own_patch, is_imported_first
+):
+    """As a shim's ``from lib import new as old`` does, where lib also has ``old = new``."""
+    project.write({"m.py": M + "\ng = f", "u.py": "from m import f as g, g as f", "v.py": swap})
+    if is_imported_first:
+        importlib.import_module("v")
+    for each in "fg" * has_own_patch:
+        lazypatch.wrap(f"v:{each}", tag("own"), aliases=False)
+    patch = lazypatch.wrap(f"m:{name}", tag("patch"))
+    import v
+
+    own = "own({})" if has_own_patch else "{}"
+    copy, other = ("g", "f") if name == "f" else ("f", "g")
+    seen = [str(getattr(v, each)()) for each in (copy, other)]
+    assert seen == [own.format("patch(1)"), own.format(1)]
+    patch.undo()
+    assert str(v.f()) == str(v.g()) == own.format(1)
+
+
+@pytest.mark.parametrize("name", "fg")
+@pytest.mark.parametrize("head, other", [("try", "except ImportError"), ("if True", "else")])
+def test_copy_that_may_be_of_either_name_goes_by_its_own(project, head, other, name):
+    shim = f"{head}:\n  from m import f\n{other}:\n  from m import g as f"
+    project.write({"m.py": M + "\ng = f", "u.py": shim})
+    import u
+
+    lazypatch.replace(f"m:{name}", two)
+    assert u.f() == (2 if name == "f" else 1)
+
+
+@pytest.mark.parametrize("definition", [M, "class f(int): pass"])
+@pytest.mark.parametrize("name", ["f", "third"])
+def test_patch_on_a_re_export_of_the_second_name(project, definition, name):
+    core, package = definition + "\ng = f", f"from p.core import g as {name}"
+    project.write({"p/core.py": core, "p/__init__.py": package, "u.py": "from p.core import *"})
+    import p
+    import u
+
+    original = u.f
+    lazypatch.replace(f"p:{name}", two)
+    assert getattr(p, name) is p.core.g is u.g is two
+    assert p.core.f is u.f is original
+
+
 def test_reload_in_a_group_keeps_two_names_apart(project):
     project.write({"m.py": M + "\ng = f", "u.py": "from m import f, g"})
     import m

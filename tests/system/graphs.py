@@ -43,6 +43,7 @@ class Graph:
         self.names = {}  # module: its names
         self.exported = {}
         self.second_names = []  # (module, first name, second name)
+        self.homes = {}  # (module, name): the first or second name that it is a copy of
         self.texts = {"spare": SPARE}
         for module in order:
             self.texts[module] = self.make_module(module)
@@ -57,11 +58,12 @@ class Graph:
             source = chance.choice(earlier)
             lines.append(f"from {source} import *")
             names += self.exported[source]
+            self.homes |= {(module, name): self.homes[source, name] for name in names}
         defined = []
         for name in chance.sample(NAMES, chance.randint(1, 3)):
             if name in names:
                 continue
-            roll = chance.random()
+            roll, self.homes[module, name] = chance.random(), (module, name)
             if defined and roll < 0.3:
                 lines.append(f"{name} = {defined[0]}")
                 self.second_names.append((module, defined[0], name))
@@ -69,7 +71,9 @@ class Graph:
                 lines += [f"def {name}(): return ('{module}.{name}',)", f"_{name} = [{name}]"]
                 defined.append(name)
             elif roll > 0.8:
-                lines.append(f"from spare import {chance.choice(['f', 'new'])} as {name}")
+                there = chance.choice(["f", "new"])
+                lines.append(f"from spare import {there} as {name}")
+                self.homes[module, name] = "spare", there
             else:
                 source = chance.choice(earlier[-2:])
                 there = name if name in self.names[source] else chance.choice(self.names[source])
@@ -78,6 +82,7 @@ class Graph:
                     f"import {source} as _{name}\n{name} = _{name}.{there}",
                 ]
                 lines.append(ways[chance.random() < 0.2])
+                self.homes[module, name] = self.homes[source, there]
             names.append(name)
         self.names[module] = self.exported[module] = names
         if chance.random() < 0.3:
@@ -110,6 +115,7 @@ class Trial:
         graph.unload()
         self.spare = importlib.import_module("spare")
         self.live, self.log, self.count = [], [], 0
+        self.went_by_name = False  # aliases="name" takes a copy for the name that is spelt like it
 
     def run(self):
         for _ in range(self.chance.randint(4, 12)):
@@ -140,6 +146,7 @@ class Trial:
         verb = chance.choice(["replace", "wrap", "around"])
         aliases = chance.choice([None, None, False, True, "name"])
         self.count += 1
+        self.went_by_name |= aliases == "name"
         label = f"{verb}{self.count}"
         payload = {
             "replace": lambda: (label,),
@@ -207,8 +214,9 @@ class Trial:
             assert not has_both, f"{made} is on both {first} and {second}"
         is_hidden = any(m.is_replacement and m.aliases is not True for m in self.patches_on(place))
         for other in family:
-            if made.aliases is True and not (pairs or is_hidden):
-                assert made.label in seen[other], f"{made} has not reached {other}"
+            if made.aliases is True and not (is_hidden or (pairs and self.went_by_name)):
+                is_copy = self.graph.homes[other] == self.graph.homes[place]
+                assert (made.label in seen[other]) == is_copy, f"{made} is wrong on {other}"
             if made.aliases is False and other != place and other[0] in made.older_modules:
                 assert made.label not in seen[other], f"{made} has reached {other}"
 
