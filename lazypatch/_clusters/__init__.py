@@ -95,11 +95,11 @@ def _differences(entries: "list[Entry]") -> "list[Entry]":
         for (name, why), host in hosts.items()
     ]
     lacking = {each[2]: each[1] for each in entries if each[0] == "unregistered"}
-    loads = list(sets.loaded.values()) if lacking else []
+    own = marked(sets.records_of(sets.loaded.values())) if lacking else {}
     words += (
         f"{verdict.name_of(each)} is not patched on {lacking[mark]}: its set registers it on the "
         "driver, and not there"
-        for mark, each in marked(record for load in loads for record in load.records).items()
+        for mark, each in own.items()
         if mark in lacking and each.state in ("pending", "applied")
     )
     return [["word", each] for each in words]

@@ -60,7 +60,7 @@ def pack(patch_sets: Sequence[PatchSet]) -> bytes:
 def _patches(patch_sets: Sequence[PatchSet]) -> list[tuple[str, str]]:
     """Whatever has become of each since, so that the parcel stays the same."""
     loads = [sets.loaded[each.key] for each in patch_sets if each.key in sets.loaded]
-    patches = marked(record for load in loads for record in load.records)
+    patches = marked(sets.records_of(loads))
     return sorted((mark, each.target.modules[-1]) for mark, each in patches.items())
 
 

@@ -111,7 +111,7 @@ class Visit:
             self.end()
             raise
         plan.export()
-        own = marked(record for load in list(sets.loaded.values()) for record in load.records)
+        own = marked(sets.records_of(sets.loaded.values()))
         self._unregistered = [each for each in parcel.patches if each[0] not in own]
 
     def begin(self, send: "Callable[[str], object]") -> None:

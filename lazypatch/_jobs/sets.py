@@ -34,6 +34,11 @@ class SetLoad:
         return record.serial in self.serials or record.registrar == self.module_name
 
 
+def records_of(loads: "Iterable[SetLoad]") -> "list[Record]":
+    """Another thread may be loading a set meanwhile."""
+    return [record for load in list(loads) for record in load.records]
+
+
 def load_all(patch_sets: "Iterable[PatchSet]", parents_path: "Sequence[str]" = ()) -> None:
     """Load those that are not loaded yet. If one fails, none of them stays.
 
@@ -55,7 +60,7 @@ def load_all(patch_sets: "Iterable[PatchSet]", parents_path: "Sequence[str]" = (
         for patch_set in folders:
             _check_for_python_sets(patch_set)
     except BaseException:
-        _patch.undo([record for load in loads for record in load.records])
+        _patch.undo(records_of(loads))
         for load in loads:
             _forget(load, before)
         raise
