@@ -293,9 +293,8 @@ def origins_at(home: object, slots: "list[Slot]", value: object) -> "Origins":
     """Empty unless that module has two names for the value. Only then are any files read."""
     if not (away := [slot for slot in slots if slot.owner() is not home]):
         return {}
-    unpatched = search.holders({id(value): value}, [home]).get(id(value), [])
-    patched = [each.slot for each in list(by_base.get(id(value), ())) if each.slot.owner() is home]
-    if len({each.name for each in unpatched + patched}) < 2:
+    patched = [e.slot.name for e in list(by_base.get(id(value), ())) if e.slot.owner() is home]
+    if len({*patched, *search.names_for(value, home)}) < 2:
         return {}
     from lazypatch._slots.origins import origins_in
 

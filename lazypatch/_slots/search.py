@@ -118,6 +118,15 @@ def holders(values: "dict[int, object]", modules: "list[Any]") -> "dict[int, lis
     return found
 
 
+def names_for(value: object, module: object) -> "list[str]":
+    """The same for one value in one module, with less to set up."""
+    if not is_module(module):
+        return []
+    tools, names = load_tools(), module_dict(module).copy()
+    found = tools.compress(names, map(tools.is_, names.values(), tools.repeat(value)))
+    return [name for name in found if type(name) is str]
+
+
 def names_among(names: "Collection[str]", modules: "list[object]") -> "list[Slot]":
     """Wherever these modules have one of the names, whatever it holds."""
     wanted = set(names)

@@ -9,7 +9,7 @@ for reasons of their own, as ``Unrelated``.
 import sys
 
 from lazypatch._raw import ABSENT
-from lazypatch._slots import Slot, search
+from lazypatch._slots import ModuleSlot, Slot, search
 from lazypatch._slots.stack import Layers, Stack, Version, effective, is_shared_by_chance, stack_at
 
 _getrefcount = sys.getrefcount
@@ -26,8 +26,9 @@ class Unrelated:
         registrars = [sys.modules.get(str(layer.record.registrar)) for layer in layers]
         running = search.running_modules() + registrars
         self._slots: dict[tuple[int, str], Slot] = {}
-        for slot in search.holders({id(value): value}, running).get(id(value), ()):
-            self.add(slot)
+        for module in running:
+            for name in search.names_for(value, module):
+                self.add(ModuleSlot(module, name))
         self.stored_at: search.Moment | None = search.Moment(running)  # until all are known
         self.is_new = True  # no search has been made since
 
