@@ -8,6 +8,7 @@ A name that holds a value of interest is given its parent once, by the first of 
 3. The value is the base of a stack whose layers are for copies. One exception: if that stack's
    module has the object under a second name too (``g = f``), then ``g`` is a target of its own.
    A copy then belongs to the one that its module's text imports, or else to the one with its name.
+   If neither tells, it belongs to the one that is patched first.
 
 Unrelated names can hold the same number or string by chance. So such a name gets a parent only if
 its module's text imports it from there, directly or through other modules.
@@ -37,7 +38,7 @@ from lazypatch._slots.stack import (
 )
 
 # By the key of a name and the id of a module: the names there from which its text imports it.
-Origins: TypeAlias = "dict[tuple[tuple[int, str], int], list[Slot]]"
+Origins: TypeAlias = "dict[tuple[tuple[int, str], int], list[str]]"
 
 
 def parent_of(slot: Slot, value: object) -> "Stack | None":
@@ -234,7 +235,8 @@ def _attach_all(slots: "list[Slot]", value: object) -> bool:
     patched = [stack for stack in list(by_base.get(id(value), ())) if not stack.reaches_copies]
     has_attached = bool(slots) and _attach_new(_parents(slots, value), value)
     if patched:
-        origins = _origins([stack.slot for stack in patched if stack.parent is None], value)
+        loose = [stack.slot for stack in patched if stack.parent is None]
+        origins = _origins(slots + loose, value) if loose else {}
         with lock:
             has_attached |= _attach_patched(patched, value, origins)
     return has_attached
@@ -290,14 +292,23 @@ def _origins(slots: "list[Slot]", value: object) -> "Origins":
 
 
 def origins_at(home: object, slots: "list[Slot]", value: object) -> "Origins":
-    """Empty unless that module has two names for the value. Only then are any files read."""
+    """Empty unless that module has two names for the value. Only then are any files read.
+
+    A hundred modules import sympy's ``Eq``, and parsing them takes a second. So if there are several
+    slots, they are to be all the holders that have no stack. One with either of the two names is
+    then taken at its word, unless some holder has that name from the other.
+    """
     if not (away := [slot for slot in slots if slot.owner() is not home]):
         return {}
-    patched = [e.slot.name for e in list(by_base.get(id(value), ())) if e.slot.owner() is home]
-    if len({*patched, *search.names_for(value, home)}) < 2:
+    patched = [each.slot for each in list(by_base.get(id(value), ()))]
+    names = {*search.names_for(value, home), *(e.name for e in patched if e.owner() is home)}
+    if len(names) < 2:
         return {}
-    from lazypatch._slots.origins import origins_in
+    from lazypatch._slots.origins import is_renamed, origins_in
 
+    alike = (each for each in patched + away if each.name in names and each.owner() is not home)
+    if len(away) > 1 and not any(map(is_renamed, alike)):
+        away = [slot for slot in away if slot.name not in names]
     return {(slot.key, id(home)): origins_in(home, slot) for slot in away}
 
 
@@ -327,7 +338,7 @@ class _Candidates:
         if but is not None:
             stacks = [stack for stack in stacks if but not in stack.lineage()]
         for stack in stacks:
-            if stack.slot.name == slot.name:
+            if stack.slot.name == slot.name and stack.top.slot.owner() is not slot.owner():
                 if stack.reaches_by_name or not self._origins or self._may_copy(slot, stack.slot):
                     return stack
         for stack in stacks if known is None else ():
@@ -338,6 +349,7 @@ class _Candidates:
     def _may_copy(self, slot: Slot, target: Slot) -> bool:
         """False if it stands for another name that the target's module has for the value."""
         home = target.owner()
-        names = (*self._origins.get((slot.key, id(home)), ()), slot_of(home, slot.name))
-        held = (each.name for each in names if under_own_patches(each) is self._value)
-        return next(held, target.name) == target.name
+        for names in (self._origins.get((slot.key, id(home)), ()), [slot.name]):
+            if held := [e for e in names if under_own_patches(slot_of(home, e)) is self._value]:
+                return target.name in held
+        return True

@@ -89,14 +89,23 @@ def chain_of_imports(slot: Slot) -> "list[Slot]":
     return _chain(slot, step)
 
 
-def origins_in(home: object, slot: Slot) -> "list[Slot]":
-    """That module's names from which this one may have its value. The likeliest is first.
+def origins_in(home: object, slot: Slot) -> "list[str]":
+    """That module's names from which this one may have its value.
 
     On the way there, it also follows a module's ``g = f``. Under ``if`` and ``else`` the text can
-    leave a choice, and then a name that is spelt the same wins.
+    leave a choice. If a name that is spelt the same is among those, it is taken to be the one.
     """
     chain = _chain(slot, lambda owner, name: [] if owner is home else origins_of(owner, name))
-    return sorted((e for e in chain if e.owner() is home), key=lambda e: e.name != slot.name)
+    names = [each.name for each in chain if each.owner() is home]
+    return [slot.name] if slot.name in names else names
+
+
+def is_renamed(slot: Slot) -> bool:
+    """Whether its module has the value from a name that is spelt otherwise. Parses few files."""
+    text, name = _source.file_of(namespace(slot.owner())) or b"", slot.name.encode()
+    if not any(sign % name in text for sign in (b"as %s", b"%s =", b"%s=", b"%s:")):
+        return False
+    return any(other != slot.name for _, other in origins_of(slot.owner(), slot.name))
 
 
 def _chain(slot: Slot, step: "Callable[[object, str], list[tuple[object, str]]]") -> "list[Slot]":

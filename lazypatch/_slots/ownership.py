@@ -48,7 +48,7 @@ def stack_for_patch(
     elif top is named and (named.reaches_copies or _is_home_of(original, named)):
         is_owned = True
     else:
-        definition = _declared_definition(original, top.slot)
+        definition = _declared_definition(original, top.slot, goes_by_name=aliases == "name")
         is_owned = aliases or _is_listed(slot) or _is_defined_below(original, slot, module_name)
         if not is_owned:
             creator = _creator(slot, module_name, original, needs_def=definition is not None)
@@ -126,12 +126,12 @@ def _is_defined_below(value: object, slot: Slot, module_name: str) -> bool:
     return declared is not None and any(is_within(declared, name) for name in names)
 
 
-def _declared_definition(value: object, copy: Slot) -> "Slot | None":
+def _declared_definition(value: object, copy: Slot, goes_by_name: bool) -> "Slot | None":
     """The name for the value in the module that its ``__module__`` points to."""
     module = sys.modules.get(declared_module(value) or "")
     if is_module(module):
-        imported = copies.origins_at(module, [copy], value).get((copy.key, id(module)), ())
-        for candidate in (*(each.name for each in imported), copy.name, own_name(value)):
+        origins = {} if goes_by_name else copies.origins_at(module, [copy], value)
+        for candidate in (*origins.get((copy.key, id(module)), ()), copy.name, own_name(value)):
             if candidate is not None and _holds(ModuleSlot(module, candidate), value):
                 return ModuleSlot(module, candidate)
     return None

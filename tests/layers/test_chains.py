@@ -87,6 +87,34 @@ def test_copy_that_may_be_of_either_name_goes_by_its_own(project, head, other, n
     assert u.f() == (2 if name == "f" else 1)
 
 
+@pytest.mark.parametrize("name", "fg")
+@pytest.mark.parametrize(
+    "user",
+    [
+        "if {ran}:\n  from m import f as third\nelse:\n  from m import g as third",
+        "try:\n  assert {ran}\n  from m import f as third\nexcept:\n  from m import g as third",
+    ],
+)
+def test_copy_whose_text_leaves_a_choice_is_not_missed(project, user, name):
+    project.write({"m.py": M + "\ng = f", "u.py": user.format(ran=name == "f")})
+    import u
+
+    lazypatch.replace(f"m:{name}", two)
+    assert u.third is two
+
+
+def test_patch_by_name_does_not_tie_the_second_name_to_the_first(project):
+    project.write({"m.py": M + "\ng = f", "u.py": "from m import f as g"})
+    import m
+    import u
+
+    lazypatch.wrap("m:f", tag("early"))
+    lazypatch.wrap("u:g", tag("name"), aliases="name")
+    lazypatch.wrap("m:f", tag("late"))
+    assert (m.f(), u.g()) == ("late(early(1))", "name(late(early(1)))")
+    assert "late" not in str(m.g())
+
+
 @pytest.mark.parametrize("definition", [M, "class f(int): pass"])
 @pytest.mark.parametrize("name", ["f", "third"])
 def test_patch_on_a_re_export_of_the_second_name(project, definition, name):
