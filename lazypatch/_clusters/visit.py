@@ -188,8 +188,12 @@ class Visit:
 
     def _skipped(self) -> "list[Entry]":
         """A condition may come out otherwise here, since the driver's environment stays at home."""
-        records = [each for each in list(_registry.records) if each.state == "skipped"]
-        found = [["skipped", self._host, verdict.name_of(each), each.problem] for each in records]
+        found = []
+        for each in list(_registry.records):
+            is_handled = each.state == "failed" and not each.has_failed_unhandled
+            if each.state == "skipped" or is_handled:
+                why = "it has failed, and its group has fallen back: " * is_handled + each.problem
+                found.append(["skipped", self._host, verdict.name_of(each), why])
         if needed := [mark for mark, module in self._unregistered if _is_imported(module)]:
             own = marked(list(_registry.records))  # a group's fallback may have come since
             found += (["unregistered", self._host, mark] for mark in needed if mark not in own)

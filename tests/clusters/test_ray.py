@@ -185,12 +185,14 @@ def test_driver_without_sets_can_use_a_node_without_lazypatch(cluster):
 
 SKIPPED, UNREGISTERED = "is in force on the driver, and skipped on second", "not patched on second"
 ALWAYS = "z.replace('n:LIMIT', 2)\n"
+HANDLED = "with z.group('g', on_failure=id): z.wrap('m:f', lambda f: f if AT_HOME else 1 / 0)"
 
 
 @pytest.mark.parametrize(
     ("patch", "at_home", "status", "words"),
     [
         ("z.replace('m:f', int, when=lambda: AT_HOME)", "work()", 0, SKIPPED),
+        (HANDLED, "work()", 0, f"{SKIPPED}: it has failed, and its group has fallen back: Zero"),
         ("AT_HOME and z.replace('m:f', int)", "work()", 1, UNREGISTERED),
         (ALWAYS + "AT_HOME and z.replace('m:f', int)", "pass", 0, UNREGISTERED),
         ("if AT_HOME: z.replace('m:f', int)\nelse: z.replace('m:f', str)", "pass", 0, UNREGISTERED),
