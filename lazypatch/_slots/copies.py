@@ -294,20 +294,22 @@ def _origins(slots: "list[Slot]", value: object) -> "Origins":
 def origins_at(home: object, slots: "list[Slot]", value: object) -> "Origins":
     """Empty unless that module has two names for the value. Only then are any files read.
 
-    A hundred modules import sympy's ``Eq``, and parsing them takes a second. So if there are several
-    slots, they are to be all the holders that have no stack. One with either of the two names is
-    then taken at its word, unless some holder has that name from the other.
+    Parsing all the modules that import sympy's ``Eq`` takes a second. So a holder with one of the
+    two names is taken at its word, unless some holder has that name from another. For that, the
+    caller passes either a single slot, or all the holders that have no stack.
     """
     if not (away := [slot for slot in slots if slot.owner() is not home]):
         return {}
-    patched = [each.slot for each in list(by_base.get(id(value), ()))]
-    names = {*search.names_for(value, home), *(e.name for e in patched if e.owner() is home)}
-    if len(names) < 2:
+    stacks = list(by_base.get(id(value), ()))
+    patched = [stack.slot.name for stack in stacks if stack.slot.owner() is home]
+    if len(names := {*patched, *search.names_for(value, home)}) < 2:
         return {}
     from lazypatch._slots.origins import is_renamed, origins_in
 
-    alike = (each for each in patched + away if each.name in names and each.owner() is not home)
-    if len(away) > 1 and not any(map(is_renamed, alike)):
+    for stack in stacks:  # the list grows by the copies that hold a patch's value by now
+        stacks += [copy for copy in list(stack.copies) if copy.base is not value]
+    holders = away + [stack.slot for stack in stacks if stack.slot.owner() is not home]
+    if len(away) > 1 and not any(is_renamed(each) for each in holders if each.name in names):
         away = [slot for slot in away if slot.name not in names]
     return {(slot.key, id(home)): origins_in(home, slot) for slot in away}
 
@@ -338,13 +340,18 @@ class _Candidates:
         if but is not None:
             stacks = [stack for stack in stacks if but not in stack.lineage()]
         for stack in stacks:
-            if stack.slot.name == slot.name and stack.top.slot.owner() is not slot.owner():
-                if stack.reaches_by_name or not self._origins or self._may_copy(slot, stack.slot):
-                    return stack
+            if stack.slot.name == slot.name and self._takes_by_name(stack, slot):
+                return stack
         for stack in stacks if known is None else ():
             if (stack.reaches_copies or stack.has_in_place) and self._may_copy(slot, stack.slot):
                 return stack
         return known
+
+    def _takes_by_name(self, stack: Stack, slot: Slot) -> bool:
+        top = stack.top.slot
+        if top.name != slot.name and top.owner() is slot.owner():
+            return False  # it would make `g` of `g = f` a copy of `f`
+        return stack.reaches_by_name or not self._origins or self._may_copy(slot, stack.slot)
 
     def _may_copy(self, slot: Slot, target: Slot) -> bool:
         """False if it stands for another name that the target's module has for the value."""

@@ -103,6 +103,16 @@ def test_copy_whose_text_leaves_a_choice_is_not_missed(project, user, name):
     assert u.third is two
 
 
+def test_patch_on_a_copy_with_the_other_name_reaches_the_copies_of_that(project):
+    files = {"u.py": "from m import f as g", "v.py": "from u import g", "w.py": "from m import g"}
+    project.write({"m.py": M + "\ng = f", **files})
+    import v
+    import w
+
+    lazypatch.replace("u:g", two, aliases=True)
+    assert (v.g(), w.g()) == (2, 1)
+
+
 def test_patch_by_name_does_not_tie_the_second_name_to_the_first(project):
     project.write({"m.py": M + "\ng = f", "u.py": "from m import f as g"})
     import m
