@@ -52,9 +52,10 @@ def all_modules() -> "list[object]":
     return modules
 
 
-def running_modules() -> "list[object]":
-    """Those whose top-level code may be under way in some thread."""
-    return list(map(sys.modules.get, ("__main__", *_cpython.modules_being_imported())))
+def running_modules(*more: str) -> "list[object]":
+    """Those whose top-level code may be under way in some thread, and any with these names."""
+    names = dict.fromkeys(("__main__", *_cpython.modules_being_imported(), *more))
+    return list(map(sys.modules.get, names))
 
 
 class Moment:

@@ -23,8 +23,7 @@ class Unrelated:
     """
 
     def __init__(self, value: object, layers: Layers) -> None:
-        registrars = [sys.modules.get(str(layer.record.registrar)) for layer in layers]
-        running = search.running_modules() + registrars
+        running = search.running_modules(*[str(layer.record.registrar) for layer in layers])
         self._slots: dict[tuple[int, str], Slot] = {}
         for module in running:
             for name in search.names_for(value, module):
