@@ -20,8 +20,6 @@ No circle can form. By the first two rules a new stack is attached to an old one
 stack is attached only to one that is not below it.
 """
 
-import sys
-
 from lazypatch._hints import Collection, TypeAlias
 from lazypatch._raw import ABSENT, defining_module
 from lazypatch._registry import lock
@@ -90,7 +88,7 @@ def attach_holders(
     homes = {stack.module_name for stack, _ in told_by_value}
     homes.update(defining_module(value) for stack, value in told_by_value if value is stack.base)
     if recent and recent >= homes:
-        modules = [sys.modules.get(str(name)) for name in recent] + search.running_modules()
+        modules = search.running_modules(*map(str, recent))
         has_attached = _attach_found(search.holders(wanted, modules), wanted)
     else:
         has_attached = _attach_everywhere(wanted, just_stored)
@@ -140,7 +138,7 @@ def _attach_importers(former: "list[tuple[Stack, object]]", recent: "set[object]
     """For plain data. ``recent`` are the modules that have run since a new one began, if any."""
     former = [(each, value) for each, value in former if each.module_name and value is not ABSENT]
     is_all_new = recent >= {stack.module_name for stack, _ in former}
-    modules = [sys.modules.get(str(name)) for name in recent] + search.running_modules()
+    modules = search.running_modules(*map(str, recent))
     values = {id(value): value for _, value in former}
     found = (
         search.holders(values, modules if is_all_new else search.all_modules()) if values else {}
