@@ -6,20 +6,25 @@ import sys
 
 from lazypatch import _source
 from lazypatch._cpython import absolute_name, is_module, namespace
-from lazypatch._hints import Any, Callable
+from lazypatch._hints import Any, Callable, TypeAlias
 from lazypatch._slots import ModuleSlot, Slot
 from lazypatch._text import syntax
+
+# How a name may have got its value: (dots, module, name) for an import, or (None, "a.b", name) for
+# `a.b.name`. Last come the conditions of that statement.
+Way: TypeAlias = "tuple[int | None, str, str, syntax.Conditions]"
 
 
 class _Summary:
     """What is kept of a file's syntax tree."""
 
     def __init__(self, tree: "Any") -> None:
-        # Each is (dots, module, name) for an import, or (None, "a.b", name) for `a.b.name`.
-        self.fetched: dict[str, list[tuple[int | None, str, str]]] = {}
-        self.star_imports: list[tuple[int, str]] = []
+        self.fetched: dict[str, list[Way]] = {}
+        self.star_imports: list[Way] = []
         self.created: dict[str, bool] = {}  # whether each statement that binds it makes an object
+        conditions = dict(syntax.with_conditions(getattr(tree, "body", [])))
         for statement in () if tree is None else syntax.global_statements(tree):
+            given = conditions.get(statement, ())
             value = getattr(statement, "value", None)
             fetches = (type(None), _ast.Name, _ast.Attribute, _ast.Subscript)
             creates = isinstance(statement, syntax.DEFINITIONS) or not isinstance(value, fetches)
@@ -27,14 +32,13 @@ class _Summary:
                 self.created[name] = creates and self.created.get(name, True)
                 if isinstance(value, (_ast.Name, _ast.Attribute)):
                     path, _, last = syntax.dotted(value).rpartition(".")
-                    self.fetched.setdefault(name, []).append((None, path, last))
+                    self.fetched.setdefault(name, []).append((None, path, last, given))
             for alias in statement.names if isinstance(statement, _ast.ImportFrom) else ():
-                place = statement.level, statement.module or ""
+                way = statement.level, statement.module or "", alias.name, given
                 if alias.name == "*":
-                    self.star_imports.append(place)
+                    self.star_imports.append(way)
                 else:
-                    fetched = self.fetched.setdefault(alias.asname or alias.name, [])
-                    fetched.append((*place, alias.name))
+                    self.fetched.setdefault(alias.asname or alias.name, []).append(way)
 
 
 # By the file's path, time, size and edited text.
@@ -56,28 +60,52 @@ def imports(module: object, name: str) -> bool:
     summary = _summary(namespace(module), asks_loader=False)
     if name not in summary.created:
         return bool(summary.star_imports)
-    return any(dots is not None for dots, _, _ in summary.fetched.get(name, ()))
+    return any(dots is not None for dots, *_ in summary.fetched.get(name, ()))
 
 
 def origins_of(module: object, name: str) -> "list[tuple[object, str]]":
     """The modules and names from which the value may have been taken, the likeliest first."""
-    names = namespace(module)
-    summary = _summary(names, asks_loader=False)
-    ways = summary.fetched.get(name, [])
-    if name not in summary.created:
-        ways = [(*place, name) for place in summary.star_imports]
-    found: list[tuple[object, str]] = []
-    for dots, path, last in reversed(ways):
-        if dots is not None:
-            found.append((sys.modules.get(absolute_name(path, dots, names)), last))
-        elif not path:
-            found.append((module if last in names else sys.modules["builtins"], last))
-        else:
-            holder = module
-            for part in path.split("."):
-                holder = namespace(holder).get(part)
-            found.append((holder, last))
-    return found
+    return [_follow(module, way) for way in _ways(module, name)]
+
+
+def _ways(module: object, name: str) -> "list[Way]":
+    summary = _summary(namespace(module), asks_loader=False)
+    if name in summary.created:
+        return summary.fetched.get(name, [])[::-1]
+    return [(dots, path, name, given) for dots, path, _, given in summary.star_imports[::-1]]
+
+
+def _follow(module: object, way: "Way") -> "tuple[object, str]":
+    names, (dots, path, last, _) = namespace(module), way
+    if dots is not None:
+        return sys.modules.get(absolute_name(path, dots, names)), last
+    if not path:
+        return module if last in names else sys.modules["builtins"], last
+    for part in path.split("."):
+        module = namespace(module).get(part)
+    return module, last
+
+
+def _may_have_run(module: object, given: "syntax.Conditions") -> bool:
+    return all(_outcome(module, test) in (None, needed) for test, needed in given)
+
+
+def _outcome(module: object, test: "Any") -> "bool | None":
+    """Whether the test of an ``if`` was true, or the block of a ``try`` ran through. Or None."""
+    if isinstance(test, list):
+        return all(_cannot_fail(module, statement) for statement in test) or None
+    if isinstance(test, _ast.UnaryOp) and isinstance(test.op, _ast.Not):
+        return None if (inner := _outcome(module, test.operand)) is None else not inner
+    is_name = isinstance(test, _ast.Name)
+    value = namespace(module).get(test.id) if is_name else getattr(test, "value", None)
+    return value if type(value) is bool else None
+
+
+def _cannot_fail(module: object, statement: "Any") -> bool:
+    if not isinstance(statement, _ast.ImportFrom):
+        return isinstance(getattr(statement, "value", None), _ast.Constant)  # as `HAVE_X = True`
+    source = _follow(module, (statement.level, statement.module or "", "", ()))[0]
+    return all(alias.name in namespace(source) for alias in statement.names)
 
 
 def chain_of_imports(slot: Slot) -> "list[Slot]":
@@ -92,12 +120,17 @@ def chain_of_imports(slot: Slot) -> "list[Slot]":
 def origins_in(home: object, slot: Slot) -> "list[str]":
     """That module's names from which this one may have its value.
 
-    On the way there, it also follows a module's ``g = f``. Under ``if`` and ``else`` the text can
-    leave a choice. If a name that is spelt the same is among those, it is taken to be the one.
+    On the way there, it also follows a module's ``g = f``. It leaves out a branch that cannot have
+    run. If that still leaves a choice, a name that is spelt the same comes first.
     """
-    chain = _chain(slot, lambda owner, name: [] if owner is home else origins_of(owner, name))
-    names = [each.name for each in chain if each.owner() is home]
-    return [slot.name] if slot.name in names else names
+
+    def step(module: object, name: str) -> "list[tuple[object, str]]":
+        ways = [] if module is home else _ways(module, name)
+        possible = [way for way in ways if _may_have_run(module, way[3])]
+        return [_follow(module, way) for way in possible or ways]  # a flag may have changed since
+
+    names = [each.name for each in _chain(slot, step) if each.owner() is home]
+    return sorted(names, key=lambda name: name != slot.name)
 
 
 def is_renamed(slot: Slot) -> bool:

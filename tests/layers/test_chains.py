@@ -77,30 +77,55 @@ def test_copy_that_has_the_other_of_two_names(
 
 
 @pytest.mark.parametrize("name", "fg")
-@pytest.mark.parametrize("head, other", [("try", "except ImportError"), ("if True", "else")])
-def test_copy_that_may_be_of_either_name_goes_by_its_own(project, head, other, name):
-    shim = f"{head}:\n  from m import f\n{other}:\n  from m import g as f"
-    project.write({"m.py": M + "\ng = f", "u.py": shim})
+@pytest.mark.parametrize(
+    "head, other, imported",
+    [
+        ("try:", "except ImportError:", "f"),
+        ("try:\n  HAS_F = True", "except ImportError:", "f"),
+        ("if True:", "else:", "f"),
+        ("NEW = True\nif NEW:", "else:", "f"),
+        ("NEW = False\nif NEW:", "else:", "g"),
+        ("OLD = True\nif not OLD:", "elif OLD:", "g"),
+    ],
+)
+def test_copy_follows_the_branch_that_has_run(project, head, other, imported, name):
+    shim = f"{head}\n  from m import f\n{other}\n  from m import g as f"
+    project.write({"m.py": M + "\ng = f", "u.py": shim, "v.py": "from u import f"})
     import u
+    import v
 
     lazypatch.replace(f"m:{name}", two)
-    assert u.f() == (2 if name == "f" else 1)
+    assert u.f() == v.f() == (2 if name == imported else 1)
 
 
 @pytest.mark.parametrize("name", "fg")
+@pytest.mark.parametrize("copy", ["f", "g", "third"])
 @pytest.mark.parametrize(
-    "user",
+    "head, other",
     [
-        "if {ran}:\n  from m import f as third\nelse:\n  from m import g as third",
-        "try:\n  assert {ran}\n  from m import f as third\nexcept:\n  from m import g as third",
+        ("if {ran}:", "else:"),
+        ("if bool({ran}):", "else:"),
+        ("try:\n  assert {ran}", "except AssertionError:"),
+        ("try:\n  from m import {needed}", "except ImportError:"),
     ],
 )
-def test_copy_whose_text_leaves_a_choice_is_not_missed(project, user, name):
-    project.write({"m.py": M + "\ng = f", "u.py": user.format(ran=name == "f")})
+def test_copy_whose_text_leaves_a_choice_is_not_missed(project, head, other, copy, name):
+    head = head.format(ran=name == "f", needed="__name__ as _" if name == "f" else "absent")
+    user = f"{head}\n  from m import f as {copy}\n{other}\n  from m import g as {copy}"
+    project.write({"m.py": M + "\ng = f", "u.py": user})
     import u
 
     lazypatch.replace(f"m:{name}", two)
-    assert u.third is two
+    assert getattr(u, copy) is two
+
+
+def test_copy_under_a_flag_that_has_changed_since(project):
+    user = "is_first = True\nif is_first:\n  from m import g as f\n  is_first = False"
+    project.write({"m.py": M + "\ng = f", "u.py": user})
+    import u
+
+    lazypatch.replace("m:g", two)
+    assert u.f is two
 
 
 def test_patch_on_a_copy_with_the_other_name_reaches_the_copies_of_that(project):
