@@ -8,6 +8,7 @@ names that code as ``"module:name"``, and ``load`` imports it on first use.
 """
 
 import _imp
+import _io
 import _thread
 import sys
 
@@ -255,7 +256,7 @@ class _ThreadState(_thread._local):
     executing: "tuple[str, ...]" = ()  # the watched modules whose bodies it is running
 
 
-class _ImportLock(map):  # type: ignore[type-arg]
+class _ImportLock(_io._IOBase):
     """The interpreter's import lock, which guards all of lazypatch's tables too.
 
     A lock of our own could be taken before the import lock by one thread and after it by another,
@@ -264,10 +265,8 @@ class _ImportLock(map):  # type: ignore[type-arg]
     nothing that can block may run under it: no user code, no import, and no file.
 
     Ctrl-C can strike as any Python function begins. If that were ``__exit__``, the lock would stay
-    held, and every other thread would hang in its next import. So ``__exit__`` is put together from
-    parts that are written in C. The object is an iterator whose ``next()`` releases the lock, and
-    the property ``released`` calls that. It gives an empty text. ``str.format`` reads the
-    property, overlooks the three arguments of ``__exit__``, and returns that text, which is false.
+    held, and every other thread would hang in its next import. So the lock borrows the
+    ``__exit__`` of files, which is written in C, and calls ``close``.
 
     Under the lock, a loop that ends in an ``if`` goes into a generator expression or a function.
     From Python 3.12 to 3.14 its jump lies outside the ``with``, so Ctrl-C there would skip
@@ -284,9 +283,9 @@ class _ImportLock(map):  # type: ignore[type-arg]
                 raise
 
     else:
-        __enter__ = staticmethod(_imp.acquire_lock)
-    __exit__: "Callable[..., None]"
-    released = property(next)
+        __enter__: "Any" = staticmethod(_imp.acquire_lock)
+    close = staticmethod(_imp.release_lock)
+    closed = True  # or its finalizer would call that too
 
     def outside(self, function: "Callable[[], T]") -> "T":
         """Call a function that may block from a finder, which importlib runs under this lock."""
@@ -329,9 +328,7 @@ def when_imported(name: str, adapt: "Callable[[Any], None]") -> None:
 
 
 loaded: "dict[str, Any]" = {}
-lock = _ImportLock({None: ""}.get, iter(_imp.release_lock, True))
-_bind: "Any" = type(lock.outside)
-_ImportLock.__exit__ = _bind("{0.released}".format, lock)
+lock = _ImportLock()
 thread = _ThreadState()
 
 verbose = False  # print each patch as it applies; set by _start
