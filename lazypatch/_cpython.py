@@ -65,10 +65,11 @@ def namespace(owner: object) -> "dict[str, Any]":
     What has none, such as None itself, gives a new empty dict.
     """
     kind = type(owner)
-    if kind is FunctionType or kind is ModuleSpec:  # common, and with no code that could run
-        return owner.__dict__
-    if kind is ModuleType or issubclass(kind, ModuleType):
-        names: dict[str, Any] | None = module_dict(owner)
+    if kind is ModuleType or kind is FunctionType or kind is ModuleSpec:  # no code could run
+        names: dict[str, Any] | None = owner.__dict__
+        return {} if names is None else names
+    if issubclass(kind, ModuleType):
+        names = module_dict(owner)
         return {} if names is None else names
     if owner is None:
         return {}
@@ -215,9 +216,7 @@ def _may_be_moving(thread: int) -> bool:
 def is_executing(name: str, module: object) -> bool:
     """Whether importlib is running the module's body, for an import or for a reload."""
     spec = namespace(module).get("__spec__")
-    if namespace(spec).get("_initializing"):
-        return True
-    return is_reloading(name)
+    return bool(namespace(spec).get("_initializing")) or is_reloading(name)
 
 
 def is_running(name: str, module: object) -> bool:

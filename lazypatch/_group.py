@@ -85,7 +85,7 @@ class GroupBlock:
         if self._was_entered:
             raise RuntimeError(f"group {self.name!r} has been entered before")
         self._was_entered = True
-        self.parent = parent = _current_block()
+        self.parent = parent = _current_block(sys._getframe())
         if parent is not None:
             self.lineage = (self, *parent.lineage)
             self._defaults = {**parent._defaults, **self._defaults}
@@ -105,9 +105,11 @@ class GroupBlock:
         finally:
             end_batch(self._owns_batch)
 
-    def enrol(self, record: Record) -> "tuple[GroupBlock | None, dict[str, Any]]":
+    def enrol(
+        self, record: Record, caller: "FrameType"
+    ) -> "tuple[GroupBlock | None, dict[str, Any]]":
         """Let a new patch join. Returns its group, and the defaults of its options."""
-        block = _current_block()
+        block = _current_block(caller)
         if block is None:
             return None, {}
         block.add(record)
@@ -131,18 +133,21 @@ class GroupBlock:
             self._context.set(tuple(block for block in self._context.get() if block is not self))
         self._entered_in_import = self._earlier = self._context = None
 
+    def _is_in_fallback(self) -> bool:
+        """What on_failure registers must not join the group that has fallen."""
+        return self.is_reporting or (self.parent is not None and self.parent._is_in_fallback())
+
     def _is_in_this_task(self) -> bool:
         return self._context is None or self in self._context.get()
 
 
-def _current_block() -> "GroupBlock | None":
+def _current_block(caller: "FrameType") -> "GroupBlock | None":
     """The block that a patch joins if it is registered here and now."""
     block = thread.group
     while block is not None:
-        # A fallback that on_failure registers must not join the group that has fallen.
-        if block._is_in_this_task() and not any(each.is_reporting for each in block.lineage):
+        if block._is_in_this_task() and not block._is_in_fallback():
             # Nor do the patches of a module that is imported inside the block.
-            is_direct = block._entered_in_import is _cpython.innermost_import(sys._getframe())
+            is_direct = block._entered_in_import is _cpython.innermost_import(caller)
             return block if is_direct else None
         block = block._earlier
     return None

@@ -49,7 +49,7 @@ _IMPORTLIB_SEARCH = _importlib["_find_spec"].__code__
 has_program_patches = False  # whether any patch on __main__ has been registered
 last_serial = 0  # so also how many patches there have ever been
 _has_exit_handler = False
-_VERDICT = "lazypatch._jobs.verdict"
+_ENTRY, _VERDICT = "lazypatch._engine.entry:", "lazypatch._jobs.verdict"
 _HEAR_WORKERS, _WATCH_CLUSTERS = _VERDICT + ":hear_workers", "lazypatch._start:watch_clusters"
 # A process that imports one of these may get workers. Their findings must not be lost, and the user
 # has to hear of a patch that does not reach them.
@@ -123,7 +123,7 @@ def register(
     else:
         record = Record()
     record.verb, record.target, record.payload = verb, target, payload
-    registrar = caller.f_globals.get("__name__")
+    frame, registrar = caller, caller.f_globals.get("__name__")
     if type(registrar) is str and registrar[:10] in ("lazypatch", "lazypatch."):
         caller, registrar = user_behind(caller)
     record.registrar, record.caller, record.offset = registrar, caller.f_code, caller.f_lasti
@@ -133,7 +133,7 @@ def register(
     # The call's own options win over its group's, and those over its patch set's.
     loading, group = thread.loading, thread.group
     if group is not None:
-        record.group, defaults = group.enrol(record)
+        record.group, defaults = group.enrol(record, frame)
         options = {**defaults, **options}
     if thread.adopt is not None:
         options = {**thread.adopt(record), **options}
@@ -167,11 +167,9 @@ def register_again(record: Record) -> None:
 
 def _admit(record: Record, serial: "int | None") -> None:
     try:
-        from lazypatch._engine import entry
-
         if record.key is not None:
-            record.serial = serial or entry.serial_for(record)
-        entry.admit(record)
+            record.serial = serial or load(_ENTRY + "serial_for")(record)
+        load(_ENTRY + "admit")(record)
     finally:
         being_applied.remove(record)
 
@@ -277,7 +275,7 @@ class Finder:
         if name.startswith("lazypatch._"):  # or loading the engine would need the engine
             return None
         put_hook_in()  # someone may have rebound sys.meta_path to a plain list
-        spec: ModuleSpec | None = load("lazypatch._engine.entry:find_spec")(name, path, target)
+        spec: ModuleSpec | None = load(_ENTRY + "find_spec")(name, path, target)
         return spec
 
     def find_distributions(

@@ -12,7 +12,7 @@ from lazypatch import _cpython, _registry
 from lazypatch._cpython import namespace
 from lazypatch._effects import Finding
 from lazypatch._effects.callback import Callback
-from lazypatch._engine.executions import Execution, watch_module
+from lazypatch._engine.executions import Execution, watch_import
 from lazypatch._engine.turn import Event, take_turn
 from lazypatch._errors import Missing, PatchError, Refusal, describe
 from lazypatch._hints import Any, Callable, Iterable
@@ -46,7 +46,7 @@ class Pattern(Callback):
         due = dict(event.finished)
         if event.importing is None or self.waits_for is not None:
             for name in self._loaded():
-                watch_module(name)
+                watch_import(name)
             due |= self._unseen()
         return [(name, module) for name, module in due.items() if self.is_for(name)]
 

@@ -64,7 +64,7 @@ def admit(record: Record) -> None:
             event.fail(record, objection)
         _engine.watch_followed(record)
         for name in _engine.followed(record.target).modules:
-            executions.watch_module(name)
+            executions.watch_import(name)
         event.complete([*_suppliers_for(record), record] if _engine.real_names else [record])
     except BaseException:
         if record.group is None:

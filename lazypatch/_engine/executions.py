@@ -286,8 +286,8 @@ def watch_spec(name: str, spec: "ModuleSpec") -> None:
         _cpython.after_import(name, lambda: _catch_up(name, Execution))
 
 
-def watch_module(name: str) -> bool:
-    """Arrange to hear of the end of an import that may have begun. False if it is over."""
+def watch_import(name: str) -> bool:
+    """Arrange to hear of the end of an import that may have begun. True if it is put off."""
     if name not in executing and _cpython.is_being_imported(name):
         # Another thread may be finishing the import right now. The module's lock is released last,
         # so hook that first: if we come too late for it, the module is done, and we see that below.
@@ -296,16 +296,23 @@ def watch_module(name: str) -> bool:
         if spec is not None and namespace(spec).get("_initializing"):
             _cpython.after_execution(spec, lambda: _catch_up(name, _UnwatchedExecution))
     module = sys.modules.get(name)
-    if _cpython.is_asleep(module):
+    if is_asleep := _cpython.is_asleep(module):
         _attach_loader(namespace(module)["__spec__"])
+    return is_asleep
+
+
+def watch_module(name: str) -> bool:
+    """The same, and False if the import is over."""
+    if watch_import(name):
         return True
+    module = sys.modules.get(name)
     return module is None or _cpython.is_running(name, module)
 
 
 def _after_lock_release(name: str) -> None:
     spec = namespace(sys.modules.get(name)).get("__spec__")
     if namespace(spec).get("_initializing"):  # not the end: an import cycle took the lock again
-        watch_module(name)
+        watch_import(name)
     elif any(record.effect.is_due for record in _engine.watching(name)):
         _catch_up(name, _UnwatchedExecution)
 

@@ -33,6 +33,7 @@ class Walk:
     name = ""
     served: object = ABSENT  # the value, where only a __getattr__ has it
     path_ids: "tuple[int, ...]" = ()  # of the classes and objects between module and attribute
+    _slot: "Slot | None" = None  # once it has come to the last part
     _item: "Any" = None  # the Item, once the walk has gone into a table
 
     def __init__(
@@ -67,7 +68,7 @@ class Walk:
 
     @property
     def slot(self) -> Slot:
-        return self._item or slot_of(self.owner, self.name)
+        return self._slot or slot_of(self.owner, self.name)
 
     def problem(self) -> str:
         """What is missing, and the nearest name that is there."""
@@ -140,7 +141,7 @@ class Walk:
         return "found"
 
     def _last_step(self, name: str, wake: bool) -> str:
-        self.name = name
+        self.name, self._slot = name, slot_of(self.owner, name)
         value = self._last_value = self._value(name, wake)
         if value is ASLEEP:
             return "lazy"
@@ -154,7 +155,7 @@ class Walk:
         if self._as_of is not None:
             earlier = self._earlier(self._as_of)
             table = earlier if is_table(earlier) else table
-        item = self._item = item_of(table, key)
+        item = self._item = self._slot = item_of(table, key)
         self.path_ids += (id(table),)
         self.owner, self.name, self.served = table, item.name, ABSENT
         if not is_table(table):
@@ -181,7 +182,7 @@ class Walk:
             self.served = self._lazy_use[2]
         elif _is_lazy(owner, name) or _cpython.is_asleep(owner):
             self.served = self._serve(name, wake)
-        slot = slot_of(owner, name)
+        slot = self.slot
         value = slot.read()
         if value is ABSENT or _cpython.is_lazy_import(value):
             value = slot.inherited() if self.served is ABSENT else self.served

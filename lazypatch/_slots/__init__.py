@@ -177,9 +177,11 @@ class ModuleSlot(Slot):
         return imported(self)
 
     def why_unread(self, old: object, new: object) -> "str | None":
+        if not is_module(old):
+            return None
         names = namespace(self.owner())
         submodule = f"{names.get('__name__')}.{self.name}"
-        if not (is_module(old) and "__path__" in names and sys.modules.get(submodule) is old):
+        if not ("__path__" in names and sys.modules.get(submodule) is old):
             return None
         return (
             f"{submodule} is a submodule, and `from {submodule} import ...` still gives the "

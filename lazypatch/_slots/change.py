@@ -28,6 +28,7 @@ from lazypatch._slots.stack import (
     Layers,
     Reach,
     Stack,
+    Version,
     by_slot,
     inheriting,
     new_stack,
@@ -77,8 +78,8 @@ class Change:
 
     def use(self, stack: Stack) -> Stack:
         """Keep the stack listed until the next search, and have that look at it."""
-        with lock:
-            if stack not in self._unsearched:
+        if stack not in self._unsearched:  # which belongs to this thread
+            with lock:
                 self._unsearched[stack] = None
                 stack.users += 1
         return stack
@@ -109,14 +110,14 @@ class Change:
             value = stack.build(layers)
             if value is not stack.base and (why := stack.slot.why_unread(stack.base, value)):
                 raise Refusal(why)
-            prepared = versions.prepare(stack, value, layers)
+            version = versions.prepare(stack, value, layers)
             with lock:
                 if record.state == "undone":
                     return True
                 if not (stack.is_listed and (is_for_earlier_execution or stack.is_in_force)):
                     return False
                 if stack.revision == revision:
-                    self._commit(stack, layers, value, prepared)
+                    self._commit(stack, layers, value, version)
                     is_for_copies = layer.reaches_copies or layer.reaches_by_name
                     stack.seeks_copies |= is_for_copies and not record.in_place
                     _join(patch, stack)
@@ -147,14 +148,15 @@ class Change:
                 self.broken_layers.append(failure)
                 dropped.add(failure.record)
                 continue
-            prepared = versions.prepare(stack, value, layers)
+            version = versions.prepare(stack, value, layers)
             with lock:
                 if stack.revision != revision:
                     continue
                 # The same value can be news too: a replacement that was also the base until now.
-                is_news = value is not stack.installed or versions.is_new(stack, value, layers)
+                is_news = version is not None and id(value) not in stack.versions
+                is_news |= value is not stack.installed
                 if layers != before or has_new_body or (is_news and stack.is_in_force):
-                    self._commit(stack, layers, value, prepared)
+                    self._commit(stack, layers, value, version)
                 for layer in set(before) - set(layers):
                     _leave(layer.footprint, stack)
                 break
@@ -174,14 +176,14 @@ class Change:
     def pass_on(self, stack: Stack) -> None:
         """Update a stack's known copies, and rebuild the patches on subclasses that inherit it."""
         known = list(stack.copies)
-        if known:
-            self._update_copies(stack, known)
         for copy in known:
+            if copy.parent_revision != stack.revision:
+                self._update_copies(stack, known)
             if copy.layers:
                 self.remove(copy, ())
             elif copy.copies:
                 self.pass_on(copy)
-        for subclass in list(inheriting.get(stack.slot.key, ())):
+        for subclass in list(inheriting.get(stack.slot.key, ())) if inheriting else ():
             if subclass.layers and subclass.is_alive and subclass.is_outdated:
                 self.remove(subclass, ())
         for other in stack.built_on_it():
@@ -257,18 +259,17 @@ class Change:
             has_found = copies.attach_latecomers(stacks, began)
 
     def _commit(
-        self, stack: Stack, layers: Layers, value: object, prepared: "versions.Unrelated | None"
+        self, stack: Stack, layers: Layers, value: object, version: "Version | None"
     ) -> None:
         if stack.layers or layers:
             self.replaced_values.append(stack.installed if stack.layers else stack.base)
             self.use(stack)
-        if any(layer.is_inherited for layer in (*stack.layers, *layers)):
-            stack.attach_repeats()
+        stack.attach_repeats(layers)
         # Under a replacement in place the name has held its base, and others may have copied that.
         leaves_base = bool(stack.layers) and stack.installed is stack.base is not value
         stack.commit(layers, value)
         stack.seeks_copies |= leaves_base and (stack.reaches_copies or stack.reaches_by_name)
-        versions.note(stack, value, layers, prepared)
+        versions.note(stack, version)
 
     def _update_copies(self, stack: Stack, known: "list[Stack]") -> None:
         """As a rule they all want the same layers, and so share one value."""
@@ -290,6 +291,8 @@ class Change:
             try:
                 for layers, alike in wanting.items():
                     self._hand_down(stack, revision, layers, alike)
+                if stack.revision == revision:
+                    return
             except LayerFailure as failure:
                 self.broken_layers.append(failure)
                 self.remove(stack, [failure.record])
@@ -307,10 +310,10 @@ class Change:
                 self._rebase(stack, alike, value, layers)
                 return
         value = stack.build(layers) if layers else stack.base
-        prepared = versions.prepare(stack, value, layers)
+        version = versions.prepare(stack, value, layers)
         with lock:
             if stack.revision == revision and self._rebase(stack, alike, value, layers):
-                versions.note(stack, value, layers, prepared)
+                versions.note(stack, version)
 
     def _rebase(self, stack: Stack, alike: "list[Stack]", given: object, layers: Layers) -> bool:
         """Call under the lock. Returns whether any of the copies has changed."""
@@ -383,15 +386,18 @@ def _outdate(stack: Stack, module_name: "str | None") -> None:
 def _prune(stack: Stack) -> None:
     """Delist the stacks below and above this one that nothing needs."""
     top = stack.top
-    _prune_copies(stack, _keeps_copies(stack))
-    for above in list(stack.lineage()):
+    if stack.copies:
+        _prune_copies(stack, _keeps_copies(stack))
+    above: Stack | None = stack
+    while above is not None and _is_idle(above):
         parent = above.parent
-        if not _is_idle(above) or (parent and _keeps_copies(parent) and above.is_in_force):
+        if parent and _keeps_copies(parent) and above.is_in_force:
             break
         above.delist()
+        above = parent
     if top.is_listed and not top.layers and top.is_vacant:
         _vacated[_address(top)] = top
-    elif _vacated.get(_address(top)) is top:
+    elif _vacated and _vacated.get(_address(top)) is top:
         del _vacated[_address(top)]
 
 
@@ -399,13 +405,15 @@ def _prune_copies(stack: Stack, is_kept: bool) -> None:
     for copy in list(stack.copies):
         if copy.copies:
             _prune_copies(copy, is_kept or bool(copy.layers or copy.users))
-        if _is_idle(copy) and not (is_kept and copy.is_in_force):
+        if not (is_kept and copy.is_in_force) and _is_idle(copy):
             copy.delist()
 
 
 def _keeps_copies(stack: Stack) -> bool:
     """Whether a patch is on the stack or above it, or one may be again if the name comes back."""
-    return any(above.layers or above.users for above in stack.lineage()) or stack.top.is_vacant
+    if stack.layers or stack.users:
+        return True
+    return stack.is_vacant if stack.parent is None else _keeps_copies(stack.parent)
 
 
 def _is_idle(stack: Stack) -> bool:
@@ -415,7 +423,7 @@ def _is_idle(stack: Stack) -> bool:
 
 def _take_over_vacated(stack: Stack) -> None:
     """The name's module may be a new object by now, as a dummy is after it was taken away."""
-    earlier = _vacated.pop(_address(stack), None) if stack.is_vacant else None
+    earlier = _vacated.pop(_address(stack), None) if _vacated and stack.is_vacant else None
     if earlier is not None:
         for copy in list(earlier.copies):
             copy.attach(stack, ())

@@ -75,29 +75,34 @@ def attach_holders(
             for stack in stacks
             if stack.seeks_copies or (is_thorough and stack.has_in_place)
         )
-        told_by_value = list((stack, value) for stack, value in former if stack.is_told_by(value))
-        wanted = {id(value): value for _, value in told_by_value}
         just_stored = dict(
             (key, version.value)
             for stack in stacks
             for key, version in stack.versions.items()
             if key in versions.unrelated and versions.unrelated[key].is_new
         )
+    told: list[tuple[Stack, object]] = []
+    untold: list[tuple[Stack, object]] = []
+    for stack, value in former:
+        (told if stack.is_told_by(value) else untold).append((stack, value))
+    wanted = {id(value): value for _, value in told}
     # If all the values come from the new module, then only those that have run since can hold them.
     recent = set() if just_imported is None else search.names_since_start_of(just_imported)
-    homes = {stack.module_name for stack, _ in told_by_value}
-    homes.update(defining_module(value) for stack, value in told_by_value if value is stack.base)
-    if recent and recent >= homes:
+    if recent and recent >= _homes(told):
         modules = search.running_modules(*map(str, recent))
         has_attached = _attach_found(search.holders(wanted, modules), wanted)
     else:
         has_attached = _attach_everywhere(wanted, just_stored)
     for key in just_stored.keys() & versions.unrelated.keys():
         versions.unrelated[key].is_new = False
-    untold = [pair for pair in former if not pair[0].is_told_by(pair[1])]
     has_attached |= _attach_by_name(untold)
     has_attached |= _attach_importers(untold, recent)
     return _attach_in_new_classes([version for _, version in outdated]) or has_attached
+
+
+def _homes(former: "list[tuple[Stack, object]]") -> "set[object]":
+    homes = {stack.module_name for stack, _ in former}
+    return homes | {defining_module(value) for stack, value in former if value is stack.base}
 
 
 def attach_latecomers(stacks: "Collection[Stack]", since: search.Moment) -> bool:
@@ -177,12 +182,12 @@ def _attach_new(parents: "dict[Slot, Stack | None]", value: object) -> bool:
     has_attached = False
     with lock:
         for slot, parent in parents.items():
-            has_attached |= parent is not None and _attach_if_unchanged(slot, value, parent)
+            has_attached |= _attach_if_unchanged(slot, value, parent)
     return has_attached
 
 
-def _attach_if_unchanged(slot: Slot, value: object, parent: Stack) -> bool:
-    if not (parent.is_listed and _has_no_stack(slot)):
+def _attach_if_unchanged(slot: Slot, value: object, parent: "Stack | None") -> bool:
+    if parent is None or not (parent.is_listed and _has_no_stack(slot)):
         return False
     copy = new_stack(slot)
     if copy.original is value:
@@ -281,11 +286,10 @@ def _parents(slots: "list[Slot]", value: object) -> "dict[Slot, Stack | None]":
 
 def _origins(slots: "list[Slot]", value: object) -> "Origins":
     """In each module that has a stack for the copies of this value."""
-    stacks = list(by_base.get(id(value), ()))
-    homes = [each.slot.owner() for each in stacks if each.reaches_copies or each.has_in_place]
     origins: Origins = {}
-    for home in homes:
-        origins |= origins_at(home, slots, value)
+    for stack in list(by_base.get(id(value), ())):
+        if stack.reaches_copies or stack.has_in_place:
+            origins |= origins_at(stack.slot.owner(), slots, value)
     return origins
 
 
@@ -296,11 +300,10 @@ def origins_at(home: object, slots: "list[Slot]", value: object) -> "Origins":
     two names is taken at its word, unless some holder has that name from another. For that, the
     caller passes either a single slot, or all the holders that have no stack.
     """
-    if not (away := [slot for slot in slots if slot.owner() is not home]):
-        return {}
     stacks = list(by_base.get(id(value), ()))
     patched = [stack.slot.name for stack in stacks if stack.slot.owner() is home]
-    if len(names := {*patched, *search.names_for(value, home)}) < 2:
+    names = {*patched, *search.names_for(value, home)}
+    if len(names) < 2 or not (away := [slot for slot in slots if slot.owner() is not home]):
         return {}
     from lazypatch._slots.origins import is_renamed, origins_in
 
@@ -317,14 +320,14 @@ class _Candidates:
 
     def __init__(self, value: object, origins: "Origins") -> None:
         self._value, self._origins = value, origins
-        stacks = {} if is_shared_by_chance(value) else by_base.get(id(value), {})
-        self._stacks = [
-            stack
-            for stack in stacks
-            if stack.reaches_copies or stack.reaches_by_name or stack.has_in_place
-        ]
+        self._stacks: list[Stack] = []
         # A name with no known parent holds the object itself, and not as another's replacement.
-        self._of_the_object = [stack for stack in self._stacks if stack.top.base is value]
+        self._of_the_object: list[Stack] = []
+        for stack in () if is_shared_by_chance(value) else by_base.get(id(value), ()):
+            if stack.reaches_copies or stack.reaches_by_name or stack.has_in_place:
+                self._stacks.append(stack)
+                if stack.top.base is value:
+                    self._of_the_object.append(stack)
 
     def parent_for(
         self, slot: Slot, known: "Stack | None", but: "Stack | None" = None

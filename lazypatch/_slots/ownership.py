@@ -37,7 +37,8 @@ def stack_for_patch(
     If that is another stack, ``named`` is now in its tree.
     """
     with lock:  # another thread may be giving the name a parent, and so a patched base
-        slot, top, original = named.slot, named.top, named.top.base
+        top = named.top
+        slot, original = named.slot, top.base
     if aliases is False or None in (named.module_name, top.module_name):  # no module to own it
         return named, named.reach_alone(aliases)
     definition = None
@@ -46,7 +47,7 @@ def stack_for_patch(
         home = namespace(definition.owner()).get("__name__") if definition else top.module_name
         is_owned = aliases or _is_listed(slot) or is_within(str(home), module_name)
     elif top is named and (named.reaches_copies or _is_home_of(original, named)):
-        is_owned = True
+        return named, "same name" if aliases == "name" else "all copies"
     else:
         definition = _declared_definition(original, top.slot, goes_by_name=aliases == "name")
         is_owned = aliases or _is_listed(slot) or _is_defined_below(original, slot, module_name)

@@ -19,6 +19,7 @@ from lazypatch._registry import seen_modules
 from lazypatch._slots import ClassSlot, ModuleSlot, Slot
 
 _MODULES_AT_A_TIME = 32  # few enough that their values are still in the CPU's cache when compared
+_numbers = iter(range(sys.maxsize))
 
 
 class _Tools:
@@ -65,11 +66,11 @@ class Moment:
     finished. So it is enough to note the modules that are running, and the last that is not.
     """
 
-    _count = 0
+    __slots__ = ("_last", "_last_spec", "_running", "number")
 
     def __init__(self, running: "list[object]") -> None:
-        self.number = Moment._count = Moment._count + 1  # a later moment has a higher one
-        self._running = tuple(map(_weakref.ref, filter(is_module, running)))
+        self.number = next(_numbers)  # a later moment has a higher one
+        self._running = tuple(map(_weakref.ref, filter(is_module, running))) if running else ()
         self._last = _newest_modules(_cpython.is_being_imported)[1]
         self._last_spec = _spec_of(self._last)
 
@@ -121,11 +122,11 @@ def holders(values: "dict[int, object]", modules: "list[Any]") -> "dict[int, lis
 
 def names_for(value: object, module: object) -> "list[str]":
     """The same for one value in one module, with less to set up."""
-    if not is_module(module):
-        return []
-    tools, names = load_tools(), module_dict(module).copy()
-    found = tools.compress(names, map(tools.is_, names.values(), tools.repeat(value)))
-    return [name for name in found if type(name) is str]
+    names = module_dict(module).copy() if is_module(module) else {}
+    for held in names.values():  # quicker than items(), and as a rule there is none
+        if held is value:
+            return [name for name, each in names.items() if each is value and type(name) is str]
+    return []
 
 
 def names_among(names: "Collection[str]", modules: "list[object]") -> "list[Slot]":

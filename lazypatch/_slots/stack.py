@@ -154,12 +154,13 @@ Layers = tuple[Layer, ...]
 class Version:
     """A value that a stack's layers have given, and that someone may hold."""
 
-    __slots__ = ("layers", "made_at", "value")
+    __slots__ = ("layers", "made_at", "unrelated", "value")
 
-    def __init__(self, value: object, layers: Layers, made_at: "Moment | None") -> None:
+    def __init__(self, value: object, layers: Layers) -> None:
         self.value = value
         self.layers = layers
-        self.made_at = made_at  # None for a replacement, which existed before the patch
+        self.made_at: Moment | None = None  # None for a replacement, which existed before the patch
+        self.unrelated: Any = None  # who has that for other reasons; see ``versions``
 
 
 class Stack:
@@ -269,17 +270,19 @@ class Stack:
             return ABSENT  # there is nothing to wrap
         inherits = self.original is ABSENT and base is not self.served
         value = self.slot.as_below(base, inherits)
-        for depth, layer in enumerate(active, 1):
-            held = products.get(active[:depth])
+        steps: Layers = ()
+        for layer in active:
+            steps += (layer,)
+            held = products.get(steps)
             product = ABSENT if held is None else held()
             if product is ABSENT:
                 try:
-                    product = self.slot.build(active[:depth], base, value, inherits)
+                    product = self.slot.build(steps, base, value, inherits)
                 except NotYet:
                     raise
                 except Exception as error:
                     raise LayerFailure(layer.record, error) from None
-                products[active[:depth]] = self.slot.hold(product)
+                products[steps] = self.slot.hold(product)
                 layer.footprint.note_product(layer, base, product)
                 layer.remember_code(product)
             value = product
@@ -293,7 +296,7 @@ class Stack:
         outside a layer that is not in place. Then the name gets all layers, over the bare code.
         """
         base, below = self.base, self._patches_below()
-        body = body_of(base) if any(each.record.in_place for each in layers) else None
+        body = body_of(base) if any(map(_is_in_place, layers)) else None
         if body is None:
             return base, effective(layers, below)
         inside = [layer.record for layer in effective(body.layers)]
@@ -310,9 +313,13 @@ class Stack:
         self.store(value)
         self.layers = layers
         self.revision += 1
-        in_place = [layer.record.in_place for layer in layers if layer.reaches_copies]
-        self.reaches_copies, self.has_in_place = not all(in_place), any(in_place)
-        self.reaches_by_name = any(layer.reaches_by_name for layer in layers)
+        for_copies = by_name = in_place = False
+        for layer in layers:
+            by_name |= layer.reaches_by_name
+            if layer.reaches_copies:
+                in_place |= layer.record.in_place
+                for_copies |= not layer.record.in_place
+        self.reaches_copies, self.reaches_by_name, self.has_in_place = for_copies, by_name, in_place
         if self._built is not None:
             live, products = set(layers), self._built[1]
             for key in list(products):
@@ -350,8 +357,8 @@ class Stack:
                 self.installed = cached
 
     def enlist(self) -> None:
-        self.is_listed = True
-        by_slot[self.slot.key] = (*by_slot.get(self.slot.key, ()), self)
+        self.is_listed, key = True, self.slot.key
+        by_slot[key] = (*by_slot[key], self) if key in by_slot else (self,)
         self._index()
 
     def _index(self) -> None:
@@ -417,8 +424,8 @@ class Stack:
             tuple(each for each in self.parent.layers if each in self.taken) if self.parent else ()
         )
 
-    def attach_repeats(self) -> None:
-        """Attach the copies that need no search. Call under the lock, before a change."""
+    def attach_repeats(self, layers: Layers) -> None:
+        """Attach the copies that need no search. Call under the lock, before these layers come."""
 
     def built_on_it(self) -> "list[Stack]":
         """The other stacks whose value has this one's inside it, apart from copies."""
@@ -443,8 +450,10 @@ class ClassStack(Stack):
     def can_trace(self, value: object, outermost: Layer) -> bool:
         return outermost.footprint.has_made(value) and not is_shared_by_chance(value)
 
-    def attach_repeats(self) -> None:
+    def attach_repeats(self, layers: Layers) -> None:
         """After ``f = Base.f`` in a subclass, code may count on the two being one object."""
+        if not any(layer.is_inherited for layer in (*self.layers, *layers)):
+            return
         raw, name = self.installed, self.slot.name
         bare = raw.__func__ if type(raw) is staticmethod else raw
         if type(function_inside(self.original)) is not FunctionType or not self.is_in_force:
@@ -481,11 +490,12 @@ class ClassStack(Stack):
 class ModuleStack(Stack):
     """Any other module can import the name, and may outlive this one."""
 
+    __slots__ = ("base",)  # a module inherits nothing, so only ``rebase`` changes this
+    base: "Any"
     is_alive = True
-    base: "Any" = ABSENT  # a module inherits nothing, so only ``rebase`` changes this
 
     def __init__(self, slot: Slot, served: object = ABSENT) -> None:
-        super().__init__(slot, served)
+        Stack.__init__(self, slot, served)
         self.module_name = namespace(slot.owner()).get("__name__")
         self.base = served if self.original is ABSENT else self.original
 
@@ -515,9 +525,14 @@ class ModuleStack(Stack):
 
         A spared module gets no new layer. Its patch may well call the copy, to reach the original.
         """
-        if self.parent is None or not self.parent.layers:
+        if self.parent is None:
             return ()
         layers, module = self.parent.layers, self.module_name
+        for layer in layers:
+            if not layer.reaches_copies or module in layer.spared_modules:
+                break
+        else:
+            return layers
         has_same_name = self.slot.name == self.parent.slot.name
         goes_by_name = has_same_name or self.wants_patch_back
         wanted = []
@@ -539,7 +554,7 @@ class ModuleStack(Stack):
 
     def rebase(self, value: object, taken: Layers) -> None:
         _discard(by_base, id(self.base), self)
-        super().rebase(value, taken)
+        Stack.rebase(self, value, taken)
         self.base = value
         self._index()
 
@@ -615,6 +630,10 @@ def is_shared_by_chance(value: object) -> bool:
     return issubclass(kind, _PLAIN_DATA) or "_member_map_" in members(kind)
 
 
+def _is_in_place(layer: Layer) -> bool:
+    return layer.record.in_place
+
+
 def _code_modules(record: Record, payload: "Any", base: object) -> "set[str | None]":
     """The modules that have the payload's own code. Under a decorator, there are several.
 
@@ -622,7 +641,8 @@ def _code_modules(record: Record, payload: "Any", base: object) -> "set[str | No
     """
     parts = unwrapped(payload)
     for part in parts:  # the list grows
-        parts += unwrapped(part.func) if is_from("_functools", "partial", part) else ()
+        if type(part) is not FunctionType and is_from("_functools", "partial", part):
+            parts += unwrapped(part.func)
     if len(parts) > 1:
         upstream = unwrapped(base)
         parts = [part for part in parts if not is_among(part, upstream)]

@@ -42,33 +42,37 @@ by_value: "dict[int, dict[Stack, None]]" = {}  # the stacks that have a version,
 unrelated: "dict[int, Unrelated]" = {}  # by the id of each version that predates its patch
 
 
-def is_new(stack: Stack, value: object, layers: Layers) -> bool:
-    return _is_version(stack, value, layers) and id(value) not in stack.versions
+def prepare(stack: Stack, value: object, layers: Layers) -> "Version | None":
+    """Call before the lock is taken and the value stored. None if its copies cannot be traced.
 
-
-def prepare(stack: Stack, value: object, layers: Layers) -> "Unrelated | None":
-    """The part of ``note`` that has to be done before the lock is taken and the value stored.
-
-    If another patch has the same replacement, its ``Unrelated`` is returned. Another thread may
-    undo that patch before ``note`` runs, and so take it out of the table.
+    If another patch has the same replacement, the version keeps that one's ``Unrelated``. Another
+    thread may undo that patch before ``note`` runs, and so take it out of the table.
     """
-    if not _is_version(stack, value, layers):
+    if not layers or value is stack.base or value is ABSENT:
         return None
-    if _is_made(value, layers) or is_shared_by_chance(value):
+    outermost = effective(layers)[-1]
+    if not stack.can_trace(value, outermost):
         return None
-    return unrelated.get(id(value)) or Unrelated(value, layers)
+    version = Version(value, layers)
+    if outermost.footprint.has_made(value):
+        version.made_at = search.Moment(search.running_modules())
+    elif not is_shared_by_chance(value):
+        version.unrelated = unrelated.get(id(value)) or Unrelated(value, layers)
+    return version
 
 
-def note(stack: Stack, value: object, layers: Layers, prepared: "Unrelated | None") -> None:
-    """The value has been stored in the stack's attribute or in a copy of it."""
-    if is_new(stack, value, layers):
-        made_at = search.Moment(search.running_modules()) if _is_made(value, layers) else None
-        stack.versions[id(value)] = Version(value, layers, made_at)
-        by_value.setdefault(id(value), {})[stack] = None
-        if prepared is not None:
-            unrelated.setdefault(id(value), prepared)
-    elif layers is stack.layers and id(value) in stack.versions:
-        stack.versions[id(value)].layers = layers  # what a copy that is taken now comes with
+def note(stack: Stack, version: "Version | None") -> None:
+    """Its value has been stored in the stack's attribute or in a copy of it."""
+    if version is None:
+        return
+    key = id(version.value)
+    if key not in stack.versions:
+        stack.versions[key] = version
+        by_value.setdefault(key, {})[stack] = None
+        if version.unrelated is not None:
+            unrelated.setdefault(key, version.unrelated)
+    elif version.layers is stack.layers:
+        stack.versions[key].layers = version.layers  # what a copy that is taken now comes with
 
 
 def note_unrelated(holders: "list[Slot]", value: object) -> None:
@@ -77,12 +81,13 @@ def note_unrelated(holders: "list[Slot]", value: object) -> None:
     That leaves out the target and its known copies, to which the patch has just given the value.
     """
     known = unrelated.get(id(value))
-    if known is not None and known.is_new and known.stored_at is not None:
-        newer = known.stored_at.modules_since()
+    if known is not None and known.is_new and (stored_at := known.stored_at) is not None:
+        others = [slot for slot in holders if not _has_it_from_a_patch(slot, value)]
+        newer = stored_at.modules_since() if others else ()
         if newer is not None:
             ids = set(map(id, newer))
-            for slot in holders:
-                if slot.key[0] not in ids and not _has_it_from_a_patch(slot, value):
+            for slot in others:
+                if slot.key[0] not in ids:
                     known.add(slot)
             known.stored_at = None
 
@@ -109,7 +114,7 @@ def has_no_holder(version: Version) -> bool:
     on every build of CPython, so the count cannot hide one. What else it includes does vary, which
     is why it is compared with that of an object that is certain to have no holder.
     """
-    return _count_references(version) <= _count_references(Version(object(), (), None))
+    return _count_references(version) <= _count_references(Version(object(), ()))
 
 
 def _count_references(version: Version) -> int:
@@ -118,20 +123,12 @@ def _count_references(version: Version) -> int:
 
 def forget_unheld(stack: Stack) -> None:
     """Drop the versions that no known name holds. All their holders must have been found."""
-    held = {id(stack.installed), *(id(copy.base) for copy in stack.copies)} if stack.layers else ()
-    for key in list(stack.versions):
-        if key not in held:
-            del stack.versions[key], by_value[key][stack]
-            if not by_value[key]:
-                del by_value[key]
-                unrelated.pop(key, None)
-
-
-def _is_version(stack: Stack, value: object, layers: Layers) -> bool:
-    if not layers or value is stack.base or value is ABSENT:
-        return False
-    return stack.can_trace(value, effective(layers)[-1])
-
-
-def _is_made(value: object, layers: Layers) -> bool:
-    return effective(layers)[-1].footprint.has_made(value)
+    unheld = set(stack.versions)
+    if stack.layers:
+        unheld.discard(id(stack.installed))
+        unheld.difference_update([id(copy.base) for copy in stack.copies] if unheld else ())
+    for key in unheld:
+        del stack.versions[key], by_value[key][stack]
+        if not by_value[key]:
+            del by_value[key]
+            unrelated.pop(key, None)

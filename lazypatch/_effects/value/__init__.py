@@ -476,8 +476,11 @@ class _Layering(Work):
             if not (change.broken_layers or change.replaced_values):
                 break
         outdated, self._outdated = self._outdated, []
-        outdated += [stack.slot.owner() for stack, _ in change.added if stack.slot.name == BODY]
-        tell_compilers(() if self.event.just_imported else outdated)
+        for stack, _ in change.added:
+            if stack.slot.name == BODY:
+                outdated.append(stack.slot.owner())
+        if outdated and not self.event.just_imported:
+            tell_compilers(outdated)
         if self._left:
             self._warn_of_leaks()
 

@@ -128,19 +128,28 @@ def count_references(*walks: Walk) -> int:
     Under a decorator it is the function inside that a route or a registry may hold. Then each
     reference beyond the decorator's two, in its closure and in ``__wrapped__``, counts for many.
     """
-    slot, probe = walks[0].slot, [object()]
+    slot = walks[0].slot
     if stack_at(slot) is not None or slot.address() is None:
         return 0
     held = unwrapped(function_inside(slot.read()))
     if is_shared_by_chance(held[0]):
         return 0
-    counts = [_getrefcount(held[place]) - _getrefcount(probe[0]) for place in range(len(held))]
-    for place in range(len(held)) if _ADDED else ():
-        counts[place] -= _ADDED * (type(held[place]) is FunctionType and counts[place] >= _ADDED)
-    count = counts[0] - sum(each._last_value is held[0] for each in set(walks))
+    for place in range(1, len(held)):
+        if _count(held, place) > 2:
+            return sys.maxsize
+    count = _count(held, 0)
+    for walk in set(walks):
+        count -= walk._last_value is held[0]
     if is_class(held[0]):
         parts = [mro(held[0]), *members(held[0]).values()]
         functions = [each for each in map(function_inside, parts) if type(each) is FunctionType]
         parts += {id(cell): cell for each in functions for cell in each.__closure__ or ()}.values()
         count -= sum(each is held[0] for each in load_tools().get_referents(*parts))
-    return sys.maxsize if any(inner > 2 for inner in counts[1:]) else count
+    return count
+
+
+def _count(values: "list[object]", place: int) -> int:
+    """The references to an item, besides the list's."""
+    probe = [object()]
+    count = _getrefcount(values[place]) - _getrefcount(probe[0])
+    return count - _ADDED if count >= _ADDED and type(values[place]) is FunctionType else count
