@@ -7,9 +7,9 @@ function runs. Each kind knows how to read and write itself, and how to dress a 
 ``stack`` builds a slot's value from its layers, and ``change`` is the way to add or remove one.
 ``ownership`` decides which stack carries a patch. ``versions`` lists the patched values that others
 may hold, ``search`` finds the holders, and ``copies`` says whose copy each is, with ``provenance``
-for the hard case. ``own_code`` tells which copies a patch's own module keeps. The other files make
-stand-ins: ``around``, ``lookalike``, ``proxy`` and ``inherited``. ``classes`` knows which patches
-would break a class.
+for the hard case. ``origins`` and ``branches`` read a module's text for that. ``own_code`` tells
+which copies a patch's own module keeps. The other files make stand-ins: ``around``, ``lookalike``,
+``proxy`` and ``inherited``. ``classes`` knows which patches would break a class.
 
 Nothing here changes the state of a patch. A failure is raised, or noted for the caller.
 """

@@ -8,7 +8,7 @@ A name that holds a value of interest is given its parent once, by the first of 
 3. The value is the base of a stack whose layers are for copies. One exception: if that stack's
    module has the object under a second name too (``g = f``), then ``g`` is a target of its own.
    A copy then belongs to the one that its module's text imports, or else to the one with its name.
-   If the text imports both, or neither tells, it belongs to the one that is patched first.
+   If neither tells, it belongs to the one that is patched first.
 
 Unrelated names can hold the same number or string by chance. So such a name gets a parent only if
 its module's text imports it from there, directly or through other modules.

@@ -7,12 +7,12 @@ import sys
 from lazypatch import _source
 from lazypatch._cpython import absolute_name, is_module, namespace
 from lazypatch._hints import Any, Callable, TypeAlias
-from lazypatch._slots import ModuleSlot, Slot
+from lazypatch._slots import ModuleSlot, Slot, branches
 from lazypatch._text import syntax
 
 # How a name may have got its value: (dots, module, name) for an import, or (None, "a.b", name) for
 # `a.b.name`. Last come the conditions of that statement.
-Way: TypeAlias = "tuple[int | None, str, str, syntax.Conditions]"
+Way: TypeAlias = "tuple[int | None, str, str, branches.Conditions]"
 
 
 class _Summary:
@@ -22,12 +22,13 @@ class _Summary:
         self.fetched: dict[str, list[Way]] = {}
         self.star_imports: list[Way] = []
         self.created: dict[str, bool] = {}  # whether each statement that binds it makes an object
-        conditions = dict(syntax.with_conditions(getattr(tree, "body", [])))
+        conditions = {} if tree is None else branches.conditions_in(tree)
         for statement in () if tree is None else syntax.global_statements(tree):
-            given = conditions.get(statement, ())
+            given = conditions.get(statement, branches.UNKNOWN)
             value = getattr(statement, "value", None)
             fetches = (type(None), _ast.Name, _ast.Attribute, _ast.Subscript)
             creates = isinstance(statement, syntax.DEFINITIONS) or not isinstance(value, fetches)
+            creates |= isinstance(value, _ast.Name) and self.created.get(value.id, False)
             for name in syntax.bound_names(statement):
                 self.created[name] = creates and self.created.get(name, True)
                 if isinstance(value, (_ast.Name, _ast.Attribute)):
@@ -50,7 +51,8 @@ _SPACES = str.maketrans(",();#", "     ")
 def creates(names: "dict[str, Any]", name: str) -> bool:
     """Whether the module with these globals makes the object that it calls ``name``.
 
-    ``def f()`` and ``f = {}`` make an object. ``from m import f`` and ``f = m.f`` only fetch one.
+    ``def f()`` and ``f = {}`` make an object, and ``g = f`` after them counts too.
+    ``from m import f`` and ``f = m.f`` only fetch one.
     """
     return _summary(names, asks_loader=True).created.get(name, False)
 
@@ -86,28 +88,6 @@ def _follow(module: object, way: "Way") -> "tuple[object, str]":
     return module, last
 
 
-def _may_have_run(module: object, given: "syntax.Conditions") -> bool:
-    return all(_outcome(module, test) in (None, needed) for test, needed in given)
-
-
-def _outcome(module: object, test: "Any") -> "bool | None":
-    """Whether the test of an ``if`` was true, or the block of a ``try`` ran through. Or None."""
-    if isinstance(test, list):
-        return all(_cannot_fail(module, statement) for statement in test) or None
-    if isinstance(test, _ast.UnaryOp) and isinstance(test.op, _ast.Not):
-        return None if (inner := _outcome(module, test.operand)) is None else not inner
-    is_name = isinstance(test, _ast.Name)
-    value = namespace(module).get(test.id) if is_name else getattr(test, "value", None)
-    return value if type(value) is bool else None
-
-
-def _cannot_fail(module: object, statement: "Any") -> bool:
-    if not isinstance(statement, _ast.ImportFrom):
-        return isinstance(getattr(statement, "value", None), _ast.Constant)  # as `HAVE_X = True`
-    source = _follow(module, (statement.level, statement.module or "", "", ()))[0]
-    return all(alias.name in namespace(source) for alias in statement.names)
-
-
 def chain_of_imports(slot: Slot) -> "list[Slot]":
     """The names in other modules from which this one has its value, the nearest first."""
 
@@ -120,17 +100,24 @@ def chain_of_imports(slot: Slot) -> "list[Slot]":
 def origins_in(home: object, slot: Slot) -> "list[str]":
     """That module's names from which this one may have its value.
 
-    On the way there, it also follows a module's ``g = f``. It leaves out a branch that cannot have
-    run. If that still leaves a choice, a name that is spelt the same comes first.
+    On the way there, it also follows a module's ``g = f``. Where there is no telling which branch
+    has run, the text leaves a choice. A name that is spelt the same is then taken to be the one: a
+    module turns to the other name when ``home`` lacks this one, and here it does not.
     """
+    chain = _chain(slot, lambda owner, name: [] if owner is home else _last_origins(owner, name))
+    names = [each.name for each in chain if each.owner() is home]
+    return [slot.name] if slot.name in names else names
 
-    def step(module: object, name: str) -> "list[tuple[object, str]]":
-        ways = [] if module is home else _ways(module, name)
-        possible = [way for way in ways if _may_have_run(module, way[3])]
-        return [_follow(module, way) for way in possible or ways]  # a flag may have changed since
 
-    names = [each.name for each in _chain(slot, step) if each.owner() is home]
-    return sorted(names, key=lambda name: name != slot.name)
+def _last_origins(module: object, name: str) -> "list[tuple[object, str]]":
+    """As ``origins_of``, less the statements that have not run, or that a later one has outdone."""
+    ways, possible = _ways(module, name), []
+    for way in ways:
+        if (has_run := branches.has_run(way[3], namespace(module))) is not False:
+            possible.append(way)
+        if has_run:
+            break
+    return [_follow(module, way) for way in possible or ways]  # a `try` may have failed halfway
 
 
 def is_renamed(slot: Slot) -> bool:

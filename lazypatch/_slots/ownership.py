@@ -51,9 +51,11 @@ def stack_for_patch(
     else:
         definition = _declared_definition(original, top.slot, goes_by_name=aliases == "name")
         is_owned = aliases or _is_listed(slot) or _is_defined_below(original, slot, module_name)
-        if not is_owned:
+        # A package may list an object that one of its modules makes, and that does not say so.
+        may_lie_below = declared_module(original) is None and "__path__" in namespace(slot.owner())
+        if not is_owned or (may_lie_below and not aliases):
             creator = _creator(slot, module_name, original, needs_def=definition is not None)
-            definition, is_owned = definition or creator, creator is not None
+            definition, is_owned = definition or creator, is_owned or creator is not None
     if not is_owned:
         return named, "own name"
     is_elsewhere = definition is not None and definition.owner() is not top.slot.owner()

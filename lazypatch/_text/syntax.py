@@ -8,9 +8,7 @@ import _ast
 import _warnings
 import sys
 
-from lazypatch._hints import Any, Iterator, TypeAlias
-
-Conditions: TypeAlias = "tuple[tuple[Any, bool], ...]"  # see with_conditions()
+from lazypatch._hints import Any, Iterator
 
 DEFINITIONS = (_ast.FunctionDef, _ast.AsyncFunctionDef, _ast.ClassDef)
 _OWN_SCOPES = (*DEFINITIONS, _ast.Lambda, _ast.comprehension)
@@ -111,25 +109,6 @@ def simple_statements(scope: "Any", handlers_first: bool = False) -> "Iterator[A
             if handlers_first:
                 inner.sort(key=lambda child: not isinstance(child, _ast.excepthandler))
             pending += reversed(inner)
-
-
-def with_conditions(
-    block: "list[Any]", given: "Conditions" = ()
-) -> "Iterator[tuple[Any, Conditions]]":
-    """Each statement, with what must have come out true or false for it to run.
-
-    That is the test of each ``if`` around it. For an ``except``, it is the block of the ``try``.
-    """
-    for node in block:
-        if isinstance(node, _ast.If):
-            yield from with_conditions(node.body, (*given, (node.test, True)))
-            yield from with_conditions(node.orelse, (*given, (node.test, False)))
-        elif isinstance(node, _ast.Try):
-            yield from with_conditions(node.body + node.orelse + node.finalbody, given)
-            for handler in node.handlers:
-                yield from with_conditions(handler.body, (*given, (node.body, False)))
-        else:
-            yield node, given
 
 
 def declared_global(nodes: "list[Any]") -> "set[str]":

@@ -76,47 +76,93 @@ def test_copy_that_has_the_other_of_two_names(
     assert str(v.f()) == str(v.g()) == own.format(1)
 
 
+BRANCHES = {
+    "try:": "f",
+    "try:\n  import json\n  HAS_F = True": "f",
+    "try:\n  import absent": "g",
+    "try:\n  from m import absent": "g",
+    "if True:": "f",
+    "NEW = 1\nif NEW:": "f",
+    "try:\n  import absent\nexcept ImportError:\n  absent = None\nif absent is not None:": "g",
+    "OLD = True\nif not OLD or 0:": "g",
+    "import typing\nif typing.TYPE_CHECKING:": "g",
+    "import sys\nif sys.version_info >= (3, 8) and sys.platform != 'dos':": "f",
+    "import sys\nif (2, 0) <= sys.version_info[:2] < (3, 0):": "g",
+}
+
+
+def shim(head, copy):
+    other = "else:" if "if " in head else "except ImportError:"
+    return f"{head}\n  from m import f as {copy}\n{other}\n  from m import g as {copy}"
+
+
 @pytest.mark.parametrize("name", "fg")
-@pytest.mark.parametrize(
-    "head, other, imported",
-    [
-        ("try:", "except ImportError:", "f"),
-        ("try:\n  HAS_F = True", "except ImportError:", "f"),
-        ("if True:", "else:", "f"),
-        ("NEW = True\nif NEW:", "else:", "f"),
-        ("NEW = False\nif NEW:", "else:", "g"),
-        ("OLD = True\nif not OLD:", "elif OLD:", "g"),
-    ],
-)
-def test_copy_follows_the_branch_that_has_run(project, head, other, imported, name):
-    shim = f"{head}\n  from m import f\n{other}\n  from m import g as f"
-    project.write({"m.py": M + "\ng = f", "u.py": shim, "v.py": "from u import f"})
-    import u
+def test_copy_follows_the_branch_that_has_run(project, name):
+    texts = {shim(head, copy): (copy, BRANCHES[head]) for head in BRANCHES for copy in "fgx"}
+    texts["from m import f\nfrom m import g as f"] = "f", "g"
+    project.write({f"u{number}.py": text for number, text in enumerate(texts)})
+    project.write({"m.py": M + "\ng = f", "v.py": "from u0 import f as x"})
+    users = {text: importlib.import_module(f"u{number}") for number, text in enumerate(texts)}
     import v
 
     lazypatch.replace(f"m:{name}", two)
-    assert u.f() == v.f() == (2 if name == imported else 1)
+    patched = {text for text, (copy, _) in texts.items() if getattr(users[text], copy) is two}
+    assert patched == {text for text, (_, imported) in texts.items() if imported == name}
+    assert (v.x is two) == (name == "f")
 
 
 @pytest.mark.parametrize("name", "fg")
-@pytest.mark.parametrize("copy", ["f", "g", "third"])
 @pytest.mark.parametrize(
-    "head, other",
-    [
-        ("if {ran}:", "else:"),
-        ("if bool({ran}):", "else:"),
-        ("try:\n  assert {ran}", "except AssertionError:"),
-        ("try:\n  from m import {needed}", "except ImportError:"),
-    ],
+    "user", [shim("if bool(1):", "f"), shim("first = True\nif first:", "f") + "\nfirst = False"]
 )
-def test_copy_whose_text_leaves_a_choice_is_not_missed(project, head, other, copy, name):
-    head = head.format(ran=name == "f", needed="__name__ as _" if name == "f" else "absent")
-    user = f"{head}\n  from m import f as {copy}\n{other}\n  from m import g as {copy}"
+def test_copy_that_may_be_of_either_name_goes_by_its_own(project, user, name):
     project.write({"m.py": M + "\ng = f", "u.py": user})
     import u
 
     lazypatch.replace(f"m:{name}", two)
-    assert getattr(u, copy) is two
+    assert u.f() == (2 if name == "f" else 1)
+
+
+@pytest.mark.parametrize("name", "fg")
+@pytest.mark.parametrize(
+    "user",
+    [
+        "if {ran}:\n  from m import f as third\nelse:\n  from m import g as third",
+        "if bool({ran}):\n  from m import f as third\nelse:\n  from m import g as third",
+        "try:\n  assert {ran}\n  from m import f as third\nexcept:\n  from m import g as third",
+    ],
+)
+def test_copy_whose_text_leaves_a_choice_is_not_missed(project, user, name):
+    project.write({"m.py": M + "\ng = f", "u.py": user.format(ran=name == "f")})
+    import u
+
+    lazypatch.replace(f"m:{name}", two)
+    assert u.third is two
+
+
+@pytest.mark.parametrize("definition", ["f = {}", "class K: pass\nf = K()"])
+@pytest.mark.parametrize("target", ["p.core:f", "p.core:g", "p:f", "p:g"])
+def test_second_name_of_an_instance_has_its_copies(project, definition, target):
+    package, user = "from p.core import *\n__all__ = ['f', 'g']", "from p import f, g"
+    project.write({"p/__init__.py": package, "p/core.py": definition + "\ng = f", "u.py": user})
+    import p.core
+    import u
+
+    lazypatch.replace(target, two)
+    patched = [name for each in (p.core, p, u) for name in "fg" if getattr(each, name) is two]
+    assert patched == [target[-1]] * 3
+
+
+def test_re_exported_instance_is_replaced_where_its_class_reads_it(project):
+    core = "class K:\n  def other(self): return default\ndefault = K()"
+    package = "from p.core import *\n__all__ = ['default']"
+    project.write({"p/__init__.py": package, "p/core.py": core})
+    import p.core
+
+    old, new = p.default, p.core.K()
+    with lazypatch.replace("p:default", new):
+        assert p.default is new.other() is new
+    assert p.default is p.core.default is old
 
 
 def test_copy_under_a_flag_that_has_changed_since(project):
