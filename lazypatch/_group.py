@@ -93,9 +93,10 @@ class GroupBlock:
         self._context = _open_in_task()
         if self._context is not None:
             self._context.set((*self._context.get(), self))
+        handle = Group(self)  # now, or Ctrl-C in there would leave the block open for good
         self._earlier, thread.group = thread.group, self
         self._owns_batch = begin_batch(self._is_in_this_task)
-        return Group(self)
+        return handle
 
     def __exit__(self, error_type: object, *exc_info: object) -> None:
         try:

@@ -234,7 +234,7 @@ def beside_caller(path: str, caller: "FrameType") -> str:
 
 
 def undo(undone: "Sequence[Record]", is_failure: bool = False) -> None:
-    if undone:
+    if undone and sys.meta_path is not None:  # or a __del__ calls it, and nothing can be imported
         from lazypatch._engine import entry
 
         entry.undo(undone, is_failure)

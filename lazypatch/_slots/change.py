@@ -117,10 +117,10 @@ class Change:
                 if not (stack.is_listed and (is_for_earlier_execution or stack.is_in_force)):
                     return False
                 if stack.revision == revision:
+                    _join(patch, stack)  # first, so that an undo finds it after Ctrl-C
                     self._commit(stack, layers, value, version)
                     is_for_copies = layer.reaches_copies or layer.reaches_by_name
                     stack.seeks_copies |= is_for_copies and not record.in_place
-                    _join(patch, stack)
                     self.added.append((stack, record))
                     break
         stack.slot.flush()
@@ -157,21 +157,22 @@ class Change:
                 is_news |= value is not stack.installed
                 if layers != before or has_new_body or (is_news and stack.is_in_force):
                     self._commit(stack, layers, value, version)
-                for layer in set(before) - set(layers):
-                    _leave(layer.footprint, stack)
+                _leave([layer.footprint for layer in before], stack)
                 break
         self._attempt(stack.slot.flush, stack)
         self.pass_on(stack)
 
     def remove_all(self, footprints: "Collection[Footprint]") -> None:
         """Take these patches off wherever they lie, with one rebuild for each stack."""
-        by_stack: dict[Stack, list[Record]] = {}
+        by_stack: dict[Stack, list[Footprint]] = {}
         for footprint in footprints:
             for stack in footprint.stacks:
-                by_stack.setdefault(stack, []).append(footprint.record)
+                by_stack.setdefault(stack, []).append(footprint)
         # Copies first, so that none is rebuilt for a parent that is about to change again.
         for stack in sorted(by_stack, key=_depth)[::-1]:
-            self.remove(stack, by_stack[stack])
+            self.remove(stack, [footprint.record for footprint in by_stack[stack]])
+            with lock:
+                _leave(by_stack[stack], stack)  # Ctrl-C may have left one there without a layer
 
     def pass_on(self, stack: Stack) -> None:
         """Update a stack's known copies, and rebuild the patches on subclasses that inherit it."""
@@ -331,8 +332,8 @@ class Change:
                 has_changed = True
                 self.replaced_values.append(copy.base)
                 copy.rebase(value, layers)
-                if not copy.layers:
-                    copy.store(copy.original)
+            if not copy.layers and copy.installed is not copy.original:
+                copy.store(copy.original)
             copy.parent_revision = stack.revision
         return has_changed
 
@@ -353,15 +354,17 @@ def _join(footprint: Footprint, stack: Stack) -> None:
     footprint.stacks = (stack, *others) if is_below else (*others, stack)
 
 
-def _leave(footprint: Footprint, stack: Stack) -> None:
-    footprint.stacks = tuple(other for other in footprint.stacks if other is not stack)
+def _leave(footprints: "list[Footprint]", stack: Stack) -> None:
+    """For those of them that have no layer on it."""
+    for footprint in set(footprints).difference([layer.footprint for layer in stack.layers]):
+        footprint.stacks = tuple(other for other in footprint.stacks if other is not stack)
 
 
 def _let_go(stack: Stack) -> None:
     """Drop a stack whose values nobody can reach any more. Call under the lock."""
-    for layer in stack.layers:
-        _leave(layer.footprint, stack)
+    footprints = [layer.footprint for layer in stack.layers]
     stack.commit((), stack.original)
+    _leave(footprints, stack)
     versions.forget_unheld(stack)
     _prune(stack)
 

@@ -67,8 +67,8 @@ def note(stack: Stack, version: "Version | None") -> None:
         return
     key = id(version.value)
     if key not in stack.versions:
-        stack.versions[key] = version
         by_value.setdefault(key, {})[stack] = None
+        stack.versions[key] = version
         if version.unrelated is not None:
             unrelated.setdefault(key, version.unrelated)
     elif version.layers is stack.layers:

@@ -56,3 +56,17 @@ def test_undo_leaves_a_foreign_value_on_an_instance(project, foreign):
     instance.f = foreign
     patch.undo()
     assert vars(instance) == {"f": foreign}
+
+
+@pytest.mark.parametrize("at_exit", ["int", "lazypatch.uninstall"])
+def test_undo_from_a_finalizer_is_quiet_at_the_very_end(project, at_exit):
+    program = f"""
+        import atexit, lazypatch, colorsys
+        class Owner:
+            patch = lazypatch.replace("colorsys:hls_to_rgb", print)
+            def __del__(self): self.patch.undo()
+        owner = Owner()
+        atexit.register({at_exit})
+    """
+    project.write({"program.py": program})
+    assert project.python("program.py").stderr == ""

@@ -303,3 +303,42 @@ def test_real_signal_never_leaves_the_import_lock_held(project):
         print(held)
     """
     assert project.code(program) == "0\n"
+
+
+@pytest.mark.posix
+def test_uninstall_restores_all_after_ctrl_c_at_any_call(project):
+    """Python looks for signals as a function begins, and after a call into C."""
+    project.write(FILES)
+    program = """
+        import itertools, lazypatch, m, u, v, os, sys
+        original, steps, chosen = m.f, itertools.count(), None
+
+        def interrupt(frame, event, _):
+            is_start = event == "call" and not frame.f_code.co_flags & 0x20  # of no generator
+            if (is_start or event == "c_return") and "lazypatch" in frame.f_globals["__name__"]:
+                if next(steps) == chosen:
+                    raise KeyboardInterrupt
+
+        def work():
+            sys.setprofile(interrupt)
+            lazypatch.replace("m:f", lambda: 2).undo()
+            sys.setprofile(None)
+
+        work()
+        steps = itertools.count()
+        work()
+        count, statuses = next(steps), set()
+        for chosen in range(count):
+            if not os.fork():
+                steps = itertools.count()
+                try:
+                    work()
+                except KeyboardInterrupt:
+                    lazypatch.uninstall()
+                is_restored = m.f is u.f is v.g is original
+                lazypatch.replace("m:f", lambda: 3)
+                os._exit(not (is_restored and v.g() == 3))
+            statuses.add(os.waitstatus_to_exitcode(os.wait()[1]))
+        print(count > 500, statuses)
+    """
+    assert project.code(program) == "True {0}\n"
