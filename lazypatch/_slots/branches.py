@@ -8,7 +8,8 @@ A module often has two ways to one name::
         from m import g as f                from m import g as f
 
 Each statement gets the conditions under which it runs, and these are worked out once more. Only
-plain data is looked at, so no user code runs. A test with a call in it has no answer.
+plain data is looked at, so no user code runs. A test that calls anything but ``hasattr`` has
+no answer.
 """
 
 import _ast
@@ -16,7 +17,7 @@ import sys
 
 from lazypatch._cpython import ModuleType, absolute_name, namespace
 from lazypatch._hints import Any, Iterator, TypeAlias
-from lazypatch._raw import ABSENT, is_literal
+from lazypatch._raw import is_literal
 from lazypatch._text import syntax
 
 # Each has the test of an `if` or the block of a `try`, and whether that must have come out well.
@@ -35,14 +36,16 @@ _COMPARISONS: "dict[type, Any]" = {
 }
 
 
-def conditions_in(tree: "Any") -> "dict[Any, Conditions]":
-    """By statement. Those in loops, functions and the like are left out."""
-    last_bound: dict[str, float] = {}
-    for node in syntax.descendants(tree):
-        for name in node.names if isinstance(node, _ast.Global) else ():
-            last_bound[name] = sys.maxsize
-        if isinstance(node, _ast.Name) and not isinstance(node.ctx, _ast.Load):
-            last_bound[node.id] = max(node.lineno, last_bound.get(node.id, 0))
+def conditions_in(tree: "Any", bound: "dict[Any, set[str]]") -> "dict[Any, Conditions]":
+    """By statement, apart from those in loops, functions and the like.
+
+    ``bound`` has the globals that each statement binds. A flag that may have changed since its test
+    tells nothing.
+    """
+    in_body, last_bound = set(syntax.simple_statements(tree)), dict[str, int]()
+    for statement, names in bound.items():
+        line = statement.lineno if statement in in_body else sys.maxsize
+        last_bound.update((name, max(line, last_bound.get(name, 0))) for name in names)
 
     def walk(block: "list[Any]", given: "Conditions") -> "Iterator[tuple[Any, Conditions]]":
         for node in block:
@@ -59,7 +62,7 @@ def conditions_in(tree: "Any") -> "dict[Any, Conditions]":
             else:
                 yield node, given
 
-    return dict(walk(tree.body, ()))
+    return dict(walk(getattr(tree, "body", []), ()))
 
 
 def has_run(given: "Conditions", names: "dict[str, Any]") -> "bool | None":
@@ -67,13 +70,14 @@ def has_run(given: "Conditions", names: "dict[str, Any]") -> "bool | None":
     answer: bool | None = True
     for test, needed in given:
         try:
-            outcome = (
-                all(_works(e, names) for e in test) if type(test) is list else _value(test, names)
-            )
+            if type(test) is list:
+                outcome = all(_works(statement, names) for statement in test)
+            else:
+                outcome = bool(_value(test, names))
         except (LookupError, TypeError):
             answer = None
         else:
-            if bool(outcome) != needed:
+            if outcome != needed:
                 return False
     return answer
 
@@ -84,12 +88,20 @@ def _works(statement: "Any", names: "dict[str, Any]") -> bool:
         return all(sys.modules.get(alias.name) is not None for alias in statement.names)
     if isinstance(statement, _ast.ImportFrom):
         module = sys.modules.get(absolute_name(statement.module or "", statement.level, names))
-        if "__getattr__" not in (held := namespace(module)):
-            return bool(held) and all(e.name in held or e.name == "*" for e in statement.names)
-        return all(held[alias.name] is not ABSENT for alias in statement.names)
-    if isinstance(statement, _ast.Assign) and isinstance(statement.value, _ast.Constant):
-        return True
-    raise LookupError
+        wanted = [alias.name for alias in statement.names if alias.name != "*"]
+        return module is not None and all(_has(module, name) for name in wanted)
+    value = statement.value if isinstance(statement, _ast.Assign) else None
+    if isinstance(value, _ast.Attribute):
+        return _has(_value(value.value, names), value.attr)
+    _value(value, names)
+    return True
+
+
+def _has(module: object, name: str) -> bool:
+    held = namespace(module)
+    if name not in held and (type(module) is not ModuleType or "__getattr__" in held):
+        raise LookupError
+    return name in held
 
 
 def _value(node: "Any", names: "dict[str, Any]") -> "Any":
@@ -114,6 +126,8 @@ def _value(node: "Any", names: "dict[str, Any]") -> "Any":
     elif isinstance(node, _ast.BoolOp):
         combine = all if isinstance(node.op, _ast.And) else any
         return combine(_value(each, names) for each in node.values)
+    elif isinstance(node, _ast.Call) and syntax.dotted(node.func) == "hasattr":
+        return _has(*(_value(each, names) for each in node.args))
     elif isinstance(node, _ast.Compare):
         values = [_value(each, names) for each in (node.left, *node.comparators)]
         return all(_COMPARISONS[type(op)](*values[i : i + 2]) for i, op in enumerate(node.ops))

@@ -22,14 +22,16 @@ class _Summary:
         self.fetched: dict[str, list[Way]] = {}
         self.star_imports: list[Way] = []
         self.created: dict[str, bool] = {}  # whether each statement that binds it makes an object
-        conditions = {} if tree is None else branches.conditions_in(tree)
-        for statement in () if tree is None else syntax.global_statements(tree):
+        statements = () if tree is None else syntax.global_statements(tree)
+        bound = {statement: syntax.bound_names(statement) for statement in statements}
+        conditions = branches.conditions_in(tree, bound)
+        for statement, names in bound.items():
             given = conditions.get(statement, branches.UNKNOWN)
             value = getattr(statement, "value", None)
             fetches = (type(None), _ast.Name, _ast.Attribute, _ast.Subscript)
             creates = isinstance(statement, syntax.DEFINITIONS) or not isinstance(value, fetches)
             creates |= isinstance(value, _ast.Name) and self.created.get(value.id, False)
-            for name in syntax.bound_names(statement):
+            for name in names:
                 self.created[name] = creates and self.created.get(name, True)
                 if isinstance(value, (_ast.Name, _ast.Attribute)):
                     path, _, last = syntax.dotted(value).rpartition(".")
