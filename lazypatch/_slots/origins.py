@@ -76,7 +76,10 @@ def _ways(module: object, name: str) -> "list[Way]":
     summary = _summary(namespace(module), asks_loader=False)
     if name in summary.created:
         return summary.fetched.get(name, [])[::-1]
-    return [(dots, path, name, given) for dots, path, _, given in summary.star_imports[::-1]]
+    return [  # none of them is sure to bring the name
+        (dots, path, name, given + branches.UNKNOWN)
+        for dots, path, _, given in reversed(summary.star_imports)
+    ]
 
 
 def _follow(module: object, way: "Way") -> "tuple[object, str]":

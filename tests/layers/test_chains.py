@@ -54,7 +54,13 @@ def test_renamed_copy_follows_the_name_that_it_imports(project, renaming, step, 
 @pytest.mark.parametrize("has_own_patch", [False, True])
 @pytest.mark.parametrize("name", "fg")
 @pytest.mark.parametrize(
-    "swap", ["from m import f as g, g as f", "import m\nf = m.g\ng = m.f", "from u import *"]
+    "swap",
+    [
+        "from m import f as g, g as f",
+        "import m\nf = m.g\ng = m.f",
+        "from u import *",
+        "from u import *\nfrom stat import *",
+    ],
 )
 def test_copy_that_has_the_other_of_two_names(
     project, swap, name, has_own_patch, is_imported_first
