@@ -124,8 +124,10 @@ def _value(node: "Any", names: "dict[str, Any]") -> "Any":
     elif isinstance(node, _ast.UnaryOp) and isinstance(node.op, _ast.Not):
         return not _value(node.operand, names)
     elif isinstance(node, _ast.BoolOp):
-        combine = all if isinstance(node.op, _ast.And) else any
-        return combine(_value(each, names) for each in node.values)
+        for each in node.values:
+            if bool(value := _value(each, names)) is isinstance(node.op, _ast.Or):
+                break
+        return value
     elif isinstance(node, _ast.Call) and syntax.dotted(node.func) == "hasattr":
         return _has(*(_value(each, names) for each in node.args))
     elif isinstance(node, _ast.Compare):

@@ -94,6 +94,7 @@ BRANCHES = {
     "NEW = 1\nif NEW:": "f",
     "try:\n  import absent\nexcept ImportError:\n  absent = None\nif absent is not None:": "g",
     "OLD = True\nif not OLD or 0:": "g",
+    "MODE = ''\nif (MODE or 'new') == 'new':": "f",
     "import typing\nif typing.TYPE_CHECKING:": "g",
     "import sys\nif sys.version_info >= (3, 8) and sys.platform != 'dos':": "f",
     "import sys\nif (2, 0) <= sys.version_info[:2] < (3, 0):": "g",
@@ -174,8 +175,14 @@ def test_re_exported_instance_is_replaced_where_its_class_reads_it(project):
     assert p.default is p.core.default is old
 
 
-def test_copy_under_a_flag_that_has_changed_since(project):
-    user = "is_first = True\nif is_first:\n  from m import g as f\n  is_first = False"
+@pytest.mark.parametrize(
+    "user",
+    [
+        "is_first = True\nif is_first:\n  from m import g as f\n  is_first = False",
+        "try:\n  from m import g as f\n  import absent\nexcept ImportError:\n  pass",
+    ],
+)
+def test_copy_from_a_branch_that_would_not_run_through_now(project, user):
     project.write({"m.py": M + "\ng = f", "u.py": user})
     import u
 
