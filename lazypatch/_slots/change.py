@@ -157,9 +157,10 @@ class Change:
                 is_news |= value is not stack.installed
                 if layers != before or has_new_body or (is_news and stack.is_in_force):
                     self._commit(stack, layers, value, version)
-                _leave([layer.footprint for layer in before], stack)
                 break
         self._attempt(stack.slot.flush, stack)
+        with lock:  # only now, so that another undo finishes what Ctrl-C has cut short
+            _leave([layer.footprint for layer in before], stack)
         self.pass_on(stack)
 
     def remove_all(self, footprints: "Collection[Footprint]") -> None:

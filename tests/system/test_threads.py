@@ -306,12 +306,14 @@ def test_real_signal_never_leaves_the_import_lock_held(project):
 
 
 @pytest.mark.posix
-def test_uninstall_restores_all_after_ctrl_c_at_any_call(project):
+@pytest.mark.parametrize("target", ["m:f", "m:TABLE[0]"])
+def test_uninstall_restores_all_after_ctrl_c_at_any_call(project, target):
     """Python looks for signals as a function begins, and after a call into C."""
     project.write(FILES)
     program = """
         import itertools, lazypatch, m, u, v, os, sys
         original, steps, chosen = m.f, itertools.count(), None
+        m.TABLE, sys.unraisablehook = [1], id
 
         def interrupt(frame, event, _):
             is_start = event == "call" and not frame.f_code.co_flags & 0x20  # of no generator
@@ -321,7 +323,7 @@ def test_uninstall_restores_all_after_ctrl_c_at_any_call(project):
 
         def work():
             sys.setprofile(interrupt)
-            lazypatch.replace("m:f", lambda: 2).undo()
+            lazypatch.replace(os.environ["TARGET"], lambda: 2).undo()
             sys.setprofile(None)
 
         work()
@@ -335,10 +337,10 @@ def test_uninstall_restores_all_after_ctrl_c_at_any_call(project):
                     work()
                 except KeyboardInterrupt:
                     lazypatch.uninstall()
-                is_restored = m.f is u.f is v.g is original
+                is_restored = m.f is u.f is v.g is original and m.TABLE == [1]
                 lazypatch.replace("m:f", lambda: 3)
                 os._exit(not (is_restored and v.g() == 3))
             statuses.add(os.waitstatus_to_exitcode(os.wait()[1]))
         print(count > 500, statuses)
     """
-    assert project.code(program) == "True {0}\n"
+    assert project.code(program, env={"TARGET": target}) == "True {0}\n"
